@@ -1,0 +1,6 @@
+//! The CPU executor: block decoders, inverse wavelets and colour, in SIMD and on threads.
+
+mod coded;
+mod simd;
+
+pub use simd::SimdLevel;

@@ -1,0 +1,87 @@
+//! The lane operations that `fearless_simd` lacks, in portable forms. `x86` overrides them.
+//!
+//! "Within halves" means within each 128 bits, where shuffles are cheap on every instruction set.
+
+use fearless_simd::{prelude::*, *};
+
+pub trait Lanes: Simd {
+    /// Byte look-up within halves. An index from 128 gives 0; one from 16 to 127 gives anything.
+    #[inline(always)]
+    fn pick(self, table: u8x32<Self>, index: u8x32<Self>) -> u8x32<Self> {
+        let (table, index) = (table.split(), index.split());
+        table.0.swizzle_dyn_precise(index.0).combine(table.1.swizzle_dyn_precise(index.1))
+    }
+
+    /// Interleaves elements of `SIZE` bytes within halves.
+    #[inline(always)]
+    fn zip<const SIZE: usize, V: Bytes<Bytes = u8x32<Self>>>(self, a: V, b: V) -> [V; 2] {
+        macro_rules! as_halves {
+            ($type:ident) => {{
+                let (a, b) = (a.bitcast::<$type<Self>>().split(), b.bitcast::<$type<Self>>().split());
+                let (low, high) = (a.0.interleave(b.0), a.1.interleave(b.1));
+                [low.0.combine(high.0).bitcast(), low.1.combine(high.1).bitcast()]
+            }};
+        }
+        match SIZE {
+            1 => as_halves!(u8x32),
+            2 => as_halves!(u16x16),
+            4 => as_halves!(u32x8),
+            _ => as_halves!(u64x4),
+        }
+    }
+
+    /// Narrows values under 256, within halves.
+    #[inline(always)]
+    fn pack16(self, a: u16x16<Self>, b: u16x16<Self>) -> u8x32<Self> {
+        let (a, b) = (a.split(), b.split());
+        a.0.narrow(b.0).combine(a.1.narrow(b.1))
+    }
+
+    /// Narrows values under 65,536, within halves.
+    #[inline(always)]
+    fn pack32(self, a: u32x8<Self>, b: u32x8<Self>) -> u16x16<Self> {
+        let (a, b) = (a.split(), b.split());
+        a.0.narrow(b.0).combine(a.1.narrow(b.1))
+    }
+
+    /// `(a + b + 1) / 2`, without overflow.
+    #[inline(always)]
+    fn average8(self, a: u8x32<Self>, b: u8x32<Self>) -> u8x32<Self> {
+        (a | b) - ((a ^ b) >> 1)
+    }
+
+    /// `(a + b + 1) / 2`, without overflow.
+    #[inline(always)]
+    fn average16(self, a: u16x16<Self>, b: u16x16<Self>) -> u16x16<Self> {
+        (a | b) - ((a ^ b) >> 1)
+    }
+
+    /// `a * signum(sign)`.
+    #[inline(always)]
+    fn with_sign(self, a: i16x16<Self>, sign: i16x16<Self>) -> i16x16<Self> {
+        a * sign.clamp(-1, 1)
+    }
+
+    /// The low word of `(high, low) >> count`, for counts under 32.
+    #[inline(always)]
+    fn funnel(self, low: u32x8<Self>, high: u32x8<Self>, count: u32x8<Self>) -> u32x8<Self> {
+        (low >> count) | ((high << 1) << (count ^ 31))
+    }
+
+    /// Hints that the cache line at `address` is about to be read. Any address is allowed.
+    #[inline(always)]
+    fn prefetch<T>(self, _address: *const T) {}
+
+    /// `table[index]` for each lane.
+    ///
+    /// # Safety
+    /// Every index is under 1,024.
+    #[inline(always)]
+    unsafe fn gather(self, table: &[u16; 1024], index: &[u16; 16]) -> u16x16<Self> {
+        u16x16::from_fn(self, |lane| table[index[lane] as usize % 1024])
+    }
+}
+
+impl Lanes for Fallback {}
+#[cfg(target_arch = "aarch64")]
+impl Lanes for Neon {}

@@ -1,0 +1,141 @@
+//! The instruction sets, and the helpers that all vector code shares.
+
+mod lanes;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use fearless_simd::{prelude::*, *};
+pub use lanes::Lanes;
+
+/// Rows of whole blocks are padded to this many coefficients.
+pub const ROW_ALIGN: usize = 32;
+
+/// An instruction set that this processor has.
+#[derive(Clone, Copy, Debug)]
+pub struct SimdLevel(pub(crate) Token);
+
+#[derive(Clone, Copy, Debug)]
+pub enum Token {
+    Portable(Fallback),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(Avx2),
+    #[cfg(target_arch = "x86_64")]
+    Avx512(Avx512),
+    #[cfg(target_arch = "aarch64")]
+    Neon(Neon),
+}
+
+impl SimdLevel {
+    /// From the portable one to the best.
+    pub fn available() -> impl Iterator<Item = Self> {
+        let tokens = [
+            Some(Token::Portable(Fallback::new())),
+            #[cfg(target_arch = "x86_64")]
+            Level::new().as_avx2().map(Token::Avx2),
+            #[cfg(target_arch = "x86_64")]
+            Level::new().as_avx512().map(Token::Avx512),
+            #[cfg(target_arch = "aarch64")]
+            Level::new().as_neon().map(Token::Neon),
+        ];
+        tokens.into_iter().flatten().map(Self)
+    }
+
+    pub fn best() -> Self {
+        Self::available().last().expect("the portable level is always there")
+    }
+
+    pub fn name(self) -> &'static str {
+        match self.0 {
+            Token::Portable(_) => "portable",
+            #[cfg(target_arch = "x86_64")]
+            Token::Avx2(_) => "avx2",
+            #[cfg(target_arch = "x86_64")]
+            Token::Avx512(_) => "avx512",
+            #[cfg(target_arch = "aarch64")]
+            Token::Neon(_) => "neon",
+        }
+    }
+}
+
+/// Runs `$body` with `$s` as the token of a [`SimdLevel`].
+macro_rules! with_token {
+    ($level:expr, $s:ident => $body:expr) => {
+        match $level.0 {
+            $crate::simd::Token::Portable($s) => $body,
+            #[cfg(target_arch = "x86_64")]
+            $crate::simd::Token::Avx2($s) => $body,
+            #[cfg(target_arch = "x86_64")]
+            $crate::simd::Token::Avx512($s) => $body,
+            #[cfg(target_arch = "aarch64")]
+            $crate::simd::Token::Neon($s) => $body,
+        }
+    };
+}
+pub(crate) use with_token;
+
+/// Compiles `$body` as a function of its own, with the instruction set of the token `$s`.
+macro_rules! vectorized {
+    ($s:ident, $body:expr) => {
+        $crate::simd::apart(|| {
+            $s.vectorize(
+                #[inline(always)]
+                || $body,
+            )
+        })
+    };
+}
+pub(crate) use vectorized;
+
+/// A loop that shares its function with other work gets worse registers.
+#[inline(never)]
+pub fn apart<R>(body: impl FnOnce() -> R) -> R {
+    body()
+}
+
+/// A 16-byte constant, from an expression in its index.
+macro_rules! bytes {
+    (|$index:ident| $value:expr) => {
+        const {
+            let (mut bytes, mut $index) = ([0u8; 16], 0u8);
+            while $index < 16 {
+                bytes[$index as usize] = $value;
+                $index += 1;
+            }
+            bytes
+        }
+    };
+}
+pub(crate) use bytes;
+
+/// A 16-byte table in both halves, for [`Lanes::pick`].
+#[inline(always)]
+pub fn table<S: Simd>(s: S, bytes: [u8; 16]) -> u8x32<S> {
+    u8x32::block_splat(bytes.simd_into(s))
+}
+
+/// The first 16 bytes of two places, as the halves of one vector.
+#[inline(always)]
+pub fn join<S: Simd>(s: S, low: &[u8], high: &[u8]) -> u8x32<S> {
+    u8x16::from_slice(s, &low[..16]).combine(u8x16::from_slice(s, &high[..16]))
+}
+
+/// The first elements of a slice.
+#[inline(always)]
+pub fn load<S: Simd, V: SimdBase<S>>(s: S, from: &[V::Element]) -> V {
+    V::from_slice(s, &from[..V::LEN])
+}
+
+#[inline(always)]
+pub fn store<S: Simd, V: SimdBase<S>>(vector: V, to: &mut [V::Element]) {
+    vector.store_slice(&mut to[..V::LEN]);
+}
+
+/// The positions of the ones, from the lowest.
+#[inline(always)]
+pub fn set_bits(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let bit = (mask != 0).then_some(mask.trailing_zeros() as usize);
+        mask &= mask.wrapping_sub(1);
+        bit
+    })
+}
