@@ -1,5 +1,6 @@
 //! The CPU executor: block decoders, inverse wavelets and colour, in SIMD and on threads.
 
+mod classic;
 mod coded;
 mod simd;
 
