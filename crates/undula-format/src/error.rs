@@ -69,6 +69,11 @@ impl Error {
         self.0.kind
     }
 
+    /// The message without the offset.
+    pub fn cause(&self) -> &str {
+        &self.0.message
+    }
+
     /// In bytes from the start of the file.
     pub fn offset(&self) -> Option<u64> {
         self.0.offset

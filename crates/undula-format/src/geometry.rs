@@ -139,10 +139,17 @@ impl Rect {
         Self { x: change(self.x, x), y: change(self.y, y) }
     }
 
-    /// The part of a band that these samples are made of.
+    /// The part of a resolution's own band that these samples of it are made of. Only the coarsest resolution has
+    /// an LL band of its own, and is that band.
     #[inline]
     pub fn band(self, orientation: Orientation) -> Self {
-        self.zip(orientation.is_high(), Span::half)
+        if orientation == Orientation::Ll { self } else { self.zip(orientation.is_high(), Span::half) }
+    }
+
+    /// The part of the next coarser resolution that these samples are made of.
+    #[inline]
+    pub fn low_pass(self) -> Self {
+        self.map(|span| span.reduce(1))
     }
 
     /// The raster index of a point inside.

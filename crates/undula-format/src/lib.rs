@@ -1,12 +1,25 @@
 //! The syntax of JPEG 2000 (T.800) and HTJ2K (T.814): boxes, markers, packets and geometry, but no pixels.
+//!
+//! A decode takes three steps here. [`Header::read`] reads the boxes and the main header. [`Header::layout`] tells
+//! what buffer a [`Request`] gets. [`Plan::new`] reads the packets, and lists the blocks for an executor to decode.
 
 #![forbid(unsafe_code)]
 
+mod arrange;
+pub mod codestream;
 mod error;
+mod faults;
+mod fields;
+mod gather;
 mod geometry;
+mod header;
 mod input;
+pub mod jp2;
 pub mod layout;
+mod packets;
+pub mod picture;
 pub mod plan;
+mod planner;
 mod request;
 mod sample;
 pub mod tables;
@@ -14,6 +27,7 @@ mod wavelet;
 
 pub use error::{Error, ErrorKind, Result, Warning};
 pub use geometry::{Orientation, Rect, Span};
+pub use header::Header;
 pub use input::{Input, ReadAt, Reader};
 pub use layout::Layout;
 pub use plan::Plan;

@@ -45,7 +45,7 @@ pub struct TileComponent {
     pub depth: Depth,
     pub wavelet: Wavelet,
     /// The samples to store, on the grid of the last resolution. It is never empty, and lies within that
-    /// resolution's window and within the component's window in the layout.
+    /// resolution's window and, if it feeds a channel, within the component's window in the layout.
     pub window: Rect,
     /// From the coarsest. There is at least one.
     pub resolutions: Range<usize>,

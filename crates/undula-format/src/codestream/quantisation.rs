@@ -1,0 +1,36 @@
+//! The bit-planes and the quantiser step of each band (T.800 A.6.4, Annex E).
+
+use crate::fields::Fields;
+use crate::{Orientation, Result};
+use std::sync::Arc;
+
+#[derive(Clone, Debug, Default)]
+pub struct Quantisation {
+    pub guard_bits: u8,
+    /// Whether all steps follow from the first.
+    derived: bool,
+    /// An exponent of 5 bits above a mantissa of 11.
+    steps: Arc<[u16]>,
+}
+
+impl Quantisation {
+    pub(crate) fn read(mut fields: Fields) -> Result<Self> {
+        let style = fields.u8()?;
+        let steps = match style & 31 {
+            0 => fields.rest.iter().map(|&byte| (byte as u16 >> 3) << 11).collect(),
+            1 | 2 => fields.rest.as_chunks().0.iter().copied().map(u16::from_be_bytes).collect(),
+            _ => return Err(fields.unsupported("deadzone or trellis-coded quantisation (JPEG 2000 Part 2)")),
+        };
+        Ok(Self { guard_bits: style >> 5, derived: style & 31 == 1, steps })
+    }
+
+    /// The magnitude bit-planes and the step of a band, unless the marker is too short to have them.
+    pub(crate) fn band(&self, resolution: usize, orientation: Orientation, bits: u8) -> Option<(u8, f32)> {
+        let finer = resolution.saturating_sub(1);
+        let step = *self.steps.get(if self.derived { 0 } else { 3 * finer + orientation as usize })?;
+        let exponent = (step >> 11) as i32 - if self.derived { finer as i32 } else { 0 };
+        let range = bits as i32 + (orientation as u8).count_ones() as i32;
+        let size = (1.0 + (step & 0x7FF) as f32 / 2048.0) * f32::from_bits(((127 + range - exponent) as u32) << 23);
+        Some(((self.guard_bits as i32 + exponent - 1).max(0) as u8, size))
+    }
+}

@@ -1,0 +1,13 @@
+//! Packets (T.800 B.9 to B.12, T.814 Annex B): from the bodies of a tile to the bytes and passes of its blocks.
+
+mod assemble;
+mod bits;
+mod contribution;
+mod grid;
+mod precinct;
+mod progression;
+mod stream;
+mod tag_tree;
+
+pub use grid::Grid;
+pub use stream::{End, NO_EOC, Packets, TilePackets};

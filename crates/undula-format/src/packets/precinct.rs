@@ -1,0 +1,125 @@
+//! The state of a tile's precincts, and the packet header that advances one of them (T.800 B.10).
+
+use super::bits::Bits;
+use super::contribution::{BlockState, Fault, Share};
+use super::progression::Packet;
+use super::tag_tree::{Node, TagTree};
+use crate::codestream::Partition;
+use crate::{Orientation, Plan, Rect, Span};
+
+/// A precinct gets its state with its first packet that is not empty.
+#[derive(Default)]
+pub struct Precincts {
+    /// For each precinct: 1 more than the index of its first entry in `bands`, or 0.
+    opened: Vec<u32>,
+    bands: Vec<PrecinctBand>,
+    blocks: Vec<BlockState>,
+    nodes: Vec<Node>,
+}
+
+#[derive(Clone, Copy)]
+struct PrecinctBand {
+    /// The columns and rows of its blocks in the band.
+    cells: Rect,
+    first_block: usize,
+    /// Of the inclusion tree. That of the zero bit-planes follows.
+    first_node: usize,
+}
+
+/// A share of a block of the plan.
+pub struct Found {
+    pub block: usize,
+    pub zero_planes: u8,
+    /// From the start of the packet's body; later, of the file.
+    pub offset: u64,
+    pub share: Share,
+}
+
+impl Precincts {
+    pub fn reset(&mut self, count: usize) {
+        self.opened.clear();
+        self.opened.resize(count, 0);
+        self.bands.clear();
+        self.blocks.clear();
+        self.nodes.clear();
+    }
+
+    fn open(&mut self, packet: Packet, partition: &Partition) -> usize {
+        if self.opened[packet.precinct] == 0 {
+            self.opened[packet.precinct] = self.bands.len() as u32 + 1;
+            let ([across, down], block_log2) = partition.band_cells_log2(packet.grid.resolution);
+            let precinct = Rect { x: Span::cell(packet.x, across), y: Span::cell(packet.y, down) };
+            for &orientation in Orientation::of_resolution(packet.grid.resolution) {
+                let cells = packet.grid.area.band(orientation).intersect(precinct).zip(block_log2, Span::cells);
+                let (first_block, first_node) = (self.blocks.len(), self.nodes.len());
+                self.bands.push(PrecinctBand { cells, first_block, first_node });
+                if !cells.is_empty() {
+                    let nodes = TagTree::new(cells.width(), cells.height()).nodes;
+                    self.blocks.resize(first_block + cells.area() as usize, BlockState::default());
+                    self.nodes.resize(first_node + 2 * nodes, Node::default());
+                }
+            }
+        }
+        self.opened[packet.precinct] as usize - 1
+    }
+
+    /// Reads a packet header, and returns the length of its body. With a `plan`, adds the shares of its blocks to
+    /// `found`.
+    pub fn read_header(
+        &mut self,
+        bits: &mut Bits,
+        packet: Packet,
+        partition: &Partition,
+        plan: Option<&Plan>,
+        found: &mut Vec<Found>,
+    ) -> Result<u64, Fault> {
+        if !bits.bit() {
+            return Ok(0);
+        }
+        let (first, resolution, mut body) = (self.open(packet, partition), packet.grid.resolution, 0);
+        let block_log2 = partition.band_cells_log2(resolution).1;
+        for (index, band) in self.bands[first..][..Orientation::of_resolution(resolution).len()].iter().enumerate() {
+            let cells = band.cells;
+            if cells.is_empty() {
+                continue;
+            }
+            let (wanted, first_wanted) = plan.map_or((Rect::default(), 0), |plan| {
+                let band = &plan.bands[packet.grid.first_band + index];
+                (band.window.zip(block_log2, Span::cells), band.blocks.start)
+            });
+            let tree = TagTree::new(cells.width(), cells.height());
+            let (inclusion, zero_planes) = self.nodes[band.first_node..].split_at_mut(tree.nodes);
+            let rows = self.blocks[band.first_block..].chunks_exact_mut(cells.width() as usize);
+            for (y, blocks) in (0..cells.height()).zip(rows) {
+                let mut next = 0;
+                while let Some(block) = blocks.get_mut(next as usize) {
+                    let x = next;
+                    next += 1;
+                    if block.included {
+                        if !bits.bit() {
+                            continue;
+                        }
+                    } else if let Err(level) = tree.read(inclusion, bits, x, y, packet.layer + 1) {
+                        // No block under that node is included yet.
+                        next = ((x >> level) + 1) << level;
+                        continue;
+                    } else {
+                        let planes = tree.read(zero_planes, bits, x, y, 256);
+                        block.zero_planes = planes.map_err(|_| "gives a code-block too many zero bit-planes")? as u8;
+                        block.included = true;
+                    }
+                    let (x, y, zero_planes) = (cells.x.start + x, cells.y.start + y, block.zero_planes);
+                    let is_wanted = wanted.x.contains(x) && wanted.y.contains(y);
+                    block.read(bits, partition.style, |share| {
+                        if is_wanted {
+                            let block = first_wanted + wanted.index_of(x, y);
+                            found.push(Found { block, zero_planes, offset: body, share });
+                        }
+                        body += share.length as u64;
+                    })?;
+                }
+            }
+        }
+        Ok(body)
+    }
+}

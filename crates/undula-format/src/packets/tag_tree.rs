@@ -1,0 +1,65 @@
+//! Tag trees (T.800 B.10.2).
+
+use super::bits::Bits;
+
+/// A lower bound, and whether it is the value itself.
+#[derive(Clone, Copy, Default)]
+pub struct Node {
+    bound: u16,
+    known: bool,
+}
+
+/// The shape of a tree whose nodes lie in a slice, the leaves first.
+pub struct TagTree {
+    /// For each level: its first node, and its width.
+    levels: [(u32, u32); 16],
+    depth: usize,
+    pub nodes: usize,
+}
+
+impl TagTree {
+    /// The sides are from 1 to 32,768.
+    #[inline]
+    pub fn new(mut width: u32, mut height: u32) -> Self {
+        let mut tree = Self { levels: [(0, 0); 16], depth: 0, nodes: 0 };
+        loop {
+            tree.levels[tree.depth] = (tree.nodes as u32, width);
+            (tree.depth, tree.nodes) = (tree.depth + 1, tree.nodes + (width * height) as usize);
+            if width * height == 1 {
+                return tree;
+            }
+            (width, height) = (width.div_ceil(2), height.div_ceil(2));
+        }
+    }
+
+    /// The value of a leaf if it is under `threshold`; else the level of a node above it that is not.
+    #[inline(always)]
+    pub fn read(&self, nodes: &mut [Node], bits: &mut Bits, x: u32, y: u32, threshold: u16) -> Result<u16, usize> {
+        let index = |level: usize| {
+            let (first, width) = self.levels[level % 16];
+            (first + (y >> level) * width + (x >> level)) as usize
+        };
+        // Nothing is left to read from the lowest known node upwards.
+        let (mut level, mut bound) = (0, 0);
+        while level < self.depth {
+            let node = nodes[index(level)];
+            if node.known {
+                bound = node.bound;
+                break;
+            }
+            level += 1;
+        }
+        for level in (0..level).rev() {
+            let node = &mut nodes[index(level)];
+            bound = bound.max(node.bound);
+            if bound < threshold {
+                bound += bits.zeros((threshold - bound).into()) as u16;
+            }
+            *node = Node { bound, known: bound < threshold };
+            if !node.known {
+                return Err(level);
+            }
+        }
+        Ok(bound)
+    }
+}
