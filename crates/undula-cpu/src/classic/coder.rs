@@ -1,0 +1,191 @@
+//! One block's MQ decoder (T.800 C.3): its state between passes, and its scalar form.
+//!
+//! A context's state is a byte: the index in Table C.2, plus the MPS in the top bit.
+
+use std::hint::select_unpredictable;
+use undula_format::tables::{MQ_AFTER_LPS, MQ_AFTER_MPS, MQ_QE, MQ_SWITCHES};
+
+/// Where each kind of context starts, after the nine for zero coding.
+pub const RUN_LENGTH: usize = 9;
+pub const SIGN: usize = 10;
+pub const REFINEMENT: usize = 15;
+pub const UNIFORM: usize = 18;
+
+pub type States = [u8; UNIFORM + 1];
+
+pub const UNIFORM_STATE: u8 = 46;
+
+/// Table D.7.
+pub const FIRST_STATES: States = [4, 0, 0, 0, 0, 0, 0, 0, 0, 3, 0, 0, 0, 0, 0, 0, 0, 0, UNIFORM_STATE];
+
+/// A state beyond the standard's, which never changes and splits the interval in halves. Its decisions are
+/// the bits themselves, so the passes that bypass the MQ coder (D.6) need no decoder of their own.
+pub const RAW_STATE: u8 = 128 + 47;
+
+pub const QE: [u16; 48] = {
+    let mut table = [0x4000; 48];
+    table.split_at_mut(MQ_QE.len()).0.copy_from_slice(&MQ_QE);
+    table
+};
+
+/// By state: 65,535 / Qe, or zero if the MPS is 1.
+static RECIPROCALS: [u16; 256] = {
+    let (mut table, mut i) = ([0; 256], 0);
+    while i < QE.len() {
+        table[i] = u16::MAX / QE[i];
+        i += 1;
+    }
+    table
+};
+
+/// How many decisions in a row are sure to be an MPS of 0 that needs no renormalisation.
+#[inline(always)]
+pub fn free_zeros(interval: u16, code: u16, state: u8) -> u32 {
+    ((interval & 0x7FFF).min(code) as u32 * RECIPROCALS[state as usize] as u32) >> 16
+}
+
+/// A place in the unstuffed bytes.
+#[derive(Clone, Copy, Default)]
+pub struct Cursor {
+    pub bit: u32,
+    /// Where the padding after the segment starts.
+    pub limit: u32,
+}
+
+impl Cursor {
+    /// At least 57 bits, from the top.
+    #[inline(always)]
+    pub fn peek(self, bytes: &[u8]) -> u64 {
+        let word = &bytes[(self.bit / 8).min(self.limit) as usize..][..8];
+        u64::from_be_bytes(word.try_into().expect("eight bytes")) << (self.bit % 8)
+    }
+}
+
+/// The bits of a segment that [`Coder::code`] holds at first.
+pub const CODE_BITS: u32 = 15;
+
+#[derive(Clone, Copy, Default)]
+pub struct Coder {
+    /// The register A.
+    pub interval: u16,
+    /// The top half of the register C.
+    pub code: u16,
+    /// The bits that follow it.
+    pub cursor: Cursor,
+    pub states: States,
+}
+
+impl Coder {
+    /// C.3.5.
+    #[inline(always)]
+    pub fn start_segment(&mut self, bytes: &[u8], start: Cursor) {
+        (self.interval, self.code) = (0x8000, (start.peek(bytes) >> (64 - CODE_BITS)) as u16);
+        self.cursor = Cursor { bit: start.bit + CODE_BITS, ..start };
+    }
+
+    #[inline(always)]
+    pub fn is_raw(&self) -> bool {
+        self.states[0] == RAW_STATE
+    }
+}
+
+/// A state in the low byte, with its Qe at the top.
+#[derive(Clone, Copy)]
+pub struct Context(u64);
+
+impl Context {
+    #[inline(always)]
+    pub const fn new(state: u8) -> Self {
+        Self((QE[state as usize & 63] as u64) << 48 | state as u64)
+    }
+
+    #[inline(always)]
+    pub fn state(self) -> u8 {
+        self.0 as u8
+    }
+}
+
+/// By state: what follows an MPS that renormalises, and an LPS.
+static TRANSITIONS: [[Context; 2]; 256] = {
+    let (mut table, mut state) = ([[Context::new(RAW_STATE); 2]; 256], 0);
+    while state < 256 {
+        let (index, mps) = (state as u8 & 127, state as u8 & 128);
+        if (index as usize) < MQ_QE.len() {
+            let switch = index == MQ_SWITCHES[0] || index == MQ_SWITCHES[1] || index == MQ_SWITCHES[2];
+            let after_lps = MQ_AFTER_LPS[index as usize] | (mps ^ (switch as u8) << 7);
+            table[state] = [Context::new(MQ_AFTER_MPS[index as usize] | mps), Context::new(after_lps)];
+        }
+        state += 1;
+    }
+    table
+};
+
+/// The registers of a [`Coder`] at the tops of words, while it decodes alone.
+pub struct Reader<'a> {
+    interval: u64,
+    code: u64,
+    /// How many bits `code` has after its top half, less the 16 that a decision may need.
+    spare: i32,
+    cursor: Cursor,
+    bytes: &'a [u8],
+}
+
+impl<'a> Reader<'a> {
+    #[inline(always)]
+    pub fn new(coder: &Coder, bytes: &'a [u8]) -> Self {
+        let (interval, code) = ((coder.interval as u64) << 48, (coder.code as u64) << 48);
+        let mut reader = Self { interval, code, spare: -16, cursor: coder.cursor, bytes };
+        reader.fill();
+        reader
+    }
+
+    #[inline(always)]
+    pub fn save(self, coder: &mut Coder) {
+        (coder.interval, coder.code) = ((self.interval >> 48) as u16, (self.code >> 48) as u16);
+        coder.cursor.bit = self.cursor.bit - (self.spare + 16) as u32;
+    }
+
+    #[inline(always)]
+    fn fill(&mut self) {
+        self.code |= self.cursor.peek(self.bytes) >> (32 + self.spare);
+        self.cursor.bit += (32 - self.spare) as u32;
+        self.spare = 32;
+    }
+
+    /// C.3.2, with no branch on the outcome.
+    #[inline(always)]
+    pub fn decide(&mut self, context: &mut Context) -> bool {
+        let (before, qe) = (*context, context.0 & !0xFF);
+        let [after_mps, after_lps] = TRANSITIONS[before.state() as usize];
+        let (rest, lower) = (self.interval - qe, self.code < qe);
+        let is_lps = lower ^ (rest < qe);
+        let interval = select_unpredictable(lower, qe, rest);
+        let shift = interval.leading_zeros();
+        self.code = select_unpredictable(lower, self.code, self.code.wrapping_sub(qe)) << shift;
+        self.interval = interval << shift;
+        *context = select_unpredictable(is_lps, after_lps, select_unpredictable(rest >> 63 != 0, before, after_mps));
+        self.spare -= shift as i32;
+        if self.spare < 0 {
+            std::hint::cold_path();
+            self.fill();
+        }
+        is_lps ^ (before.state() >= 128)
+    }
+
+    /// Decodes up to `most` decisions, as far as the first 1. Returns how many were 0.
+    #[inline(always)]
+    pub fn count_zeros(&mut self, context: &mut Context, most: u32) -> u32 {
+        let mut zeros = 0;
+        while zeros < most {
+            let free = free_zeros((self.interval >> 48) as u16, (self.code >> 48) as u16, context.state());
+            let free = free.min(most - zeros - 1);
+            let width = free as u64 * (context.0 & !0xFF);
+            (self.interval, self.code, zeros) = (self.interval - width, self.code - width, zeros + free);
+            if self.decide(context) {
+                break;
+            }
+            zeros += 1;
+        }
+        zeros
+    }
+}

@@ -1,0 +1,135 @@
+//! A block's state in the arena: a byte for each column of a stripe, in scan order.
+//!
+//! The low nibble has the significance of the four rows. The high nibble has their marks: the sign
+//! of a significant sample, or else that the sample is visited or outside the block. A closed column
+//! ends each stripe and closed stripes surround the block, so a pass runs through with no edge cases.
+
+use super::arena::{self, Arena};
+use super::ops::{MqLanes, Octets, shift_right, splat};
+use crate::simd::load;
+use undula_format::plan::{Block, Style};
+
+pub const CLOSED: u8 = 0xF0;
+
+/// The most bytes that [`Columns::new`] takes. A block of 819 by 5 samples comes nearest.
+pub const BYTES: usize = 3456;
+
+/// From here to its end the arena has only closed columns, for whatever must see no neighbours.
+pub const NOWHERE: usize = arena::SIZE - BYTES;
+
+/// The closed columns after a block, for passes that run past its end.
+const OVERRUN: usize = 64;
+
+/// A lane fetches nine columns ahead, and those of the stripe above must be finished by then.
+const LEAST_STRIDE: usize = 10;
+
+/// Where a block's columns are.
+#[derive(Clone, Copy, Default)]
+pub struct Columns {
+    pub first: usize,
+    pub end: usize,
+    /// The distance to the column above.
+    pub stride: usize,
+    /// The distance to the column below, or to a closed one in vertically causal blocks (D.7).
+    pub down: usize,
+}
+
+/// A bit for each of 32 columns.
+pub struct Survey {
+    /// Those that a pass has to code.
+    pub work: u32,
+    /// Those among them in run-length mode.
+    pub runs: u32,
+}
+
+impl Columns {
+    /// Lays a block out from `base`, with nothing significant.
+    #[inline(always)]
+    pub fn new(arena: &mut Arena, base: usize, block: &Block) -> Self {
+        let (width, height) = (block.width as usize, block.height as usize);
+        let stride = (width + 1).max(LEAST_STRIDE);
+        let first = (base + stride + 1).next_multiple_of(32);
+        let end = first + height.div_ceil(4) * stride;
+        arena[base..][..BYTES][..end + stride + OVERRUN - base].fill(CLOSED);
+        for stripe in 0..height.div_ceil(4) {
+            arena[first + stripe * stride..][..width].fill(CLOSED << (height - 4 * stripe).min(4));
+        }
+        let down = if block.style.has(Style::CAUSAL) { NOWHERE + 32 - first } else { stride };
+        Self { first, end, stride, down }
+    }
+
+    /// How many vectors cover the block.
+    #[inline(always)]
+    pub fn vectors(&self) -> usize {
+        (self.end - self.first - 1).div_ceil(32)
+    }
+
+    /// The places of a column, between those above and below it.
+    #[inline(always)]
+    pub fn stack(&self, at: usize) -> [usize; 3] {
+        [at - self.stride, at, at + self.down]
+    }
+
+    /// For 32 columns from `at`, the rows that have a significant neighbour. The high nibble is zero.
+    #[inline(always)]
+    pub fn near<S: MqLanes>(&self, s: S, arena: &Arena, at: usize) -> Octets<S> {
+        let mut rows = [[splat(s, 0); 2]; 3];
+        for ([sides, all], at) in rows.iter_mut().zip(self.stack(at)) {
+            let around = &arena[(at - 1) % arena::SIZE..][..34];
+            *sides = load::<S, Octets<S>>(s, around) | load::<S, Octets<S>>(s, &around[2..]);
+            *all = *sides | load::<S, Octets<S>>(s, &around[1..]);
+        }
+        let [[_, above], [sides, own], [_, below]] = rows;
+        (sides | (own + own) | shift_right(own, 1) & 7 | shift_right(above, 3) & 1 | (below & 1) << 3) & 15
+    }
+
+    #[inline(always)]
+    pub fn survey<S: MqLanes>(&self, s: S, arena: &Arena, at: usize, cleanup: bool) -> Survey {
+        let (own, near): (Octets<S>, _) = (load(s, &arena[at % arena::SIZE..]), self.near(s, arena, at));
+        let (zero, rows) = (splat(s, 0), near | (15 * cleanup as u8));
+        let work = s.top_bits(s.greater8(!(own | shift_right(own, 4)) & rows, zero));
+        Survey { work, runs: work & s.top_bits(s.equal8(own | near, zero)) }
+    }
+
+    /// The first column from `from` that a cleanup or propagation pass has to code. Up to `free_runs`
+    /// columns in run-length mode are passed over, and their number is returned too.
+    #[inline(always)]
+    pub fn find_work<S: MqLanes>(
+        &self,
+        s: S,
+        arena: &Arena,
+        from: usize,
+        cleanup: bool,
+        free_runs: u32,
+    ) -> (Option<usize>, u32) {
+        let mut passed = 0;
+        for at in (from..self.end).step_by(32) {
+            let Survey { work, runs } = self.survey(s, arena, at, cleanup);
+            let free = s.lowest_ones(runs, (free_runs - passed).min(32));
+            let stop = work ^ free;
+            passed += (free & stop.wrapping_sub(1) & !stop).count_ones();
+            if stop != 0 {
+                return (Some(at + stop.trailing_zeros() as usize), passed);
+            }
+        }
+        (None, passed)
+    }
+}
+
+/// Where a propagation or cleanup pass stands, between two samples.
+#[derive(Clone, Copy, Default)]
+pub struct Position {
+    /// The column before the next one to enter.
+    pub column: usize,
+    /// Its rows that are still to be coded, from bit 1.
+    pub pending: u8,
+    /// The first bit of the length of a broken run, if the second is still to come.
+    pub run_bit: Option<bool>,
+}
+
+impl Position {
+    #[inline(always)]
+    pub fn before(column: usize) -> Self {
+        Self { column: column - 1, ..Self::default() }
+    }
+}

@@ -1,0 +1,90 @@
+//! Feeds each lane its own bits.
+//!
+//! A lane's next bits wait in one word, followed by a sentinel 1. Behind that word is a reservoir of
+//! eight more, so that loads from 32 places are needed only once in about a hundred bits.
+
+use crate::classic::coder::Cursor;
+use crate::classic::ops::{LANES, MqLanes, Words, look_up, splat, transpose, widen, word_of};
+use crate::simd::{join, table};
+use fearless_simd::{prelude::*, *};
+
+/// The bits that a load is sure to bring, less the most that one top-up takes.
+const SPARE_BITS: u16 = 128 - 7 - 15;
+
+pub struct Input<S: Simd> {
+    /// As of the last load.
+    bit: [u32; LANES],
+    limit: [u32; LANES],
+    /// Bits used since then.
+    taken: Words<S>,
+    reservoir: [[u16x16<S>; 8]; 2],
+    /// Whether a cursor was set since then.
+    stale: bool,
+}
+
+impl<S: MqLanes> Input<S> {
+    pub fn new(s: S) -> Self {
+        let zero = u16x16::splat(s, 0);
+        Self { bit: [0; LANES], limit: [0; LANES], taken: [zero; 2], reservoir: [[zero; 8]; 2], stale: true }
+    }
+
+    pub fn cursor(&self, lane: usize) -> Cursor {
+        let (half, word) = word_of(lane);
+        Cursor { bit: self.bit[lane] + self.taken[half][word] as u32, limit: self.limit[lane] }
+    }
+
+    pub fn set_cursor(&mut self, lane: usize, cursor: Cursor) {
+        let (half, word) = word_of(lane);
+        (self.bit[lane], self.limit[lane], self.taken[half][word], self.stale) = (cursor.bit, cursor.limit, 0, true);
+    }
+
+    /// Fills the words up to 15 bits.
+    #[inline(always)]
+    pub fn top_up(&mut self, s: S, bytes: &[u8], mut next: Words<S>) -> Words<S> {
+        let most_taken = self.taken[0].max(self.taken[1]);
+        if self.stale || s.top_bits(s.greater16(most_taken, u16x16::splat(s, SPARE_BITS)).to_bytes()) != 0 {
+            self.load(s, bytes);
+        }
+        for half in 0..2 {
+            // The sentinel's value is two to the power of the bits that are missing.
+            let scale = next[half] & (u16x16::splat(s, 0) - next[half]);
+            next[half] = (next[half] - scale) | s.multiply_high(self.reservoir[half][0], scale) << 1 | 1;
+            self.reservoir[half] = shift(s, self.reservoir[half], scale);
+            // A de Bruijn sequence gives each power its own top nibble.
+            const LOGARITHM: [u8; 16] = [0, 1, 2, 5, 3, 9, 6, 11, 15, 4, 8, 10, 14, 7, 13, 12];
+            self.taken[half] += look_up(s, LOGARITHM, ((scale * 0x09AF) >> 12).to_bytes()).bitcast::<u16x16<S>>();
+        }
+        next
+    }
+
+    #[inline(always)]
+    fn load(&mut self, s: S, bytes: &[u8]) {
+        const SWAP: [u8; 16] = [1, 0, 3, 2, 5, 4, 7, 6, 9, 8, 11, 10, 13, 12, 15, 14];
+        const POWER: [u8; 16] = [1, 2, 4, 8, 16, 32, 64, 128, 0, 0, 0, 0, 0, 0, 0, 0];
+        let (taken, mut start, mut offset) = (s.pack16(self.taken[0], self.taken[1]), [0; LANES], [0; LANES]);
+        for lane in 0..LANES {
+            self.bit[lane] += taken[lane] as u32;
+            start[lane] = (self.bit[lane] / 8).min(self.limit[lane]);
+            offset[lane] = self.bit[lane] as u8 % 8;
+        }
+        let scale = widen(s, look_up(s, POWER, offset.simd_into(s)), splat(s, 0));
+        for half in 0..2 {
+            let (mut rows, from) = (self.reservoir[half], |lane: usize| &bytes[start[8 * half + lane] as usize..]);
+            for (i, row) in rows.iter_mut().enumerate() {
+                *row = s.pick(join(s, from(i), from(i + 16)), table(s, SWAP)).bitcast();
+            }
+            self.reservoir[half] = shift(s, transpose(s, rows), scale[half]);
+        }
+        (self.taken, self.stale) = ([u16x16::splat(s, 0); 2], false);
+    }
+}
+
+/// Multiplies a number of eight words, the highest first, by a power of two.
+#[inline(always)]
+fn shift<S: MqLanes>(s: S, mut words: [u16x16<S>; 8], scale: u16x16<S>) -> [u16x16<S>; 8] {
+    for i in 0..7 {
+        words[i] = (words[i] * scale) | s.multiply_high(words[i + 1], scale);
+    }
+    words[7] *= scale;
+    words
+}

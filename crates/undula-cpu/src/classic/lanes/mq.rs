@@ -1,0 +1,184 @@
+//! The MQ decoder (T.800 C.3) for 32 lanes, with no gathers and one branch.
+//!
+//! Only the arithmetic is in words; states are bytes.
+
+use super::input::Input;
+use crate::classic::coder::{Coder, QE, RUN_LENGTH, UNIFORM, free_zeros};
+use crate::classic::ops::{MqLanes, Octets, Words, any_zero, look_up, splat, widen, word_of};
+use crate::simd::vectorized;
+use fearless_simd::{prelude::*, *};
+use std::ops::Range;
+
+/// By byte of Qe, then by 16 states. Each table is XORed with the one before it, which a look-up undoes.
+const QE_TABLES: [[[u8; 16]; 3]; 2] = {
+    let (mut tables, mut i) = ([[[0; 16]; 3]; 2], 0);
+    while i < 48 {
+        let difference = QE[i] ^ if i < 16 { 0 } else { QE[i - 16] };
+        [tables[0][i / 16][i % 16], tables[1][i / 16][i % 16]] = difference.to_le_bytes();
+        i += 1;
+    }
+    tables
+};
+
+/// What an MPS or an LPS adds to a state. The last entry serves all the later states, except that an
+/// LPS takes two from those over 20, and an MPS leaves 45 as it is. Adding 128 switches the MPS.
+const AFTER_MPS: [u8; 16] = [1, 1, 1, 1, 1, 33, 1, 1, 1, 1, 1, 1, 1, 16, 1, 1];
+const AFTER_LPS: [u8; 16] = [129, 5, 7, 9, 25, 28, 128, 7, 6, 5, 7, 7, 8, 8, 128, 255];
+
+/// The factor that moves the leading 1 of a byte to the top, by its high nibble or else its low one.
+const SCALE_HIGH: [u8; 16] = [0, 8, 4, 4, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1];
+const SCALE_LOW: [u8; 16] = [0, 128, 64, 64, 32, 32, 32, 32, 16, 16, 16, 16, 16, 16, 16, 16];
+
+/// The interval A, the top half of the code register C, and the bits that follow it.
+#[derive(Clone, Copy)]
+pub struct Registers<S: Simd> {
+    interval: Words<S>,
+    code: Words<S>,
+    next: Words<S>,
+}
+
+/// The decoders of all lanes, between runs.
+pub struct Coders<S: Simd> {
+    pub registers: Registers<S>,
+    pub states: [Octets<S>; UNIFORM],
+    /// The mask of the lanes that bypass the MQ coder.
+    pub raw: Octets<S>,
+    pub input: Input<S>,
+}
+
+impl<S: MqLanes> Coders<S> {
+    pub fn new(s: S) -> Self {
+        let top = [u16x16::splat(s, 0x8000); 2];
+        let registers = Registers { interval: top, code: top, next: top };
+        Self { registers, states: [splat(s, 0); UNIFORM], raw: splat(s, 0), input: Input::new(s) }
+    }
+
+    /// Puts back what [`Coders::restore`] took.
+    #[inline(always)]
+    pub fn save(&self, lane: usize, contexts: Range<usize>, coder: &mut Coder) {
+        let (Registers { interval, code, next }, (half, word)) = (&self.registers, word_of(lane));
+        (coder.interval, coder.code, coder.cursor) = (interval[half][word], code[half][word], self.input.cursor(lane));
+        coder.cursor.bit -= 15 - next[half][word].trailing_zeros();
+        contexts.for_each(|context| coder.states[context] = self.states[context][lane]);
+    }
+
+    /// How many runs in a row are sure to be unbroken.
+    #[inline(always)]
+    pub fn free_runs(&self, lane: usize) -> u32 {
+        let (Registers { interval, code, .. }, (half, word)) = (&self.registers, word_of(lane));
+        free_zeros(interval[half][word], code[half][word], self.states[RUN_LENGTH][lane])
+    }
+
+    /// Decodes some of those runs at once.
+    #[inline(always)]
+    pub fn take_runs(&mut self, lane: usize, runs: u32) {
+        let ((half, word), state) = (word_of(lane), self.states[RUN_LENGTH][lane]);
+        let width = runs as u16 * QE[state as usize & 63];
+        self.registers.interval[half][word] -= width;
+        self.registers.code[half][word] -= width;
+    }
+
+    #[inline(always)]
+    pub fn restore(&mut self, lane: usize, contexts: Range<usize>, coder: &Coder) {
+        let (Registers { interval, code, next }, (half, word)) = (&mut self.registers, word_of(lane));
+        (interval[half][word], code[half][word], next[half][word]) = (coder.interval, coder.code, 0x8000);
+        contexts.for_each(|context| self.states[context][lane] = coder.states[context]);
+        self.raw[lane] = 255 * coder.is_raw() as u8;
+        self.input.set_cursor(lane, coder.cursor);
+    }
+}
+
+/// The decoders during a run, with the registers apart so that they can stay out of memory.
+pub struct Running<'a, S: Simd> {
+    pub registers: Registers<S>,
+    /// What the last decision left for [`Running::renormalise`]. Zero stands for 256 or more.
+    scale: Octets<S>,
+    pub raw: &'a Octets<S>,
+    input: &'a mut Input<S>,
+    bytes: &'a [u8],
+}
+
+impl<'a, S: MqLanes> Running<'a, S> {
+    #[inline(always)]
+    pub fn new(s: S, registers: Registers<S>, raw: &'a Octets<S>, input: &'a mut Input<S>, bytes: &'a [u8]) -> Self {
+        Self { registers, scale: splat(s, 1), raw, input, bytes }
+    }
+
+    /// Topping up at a fixed pace is cheaper than the mispredicted branch when a lane runs dry.
+    #[inline(always)]
+    pub fn top_up(&mut self, s: S) {
+        self.registers.next = self.input.top_up(s, self.bytes, self.registers.next);
+    }
+
+    /// Returns a top bit that is set for a decision of 0, and the next state. An `idle` lane gets
+    /// Qe = 0, so nothing in it changes. The caller stores the state first, and then renormalises.
+    #[inline(always)]
+    pub fn decode(&mut self, s: S, state: Octets<S>, idle: Octets<S>) -> (Octets<S>, Octets<S>) {
+        let index = state & 0x3F;
+        let (first, mut qe) = (index | idle, [index; 2]);
+        for (byte, [low, middle, high]) in qe.iter_mut().zip(QE_TABLES) {
+            *byte = look_up(s, low, first) ^ look_up(s, middle, first - 16) ^ look_up(s, high, first - 32);
+        }
+        let (qe, registers) = (widen(s, qe[0], qe[1]), &mut self.registers);
+        let mut is_mps = qe;
+        for half in 0..2 {
+            let (interval, code, qe) = (registers.interval[half], registers.code[half], qe[half]);
+            // A difference that wraps is larger than C.
+            let rest = s.opaque(code - qe);
+            registers.code[half] = s.opaque(code.min(rest));
+            let upper = s.equal16(registers.code[half], rest);
+            registers.interval[half] = s.choose(upper, interval - qe, qe);
+            // The conditional exchange: A - Qe < Qe.
+            is_mps[half] = upper ^ s.greater16(qe, interval >> 1);
+        }
+        let is_mps = s.pack_masks(is_mps);
+        let high = s.pack16(registers.interval[0] >> 8, registers.interval[1] >> 8);
+        let entry = index.min(splat(s, 15));
+        let after_mps = look_up(s, AFTER_MPS, entry) + s.equal8(index, splat(s, 45));
+        let after_lps = look_up(s, AFTER_LPS, entry) + s.greater8(index, splat(s, 20));
+        let next = s.choose(high | *self.raw, state, s.opaque(state + s.choose(is_mps, after_mps, after_lps)));
+        self.scale = scale_of(s, high);
+        (state ^ is_mps, next)
+    }
+
+    /// AVX2 cannot shift words by different counts, but it can multiply them.
+    #[inline(always)]
+    pub fn renormalise(&mut self, s: S) {
+        let Registers { interval, code, next } = &mut self.registers;
+        let mut scale = widen(s, self.scale, splat(s, 0));
+        let mut rest = [next[0] * scale[0], next[1] * scale[1]];
+        // One test finds both a lane that has lost its sentinel and one that must shift by 8 or more.
+        if any_zero(s, rest) {
+            (*next, scale) = refill(s, self.input, self.bytes, *interval, *next);
+            rest = [next[0] * scale[0], next[1] * scale[1]];
+        }
+        for half in 0..2 {
+            interval[half] *= scale[half];
+            code[half] = (code[half] * scale[half]) | s.multiply_high(next[half], scale[half]);
+        }
+        *next = rest;
+    }
+}
+
+#[inline(always)]
+fn scale_of<S: MqLanes>(s: S, byte: Octets<S>) -> Octets<S> {
+    look_up(s, SCALE_HIGH, byte >> 4) | look_up(s, SCALE_LOW, byte.saturating_add(splat(s, 0x70)))
+}
+
+/// The rare case. Returns the words topped up, and the scale for an interval of any size.
+#[cold]
+#[inline(never)]
+fn refill<S: MqLanes>(
+    s: S,
+    input: &mut Input<S>,
+    bytes: &[u8],
+    interval: Words<S>,
+    next: Words<S>,
+) -> (Words<S>, Words<S>) {
+    vectorized!(s, {
+        let (high, low) =
+            (s.pack16(interval[0] >> 8, interval[1] >> 8), s.pack16(interval[0] & 255, interval[1] & 255));
+        let scale = widen(s, scale_of(s, high), scale_of(s, low) & s.equal8(high, splat(s, 0)));
+        (input.top_up(s, bytes, next), scale)
+    })
+}

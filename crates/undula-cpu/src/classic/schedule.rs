@@ -1,0 +1,102 @@
+//! Deals the passes of many blocks out to the two engines, or to the serial decoder.
+//!
+//! A block takes a lane for one pass and then queues for the next. With twice as many blocks in
+//! flight as an engine has lanes, one engine or the other is always full.
+
+use super::lanes::{Refinement, Significance};
+use super::ops::{LANES, MqLanes};
+use super::queue::Queue;
+use super::slot::{self, Memory, Pass, Progress, Slot};
+use super::{arena, output, serial};
+use crate::coded::CodedBlock;
+use crate::simd::vectorized;
+use std::cmp::Reverse;
+
+const SLOTS: usize = 2 * LANES;
+const _: () = assert!((SLOTS + 2) * slot::BYTES <= arena::SIZE);
+
+/// For each engine, the fewest busy lanes with which it beats the serial decoder.
+#[derive(Clone, Copy)]
+pub struct BreakEven {
+    pub significance: usize,
+    pub refinement: usize,
+}
+
+impl BreakEven {
+    pub const NEVER: Self = Self { significance: usize::MAX, refinement: usize::MAX };
+}
+
+#[derive(Default)]
+pub struct Buffers {
+    memory: Memory,
+    slots: Vec<Slot>,
+    /// The blocks, in the order in which they start.
+    order: Vec<usize>,
+}
+
+impl Buffers {
+    pub fn decode<S: MqLanes>(&mut self, s: S, fewest: BreakEven, blocks: &mut [CodedBlock]) {
+        let in_flight = if fewest.significance > LANES { 1 } else { blocks.len().min(SLOTS) };
+        self.slots.extend((self.slots.len()..in_flight).map(Slot::new));
+        self.memory.reserve(in_flight, blocks.iter().map(|coded| coded.block.length as usize).max().unwrap_or(0));
+        self.order.clear();
+        self.order.extend(0..blocks.len());
+        // Long blocks start first, but only among neighbours, so that reads and writes stay local.
+        for near in self.order.rchunks_mut(8 * SLOTS) {
+            near.sort_unstable_by_key(|&item| Reverse(blocks[item].block.length));
+        }
+        vectorized!(s, self.run(s, fewest, in_flight, blocks));
+    }
+
+    #[inline(always)]
+    fn run<S: MqLanes>(&mut self, s: S, fewest: BreakEven, in_flight: usize, blocks: &mut [CodedBlock]) {
+        let (Self { memory, slots, order }, mut refining) = (self, false);
+        let mut to_code = Queue::new(Significance::new(s, &memory.arena));
+        let mut to_refine = Queue::new(Refinement::new(s));
+        let (mut order, mut free, mut ended) = (order.iter(), Vec::from_iter(0..in_flight), Vec::<usize>::new());
+        loop {
+            for index in ended.drain(..) {
+                let slot = &mut slots[index];
+                let coded = &mut blocks[slot.item];
+                match vectorized!(s, slot.next_pass(s, memory, coded)) {
+                    Progress::Ready if slot.pass() == Pass::Refinement => to_refine.push(index, slot),
+                    Progress::Ready => to_code.push(index, slot),
+                    Progress::Finished => {
+                        output::write(s, &memory.arena, slot, coded);
+                        free.push(index);
+                    }
+                    Progress::WrongSymbol => {
+                        coded.result = Err(coded.plan.damaged_block(coded.block, "has a wrong segmentation symbol"));
+                        free.push(index);
+                    }
+                }
+            }
+            while let Some(index) = free.pop()
+                && let Some(&item) = order.next()
+            {
+                slots[index].start(s, memory, item, &blocks[item]);
+                to_code.push(index, &slots[index]);
+            }
+
+            let (coding, waiting) = (to_code.len(), to_refine.len());
+            let (can_code, can_refine) = (coding >= fewest.significance, waiting >= fewest.refinement);
+            // With few blocks, one engine must run with empty lanes, and refinement is the cheaper.
+            refining = can_refine && (!can_code || coding < LANES && (refining || 3 * waiting > 2 * coding));
+            if refining {
+                vectorized!(s, to_refine.run(s, memory, slots, &mut ended));
+            } else if can_code {
+                vectorized!(s, to_code.run(s, memory, slots, &mut ended));
+            } else if waiting > 0 {
+                let index = to_refine.withdraw(memory, slots);
+                vectorized!(s, serial::refine(memory, &mut slots[index]));
+                ended.push(index);
+            } else if coding > 0 {
+                let index = to_code.withdraw(memory, slots);
+                vectorized!(s, serial::find_significance(s, memory, &mut slots[index]));
+                ended.push(index);
+            } else {
+                return;
+            }
+        }
+    }
+}
