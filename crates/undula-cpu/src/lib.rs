@@ -1,7 +1,29 @@
 //! The CPU executor: block decoders, inverse wavelets and colour, in SIMD and on threads.
+//!
+//! `batch` deals tiles out to threads, and `tile` cuts them into pieces. Classic blocks are decoded first, and kept
+//! (`stored`). Then each row of pixels pulls the rest (`piece`): the wavelet (`pipeline`), the lines of the bands
+//! (`strip`), and the HT blocks that feed them (`ht`).
 
+mod batch;
 mod classic;
 mod coded;
+mod coefficient;
+mod colour;
+mod ht;
+mod interleave;
+mod piece;
+mod pipeline;
+mod pool;
+mod render;
+mod rows;
 mod simd;
+mod stack;
+mod stages;
+mod stored;
+mod strip;
+mod tile;
+mod wavelet;
+mod workspace;
 
+pub use batch::{Job, decode};
 pub use simd::SimdLevel;

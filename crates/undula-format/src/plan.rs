@@ -183,13 +183,17 @@ pub struct Segment {
 }
 
 impl Plan<'_> {
+    /// The buffer that holds a block's bytes, and where they start in it.
+    #[inline]
+    pub fn buffer(&self, block: &Block) -> (&[u8], usize) {
+        block.start.checked_sub(self.data.len()).map_or((self.data, block.start), |start| (&self.gathered, start))
+    }
+
     /// The bytes from a block's first to the end of their buffer, for readers that load ahead.
     #[inline]
     pub fn bytes_from(&self, block: &Block) -> &[u8] {
-        match block.start.checked_sub(self.data.len()) {
-            Some(start) => &self.gathered[start..],
-            None => &self.data[block.start..],
-        }
+        let (buffer, start) = self.buffer(block);
+        &buffer[start..]
     }
 
     #[inline]
@@ -209,11 +213,24 @@ impl Plan<'_> {
         &self.bands[block.band as usize]
     }
 
-    /// The error for a block that breaks its coder's rules, with its place in the file.
+    /// The error for a block that breaks its coder's rules.
     #[cold]
     pub fn damaged_block(&self, block: &Block, cause: &str) -> Error {
-        let gathered = self.origins.binary_search_by_key(&block.start, |origin| origin.0);
-        let offset = gathered.map_or(block.start as u64, |index| self.origins[index].1);
-        Error::damaged(offset, format_args!("a code-block {cause}"))
+        Error::damaged(self.file_offset(block), format_args!("a code-block {cause}"))
     }
+
+    /// The error for a block whose coefficients pass [`MOST_PLANES`].
+    #[cold]
+    pub fn too_deep_block(&self, block: &Block) -> Error {
+        too_deep(self.file_offset(block))
+    }
+
+    fn file_offset(&self, block: &Block) -> u64 {
+        let gathered = self.origins.binary_search_by_key(&block.start, |origin| origin.0);
+        gathered.map_or(block.start as u64, |index| self.origins[index].1)
+    }
+}
+
+pub(crate) fn too_deep(offset: u64) -> Error {
+    Error::unsupported(offset, format_args!("coefficients of more than {MOST_PLANES} bit-planes"))
 }

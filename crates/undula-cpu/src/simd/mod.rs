@@ -1,11 +1,13 @@
 //! The instruction sets, and the helpers that all vector code shares.
 
 mod lanes;
+mod prefetch;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
 use fearless_simd::{prelude::*, *};
 pub use lanes::Lanes;
+pub use prefetch::Prefetch;
 
 /// Rows of whole blocks are padded to this many coefficients.
 pub const ROW_ALIGN: usize = 32;

@@ -103,7 +103,13 @@ impl ChannelBoxes {
             let role = roles.get_mut(definition.channel).ok_or_else(|| broken("names a channel that is not there"))?;
             *role = role.filter(|&role| role == Role::Colour).or(Some(definition.role));
             if definition.role == Role::Colour {
-                placed.push((definition.colour as usize, definition.channel));
+                // Some writers name no colour, or the whole image, for a channel that is in its usual place.
+                let colour = if matches!(definition.colour, 0 | u16::MAX) {
+                    definition.channel + 1
+                } else {
+                    definition.colour.into()
+                };
+                placed.push((colour, definition.channel));
             }
         }
         // A JPH file may leave out the colours that are in their usual places.

@@ -4,7 +4,7 @@ use super::Packets;
 use super::contribution::left_in_segment;
 use super::precinct::Found;
 use crate::gather::Gather;
-use crate::plan::{Block, Coder, MOST_PLANES, Segment};
+use crate::plan::{Block, Coder, MOST_PLANES, Segment, too_deep};
 use crate::{Error, Plan, Result};
 
 impl Packets {
@@ -70,8 +70,7 @@ fn set_passes(shares: &[Found], block: &mut Block, plan: &mut Plan) -> Result<()
         return Err(damaged("has more passes than its band has bit-planes"));
     }
     if plane >= 62 || plane - band.roi_shift as i32 >= MOST_PLANES as i32 {
-        let feature = format_args!("coefficients of more than {MOST_PLANES} bit-planes");
-        return Err(Error::unsupported(first.offset, feature));
+        return Err(too_deep(first.offset));
     }
     block.plane = plane as u8;
     Ok(())

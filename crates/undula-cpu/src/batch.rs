@@ -1,0 +1,129 @@
+//! Deals the tiles of a batch out to threads.
+
+use crate::SimdLevel;
+use crate::pool::Pooled;
+use crate::render::{interleaving, render};
+use crate::stack::MOST_COMPONENTS;
+use crate::stages::run_in_stages;
+use crate::stored::StoredBlocks;
+use crate::tile::{TileWork, add_tiles};
+use crate::workspace::run_pieces;
+use rayon::prelude::*;
+use std::borrow::Cow;
+use undula_format::plan::Coder;
+use undula_format::{Error, Layout, Plan, Result};
+
+/// Small tiles go together up to this many samples, which fill the lanes and still fit the caches.
+const TASK_SAMPLES: u64 = 1 << 21;
+/// A smaller task is not worth another thread.
+const LEAST_TASK_SAMPLES: u64 = 1 << 14;
+const TASKS_PER_THREAD: u64 = 4;
+
+/// One image of a batch.
+pub struct Job<'a> {
+    pub plan: &'a Plan<'a>,
+    /// The one that the plan was made for.
+    pub layout: &'a Layout,
+    /// Of [`Layout::bytes`]. After a failure it holds anything.
+    pub out: &'a mut [u8],
+    pub result: Result<()>,
+}
+
+/// Decodes every job, or sets its `result`. One thread means the caller's; more come from the current rayon pool.
+///
+/// # Panics
+/// If a job's buffer has the wrong size.
+pub fn decode(level: SimdLevel, threads: usize, jobs: &mut [Job]) {
+    let threads = threads.max(1);
+    count_blocks(jobs);
+    let mut stages: Vec<_> = jobs.iter().map(|job| second_stage(job.layout)).collect();
+    let mut tiles = Vec::new();
+    for (index, (job, stage)) in jobs.iter_mut().zip(&mut stages).enumerate() {
+        assert_eq!(job.out.len(), job.layout.bytes(), "the buffer must have the size of the layout");
+        match stage {
+            Some((layout, planes)) => add_tiles(&mut tiles, index, job.plan, layout.direct(), planes.all_mut()),
+            None => add_tiles(&mut tiles, index, job.plan, job.layout, job.out),
+        }
+    }
+    for (index, error) in decode_tiles(level, threads, tiles).into_iter().rev() {
+        jobs[index].result = Err(error);
+    }
+    let finish = |(job, stage): (&mut Job, &Option<(Cow<Layout>, Pooled)>)| {
+        if let (Some((layout, planes)), Ok(())) = (stage, &job.result)
+            && let Some(rendering) = &layout.rendering
+        {
+            render(level, threads, layout, rendering, &planes.all()[..rendering.planes.bytes()], job.out);
+        }
+    };
+    if threads > 1 && stages.iter().flatten().count() > 1 {
+        jobs.par_iter_mut().zip(&stages).for_each(finish);
+    } else {
+        jobs.iter_mut().zip(&stages).for_each(finish);
+    }
+}
+
+/// The layout with its rendering, and room for the planes, if it takes two stages.
+fn second_stage(layout: &Layout) -> Option<(Cow<'_, Layout>, Pooled)> {
+    let layout = match layout.rendering {
+        Some(_) => Cow::Borrowed(layout),
+        None if layout.channels[0].step > MOST_COMPONENTS => Cow::Owned(interleaving(layout)),
+        None => return None,
+    };
+    let planes = Pooled::new::<u8>(layout.direct().bytes());
+    Some((layout, planes))
+}
+
+fn count_blocks(jobs: &[Job]) {
+    let count = |coder: Coder| {
+        jobs.iter().flat_map(|job| &job.plan.blocks).filter(|block| block.passes > 0 && block.coder == coder).count()
+    };
+    tracing::info!(ht_blocks = count(Coder::Ht), classic_blocks = count(Coder::Classic));
+}
+
+/// Returns the failures with their jobs, in the order of the tiles.
+fn decode_tiles(level: SimdLevel, threads: usize, tiles: Vec<TileWork>) -> Vec<(usize, Error)> {
+    let total: u64 = tiles.iter().map(TileWork::samples).sum();
+    let share =
+        if threads == 1 { u64::MAX } else { (total / (threads as u64 * TASKS_PER_THREAD)).max(LEAST_TASK_SAMPLES) };
+    let (mut tasks, mut room) = (Vec::<Vec<TileWork>>::new(), 0u64);
+    for tile in tiles {
+        if tile.samples() > room {
+            tasks.push(Vec::new());
+            room = share.min(TASK_SAMPLES);
+        }
+        room = room.saturating_sub(tile.samples());
+        tasks.last_mut().expect("the first tile starts a task").push(tile);
+    }
+    // Threads work within a tile only if it would keep the others waiting.
+    let run = |task: Vec<TileWork>| {
+        let is_large = task[0].samples() > share.saturating_mul(2);
+        run_task(level, if is_large { threads } else { 1 }, task)
+    };
+    if threads == 1 || tasks.len() == 1 {
+        tasks.into_iter().flat_map(run).collect()
+    } else {
+        tasks.into_par_iter().with_max_len(1).flat_map_iter(run).collect()
+    }
+}
+
+fn run_task(level: SimdLevel, threads: usize, tiles: Vec<TileWork>) -> Vec<(usize, Error)> {
+    let mut memory = Pooled::default();
+    let stored = StoredBlocks::decode(level, threads, &tiles, &mut memory);
+    let mut failures: Vec<_> = stored.failures.iter().map(|(tile, error)| (tiles[*tile].job, error.clone())).collect();
+    let _span = tracing::info_span!("streamed HT blocks, wavelet and colour").entered();
+    let (mut jobs, mut pieces) = (Vec::new(), Vec::new());
+    for (index, tile) in tiles.into_iter().enumerate().filter(|(_, tile)| failures.iter().all(|one| one.0 != tile.job))
+    {
+        let job = tile.job;
+        pieces.extend(tile.into_pieces(stored.of_tile(index)));
+        jobs.resize(pieces.len(), job);
+    }
+    let results: Vec<_> = if threads == 1 {
+        run_pieces(level, &mut pieces);
+        pieces.into_iter().map(|piece| piece.result).collect()
+    } else {
+        pieces.into_par_iter().map(|piece| run_in_stages(level, threads, piece)).collect()
+    };
+    failures.extend(jobs.into_iter().zip(results).filter_map(|(job, result)| Some((job, result.err()?))));
+    failures
+}

@@ -1,0 +1,129 @@
+//! From coefficients to samples: the inverse RCT or ICT (T.800 Annex G), rounding, the level shift and clamping.
+
+use crate::coefficient::{Coefficient, saturate, widen};
+use crate::simd::{Lanes, load, store};
+use fearless_simd::{prelude::*, *};
+use undula_format::Depth;
+use undula_format::layout::YCC_WEIGHTS;
+
+pub trait Colour: Coefficient {
+    /// Of 16 samples.
+    type Vector<S: Simd>: SimdBase<S, Element = Self>;
+
+    fn to_rgb<S: Simd>(ycc: [Self::Vector<S>; 3]) -> [Self::Vector<S>; 3];
+
+    fn round<S: Simd>(values: Self::Vector<S>) -> i32x16<S>;
+
+    #[inline(always)]
+    fn round_narrow<S: Simd>(values: Self::Vector<S>) -> i16x16<S> {
+        saturate(Self::round(values))
+    }
+}
+
+#[inline(always)]
+fn inverse_rct<S: Simd, V: SimdInt<S>>([y, cb, cr]: [V; 3], add: impl Fn(V, V) -> V) -> [V; 3] {
+    let green = y - ((cb + cr) >> 2);
+    [add(green, cr), green, add(green, cb)]
+}
+
+impl Colour for i16 {
+    type Vector<S: Simd> = i16x16<S>;
+
+    #[inline(always)]
+    fn to_rgb<S: Simd>(ycc: [i16x16<S>; 3]) -> [i16x16<S>; 3] {
+        inverse_rct(
+            ycc,
+            #[inline(always)]
+            |a, b| a.saturating_add(b),
+        )
+    }
+
+    #[inline(always)]
+    fn round<S: Simd>(values: i16x16<S>) -> i32x16<S> {
+        widen(values)
+    }
+
+    #[inline(always)]
+    fn round_narrow<S: Simd>(values: i16x16<S>) -> i16x16<S> {
+        values
+    }
+}
+
+impl Colour for i32 {
+    type Vector<S: Simd> = i32x16<S>;
+
+    #[inline(always)]
+    fn to_rgb<S: Simd>(ycc: [i32x16<S>; 3]) -> [i32x16<S>; 3] {
+        inverse_rct(
+            ycc,
+            #[inline(always)]
+            |a, b| a + b,
+        )
+    }
+
+    #[inline(always)]
+    fn round<S: Simd>(values: i32x16<S>) -> i32x16<S> {
+        values
+    }
+}
+
+impl Colour for f32 {
+    type Vector<S: Simd> = f32x16<S>;
+
+    #[inline(always)]
+    fn to_rgb<S: Simd>([y, cb, cr]: [f32x16<S>; 3]) -> [f32x16<S>; 3] {
+        let [red_cr, green_cb, green_cr, blue_cb] = YCC_WEIGHTS;
+        [cr.mul_add(red_cr, y), cr.mul_add(green_cr, cb.mul_add(green_cb, y)), cb.mul_add(blue_cb, y)]
+    }
+
+    #[inline(always)]
+    fn round<S: Simd>(values: f32x16<S>) -> i32x16<S> {
+        values.round_ties_even().to_int()
+    }
+}
+
+/// The samples that one call of [`finish`] writes at a time.
+pub const CHUNK: usize = 32;
+
+/// Writes whole chunks of samples of `SIZE` bytes, after the colour transform if there are three lines.
+#[inline(always)]
+pub fn finish<S: Lanes, T: Colour, const N: usize, const SIZE: usize>(
+    s: S,
+    lines: [&[T]; N],
+    depths: [Depth; N],
+    out: [&mut [u8]; N],
+) {
+    let chunks = out[0].len() / (CHUNK * SIZE);
+    let lines = lines.map(|line| &line.as_chunks::<CHUNK>().0[..chunks]);
+    // Before the level shift, the range is that of a signed sample.
+    let bounds = depths.map(|depth| (Depth { signed: true, ..depth }.least(), depth.level_shift()));
+    for chunk in 0..chunks {
+        let mut halves = [[T::Vector::<S>::splat(s, T::zeroed()); N]; 2];
+        for (half, vectors) in halves.iter_mut().enumerate() {
+            for (vector, line) in vectors.iter_mut().zip(lines) {
+                *vector = load(s, &line[chunk][16 * half..]);
+            }
+            if let Some(ycc) = vectors.first_chunk_mut() {
+                *ycc = T::to_rgb(*ycc);
+            }
+        }
+        for (index, (least, shift)) in bounds.into_iter().enumerate() {
+            let out = &mut out[index][chunk * CHUNK * SIZE..][..CHUNK * SIZE];
+            let (first, second) = (halves[0][index], halves[1][index]);
+            if SIZE == 1 {
+                let samples = T::round_narrow(first).saturating_narrow(T::round_narrow(second));
+                store((samples.max(least as i8).min(!least as i8) + shift as i8).to_bytes(), out);
+                continue;
+            }
+            for (vector, out) in [first, second].into_iter().zip(out.chunks_exact_mut(16 * SIZE)) {
+                match SIZE {
+                    2 => store(
+                        (T::round_narrow(vector).max(least as i16).min(!least as i16) + shift as i16).to_bytes(),
+                        out,
+                    ),
+                    _ => store((T::round(vector).max(least).min(!least) + shift).to_bytes(), out),
+                }
+            }
+        }
+    }
+}

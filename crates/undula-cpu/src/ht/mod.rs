@@ -1,0 +1,33 @@
+//! The HT block decoder (T.814 clause 7).
+//!
+//! MEL and VLC are serial, so they run ahead for a group of blocks, one block to a lane (`group`, `vlc`). MagSgn runs
+//! late, a row of quads at a time across many blocks (`cursors`, `magsgn`), and feeds the wavelet directly. Only
+//! blocks with refinement passes or a region of interest are stored whole (`whole`, `refinement`).
+
+mod cleanup;
+mod cursors;
+mod extract16;
+mod extract32;
+mod group;
+mod magsgn;
+mod mel;
+#[cfg(test)]
+mod plain;
+mod refinement;
+mod tables;
+#[cfg(test)]
+mod tests;
+mod unstuff;
+mod vlc;
+mod whole;
+
+pub use cursors::{Cursors, Target};
+pub use group::{Groups, Members};
+pub use whole::WholeDecoder;
+
+use undula_format::plan::{Band, Block, Coder};
+
+/// Whether a block can go straight into the wavelet's lines.
+pub fn is_streamed(band: &Band, block: &Block) -> bool {
+    block.coder == Coder::Ht && block.passes == 1 && band.roi_shift == 0
+}

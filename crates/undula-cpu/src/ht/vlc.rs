@@ -1,0 +1,355 @@
+//! CxtVLC and U-VLC decoding (T.814 7.3.4 to 7.3.6), one code-block in each 16-bit lane.
+//!
+//! A quad pair is a chain of some 100 cycles, too long for the processor to overlap by itself. So
+//! it is cut into three steps, and each step runs for all vectors before the next begins.
+
+use super::mel::Mel;
+use super::tables::VLC;
+use super::unstuff::Stream;
+use crate::simd::Prefetch;
+use crate::simd::{Lanes, bytes, join, table};
+use fearless_simd::{prelude::*, *};
+
+pub const LANES: usize = 16;
+/// Room for the most that a block can read: 512 quad pairs of 30 bits, and a window.
+pub const SLOT: usize = 2048 + 64;
+
+/// Up to 32 quads of one row of a block, a byte each. Runs of four quads alternate between the halves of the
+/// vector, so that widening within halves leaves samples in raster order.
+#[derive(Clone, Copy, Default)]
+#[repr(align(64))]
+pub struct QuadRow {
+    /// Four sample states, in scan order from the low bits.
+    pub states: [u8; 32],
+    /// The exponent offset `u`.
+    pub offsets: [u8; 32],
+}
+
+type Words<S> = u16x16<S>;
+
+/// What one quad pair leaves behind.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Pair<S: Simd> {
+    /// For the left edge of each quad, whether either bottom sample beside it is significant.
+    edges: [Words<S>; 2],
+    /// The two fields of [`QuadRow`].
+    fields: [Words<S>; 2],
+}
+
+/// The state of 16 blocks.
+#[repr(C)]
+pub struct Vector<'a, S: Simd> {
+    /// The pending look-up, and the lanes that do have a codeword.
+    index: Words<S>,
+    coded: Words<S>,
+    /// MEL symbols from the top bit down, and how many of the 16 are gone.
+    symbols: Words<S>,
+    symbols_used: Words<S>,
+    /// Quads from the current [`QuadRow`] to the end of its row: 0 once a block is finished.
+    width: i16x16<S>,
+    /// The 16 VLC bits that the next step reads.
+    bits: Words<S>,
+    /// The table entries of the latest pair, and the bits that it has taken so far.
+    first: Words<S>,
+    second: Words<S>,
+    length: Words<S>,
+    /// The next VLC bits, lowest word first, for the even and for the odd lanes.
+    window: [[u32x8<S>; 4]; 2],
+    /// VLC bits read, and the byte of `streams` that this comes to.
+    position: Words<S>,
+    starts: Words<S>,
+    /// The quads of each block, across and down.
+    size: [i16x16<S>; 2],
+    pairs: [Pair<S>; 17],
+    /// The edges of a whole row, where that is longer than a [`QuadRow`].
+    long_edges: Vec<[Words<S>; 2]>,
+    mel: [Mel<'a>; LANES],
+    streams: &'a Stream,
+}
+
+impl<'a, S: Lanes> Vector<'a, S> {
+    /// `streams` has a [`SLOT`] for each lane. The widest block has `parts` of 32 quads.
+    #[inline(always)]
+    pub fn new(s: S, streams: &'a Stream, parts: usize) -> Self {
+        let zero = Words::splat(s, 0);
+        Self {
+            index: zero,
+            coded: zero,
+            symbols: zero,
+            symbols_used: zero,
+            width: zero.bitcast(),
+            bits: zero,
+            first: zero,
+            second: zero,
+            length: zero,
+            window: [[zero.bitcast(); 4]; 2],
+            position: zero + 4,
+            starts: slots(s),
+            size: [zero.bitcast(); 2],
+            long_edges: vec![[zero; 2]; if parts > 1 { 16 * parts + 1 } else { 0 }],
+            pairs: [Pair { edges: [zero; 2], fields: [zero; 2] }; 17],
+            mel: [Mel::default(); LANES],
+            streams,
+        }
+    }
+
+    /// Gives a lane a block of this many quads across and down.
+    pub fn assign(&mut self, lane: usize, [width, height]: [u16; 2], mel: Mel<'a>) {
+        (self.size[0][lane], self.size[1][lane]) = (width as i16, height as i16);
+        (self.mel[lane], self.symbols_used[lane]) = (mel, 16);
+    }
+
+    /// The bit of its stream that a lane has come to.
+    pub fn position(&self, lane: usize) -> usize {
+        self.position[lane].into()
+    }
+
+    /// Tops up the lanes that might run out of MEL symbols within four pairs.
+    #[inline(always)]
+    fn refill_symbols<const TOP: bool>(&mut self) {
+        let low = self.symbols_used.cast_signed().simd_gt(if TOP { 4 } else { 8 });
+        let mut lanes = low.to_bitmask();
+        while lanes != 0 {
+            let lane = lanes.trailing_zeros() as usize % LANES;
+            self.symbols[lane] = self.mel[lane].advance(self.symbols_used[lane] as u32);
+            lanes &= lanes - 1;
+        }
+        self.symbols_used &= !ones(low);
+    }
+
+    /// Loads 16 bytes for each lane, which covers four pairs, and transposes them.
+    #[inline(always)]
+    fn refill_window(&mut self, s: S) {
+        for (parity, phase) in split(self.position & 7).into_iter().enumerate() {
+            let stream = |lane: usize| &self.streams[self.starts[lane + parity] as usize..];
+            let row = |lane: usize| join(s, stream(lane), stream(lane + 8)).bitcast::<u32x8<S>>();
+            let ([a, b], [c, d]) = (s.zip::<4, _>(row(0), row(2)), s.zip::<4, _>(row(4), row(6)));
+            let ([w0, w1], [w2, w3]) = (s.zip::<8, _>(a, c), s.zip::<8, _>(b, d));
+            self.window[parity] =
+                [s.funnel(w0, w1, phase), s.funnel(w1, w2, phase), s.funnel(w2, w3, phase), w3 >> phase];
+        }
+    }
+
+    /// Takes a MEL symbol in the `wanted` lanes, and returns those where it is 0.
+    #[inline(always)]
+    fn take_symbol(&mut self, wanted: Words<S>) -> Words<S> {
+        let zeros = wanted & ones(self.symbols.cast_signed().simd_ge(0));
+        self.symbols += self.symbols & wanted;
+        self.symbols_used -= wanted;
+        zeros
+    }
+
+    /// Sets up the look-up for quad `x`. `code` has the codeword at bit 3.
+    #[inline(always)]
+    fn begin_quad<const TOP: bool>(&mut self, x: usize, edges: [Words<S>; 2], left: Words<S>, code: Words<S>) {
+        let context = if TOP { left & 7 } else { edges[0] | edges[1] << 2 | left & 2 };
+        self.index = code & 0x3F8 | context;
+        let inside = ones(self.width.simd_gt(x as i16));
+        self.coded = inside ^ self.take_symbol(inside & ones(context.simd_eq(0)));
+    }
+
+    #[inline(always)]
+    fn look_up<const TOP: bool>(&self, s: S) -> Words<S> {
+        // SAFETY: `begin_quad` builds the index from ten bits, since the edges are only 0 or 1.
+        (unsafe { s.gather(&VLC[!TOP as usize], &self.index) }) & self.coded
+    }
+
+    #[inline(always)]
+    fn begin_pair<const TOP: bool>(&mut self, pair: usize) {
+        self.bits = merge(self.window[0][0], self.window[1][0]);
+        self.begin_quad::<TOP>(2 * pair, self.pairs[pair].edges, self.second, self.bits << 3);
+    }
+
+    #[inline(always)]
+    fn first_quad<const TOP: bool>(&mut self, s: S, pair: usize) {
+        self.first = self.look_up::<TOP>(s);
+        // Lanes of 16 bits have no variable shift. The high byte of the factor only reaches bit 15.
+        let factor = pick(s, bytes!(|length| 128 >> (length % 8)), self.first >> 4 & 7);
+        let edges = [self.pairs[pair].edges[1], self.pairs[pair + 1].edges[0]];
+        self.begin_quad::<TOP>(2 * pair + 1, edges, self.first, (self.bits * factor) >> 4);
+    }
+
+    #[inline(always)]
+    fn second_quad<const TOP: bool>(&mut self, s: S, pair: usize) {
+        let (before, first, second) = (self.second, self.first, self.look_up::<TOP>(s));
+        let bottom_left = if TOP { 7 } else { 0 };
+        self.pairs[pair].edges = [(before >> 2 | first >> bottom_left) & 1, (first >> 2 | second >> bottom_left) & 1];
+        self.pairs[pair].fields[0] = first >> 8 | second & 0xFF00;
+        self.second = second;
+        self.length = ((first & 0x70) + (second & 0x70)) >> 4;
+        let [even, odd] = split(self.length);
+        self.bits = merge(self.window[0][0] >> even, self.window[1][0] >> odd);
+    }
+
+    /// U-VLC: both prefixes, then both suffixes. Each multiplication moves what follows to a fixed bit.
+    #[inline(always)]
+    fn offsets<const TOP: bool>(&mut self, s: S, pair: usize) {
+        // The tables take `u_off` in bit 3, above three bits of prefix.
+        const PREFIX_LENGTH: [u8; 16] = [0, 0, 0, 0, 0, 0, 0, 0, 3, 1, 2, 1, 3, 1, 2, 1];
+        const PREFIX_VALUE: [u8; 16] = [0, 0, 0, 0, 0, 0, 0, 0, 5, 1, 2, 1, 3, 1, 2, 1];
+        const SUFFIX_LENGTH: [u8; 16] = [0, 0, 0, 0, 0, 0, 0, 0, 5, 0, 0, 0, 1, 0, 0, 0];
+        let past_prefix = bytes!(|i| 8 >> PREFIX_LENGTH[i as usize]);
+        let past_suffix = bytes!(|i| 32 >> SUFFIX_LENGTH[i as usize]);
+
+        let one = self.bits & 7 | self.first & 8;
+        let bits = self.bits * pick(s, past_prefix, one | 0x8000); // the second prefix is at bit 3
+        let mut two = bits >> 3 & 7 | self.second & 8;
+        let mut extra = Words::splat(s, 0);
+        if TOP {
+            // With two offsets, MEL tells whether both exceed 2. If not and the first does, the
+            // second is one bit, which takes the place of a prefix of length 1.
+            let both = ones((self.first & self.second & 8).simd_eq(8));
+            let small = self.take_symbol(both);
+            let single = small & ones((one & 3).simd_eq(0));
+            extra = (both ^ small) & 0x0202 | (single & two & 1) << 8;
+            two |= single & 1;
+        }
+        let bits = bits * pick(s, past_prefix, two | 0x8000); // the first suffix is at bit 6
+        let later = bits * pick(s, past_suffix, one | 0x8000); // the second is at bit 11
+        let suffixes = bits >> 6 & 0xFF | later >> 3 & 0xFF00;
+
+        let both = one | two << 8;
+        let suffixes = suffixes & pick(s, bytes!(|i| (1 << SUFFIX_LENGTH[i as usize]) - 1), both);
+        let lengths = pick(s, bytes!(|i| PREFIX_LENGTH[i as usize] + SUFFIX_LENGTH[i as usize]), both);
+        self.pairs[pair].fields[1] = pick(s, PREFIX_VALUE, both) + suffixes + extra;
+        self.length += lengths.to_bytes().pairwise_widening_add();
+        self.position += self.length;
+    }
+
+    /// Drops the latest pair's bits. The top word goes stale, but no pair before a refill gets that far.
+    #[inline(always)]
+    fn shift_window(&mut self, s: S) {
+        for (window, count) in self.window.iter_mut().zip(split(self.length)) {
+            for word in 0..3 {
+                window[word] = s.funnel(window[word], window[word + 1], count);
+            }
+        }
+    }
+
+    /// Turns the finished row from a vector for each pair into a [`QuadRow`] for each block.
+    #[inline(always)]
+    fn transpose(&self, s: S, out: &mut [QuadRow; LANES]) {
+        for field in 0..2 {
+            for (half, out) in out.chunks_exact_mut(8).enumerate() {
+                let part =
+                    |pair: usize| u16x8::from_slice(s, &self.pairs[pair].fields[field].as_slice()[8 * half..][..8]);
+                let mut rows = [self.index; 8];
+                for (i, row) in rows.iter_mut().enumerate() {
+                    *row = part(i / 2 * 4 + i % 2).combine(part(i / 2 * 4 + i % 2 + 2));
+                }
+                for _ in 0..3 {
+                    let old = rows;
+                    for i in 0..4 {
+                        [rows[2 * i], rows[2 * i + 1]] = s.zip::<2, _>(old[i], old[i + 4]);
+                    }
+                }
+                for (row, out) in rows.iter().zip(out) {
+                    row.to_bytes().store_array(if field == 0 { &mut out.states } else { &mut out.offsets });
+                }
+            }
+        }
+    }
+}
+
+/// Decodes one [`QuadRow`] in every lane: `part` of `row`, whose longest has `width` quads. `TOP` is for row 0.
+/// Returns a bit for each lane that has a significant sample.
+#[inline(always)]
+pub fn decode_row<S: Lanes, const TOP: bool>(
+    s: S,
+    vectors: &mut [Vector<S>],
+    (row, part): (usize, usize),
+    width: usize,
+    mut ahead: [Prefetch; 2],
+    out: &mut [QuadRow],
+) -> u64 {
+    let end = width.min(32).next_multiple_of(8) / 2;
+    for vector in vectors.iter_mut() {
+        if part == 0 {
+            vector.second = Words::splat(s, 0);
+        }
+        vector.width = (vector.size[0] - 32 * part as i16) & vector.size[1].simd_gt(row as i16).to_vector();
+        for (pair, edges) in vector.pairs.iter_mut().zip(vector.long_edges.iter().skip(16 * part)) {
+            pair.edges = *edges;
+        }
+    }
+    for pair in 0..end.min(16) {
+        ahead[0].tick(s);
+        if pair % 4 == 0 {
+            for vector in vectors.iter_mut() {
+                vector.refill_symbols::<TOP>();
+            }
+            for vector in vectors.iter_mut() {
+                vector.refill_window(s);
+            }
+            for vector in vectors.iter_mut() {
+                vector.begin_pair::<TOP>(pair);
+            }
+        }
+        for vector in vectors.iter_mut() {
+            vector.first_quad::<TOP>(s, pair);
+        }
+        ahead[1].tick(s);
+        for vector in vectors.iter_mut() {
+            vector.second_quad::<TOP>(s, pair);
+        }
+        if pair % 4 == 3 {
+            for vector in vectors.iter_mut() {
+                vector.offsets::<TOP>(s, pair);
+                vector.starts = slots(s) + (vector.position >> 3);
+            }
+        } else {
+            for vector in vectors.iter_mut() {
+                vector.offsets::<TOP>(s, pair);
+                vector.shift_window(s);
+                vector.begin_pair::<TOP>(pair + 1);
+            }
+        }
+    }
+    let mut busy = 0;
+    for (index, (vector, out)) in vectors.iter_mut().zip(out.as_chunks_mut().0).enumerate() {
+        vector.pairs[end].edges[0] = vector.second >> 2 & 1;
+        // The edge after a part is the next part's to read and write, if there is one.
+        let finished = 16 + (32 * (part + 1) >= width) as usize;
+        for (edges, pair) in vector.long_edges.iter_mut().skip(16 * part).zip(&vector.pairs[..finished]) {
+            *edges = pair.edges;
+        }
+        let states = vector.pairs[..16].iter().fold(Words::splat(s, 0), |all, pair| all | pair.fields[0]);
+        let lanes = states.simd_ne(0).to_bitmask();
+        if lanes != 0 {
+            vector.transpose(s, out);
+        }
+        busy |= lanes << (LANES * index);
+    }
+    busy
+}
+
+/// Where each lane's stream starts.
+#[inline(always)]
+fn slots<S: Simd>(s: S) -> Words<S> {
+    Words::from_fn(s, |lane| (lane * SLOT) as u16)
+}
+
+#[inline(always)]
+fn pick<S: Lanes>(s: S, bytes: [u8; 16], index: Words<S>) -> Words<S> {
+    s.pick(table(s, bytes), index.to_bytes()).bitcast()
+}
+
+#[inline(always)]
+fn ones<S: Simd>(mask: mask16x16<S>) -> Words<S> {
+    mask.to_vector().cast_unsigned()
+}
+
+/// Widens the even lanes and the odd lanes, which hold shift counts. The masks tell the compiler
+/// that they are under 32.
+#[inline(always)]
+fn split<S: Simd>(counts: Words<S>) -> [u32x8<S>; 2] {
+    let both: u32x8<S> = counts.bitcast();
+    [both & 31, both >> 16 & 31]
+}
+
+/// The low 16 bits of each, back in lane order.
+#[inline(always)]
+fn merge<S: Simd>(even: u32x8<S>, odd: u32x8<S>) -> Words<S> {
+    (even & 0xFFFF | odd << 16).bitcast()
+}

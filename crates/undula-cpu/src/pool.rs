@@ -1,0 +1,63 @@
+//! Large buffers that one call leaves for the next, since fresh pages cost as much as decoding into them.
+
+use crate::rows::Buffer;
+use std::ops::{Deref, DerefMut};
+use std::sync::Mutex;
+
+/// The most that stays allocated between calls.
+const MOST_BYTES: usize = 256 << 20;
+const MOST_BUFFERS: usize = 256;
+
+/// From the smallest. A thread that finds it locked does without, so that a forked process cannot hang on it.
+static IDLE: Mutex<Vec<Buffer>> = Mutex::new(Vec::new());
+
+#[derive(Default)]
+pub struct Pooled(Buffer);
+
+impl Pooled {
+    /// Room for `count` elements, with any values.
+    pub fn new<T>(count: usize) -> Self {
+        let bytes = count * size_of::<T>();
+        let reused = with_idle(|idle| {
+            let index = idle.partition_point(|buffer| buffer.bytes() < bytes + 64);
+            idle.get(index).is_some_and(|buffer| buffer.bytes() / 4 <= bytes + 64).then(|| idle.remove(index))
+        });
+        let mut buffer = reused.flatten().unwrap_or_default();
+        buffer.reserve::<T>(count);
+        Self(buffer)
+    }
+}
+
+fn with_idle<R>(action: impl FnOnce(&mut Vec<Buffer>) -> R) -> Option<R> {
+    let locked = (0..1000).find_map(|_| IDLE.try_lock().inspect_err(|_| std::hint::spin_loop()).ok());
+    locked.map(|mut idle| action(&mut idle))
+}
+
+impl Drop for Pooled {
+    fn drop(&mut self) {
+        let buffer = std::mem::take(&mut self.0);
+        if (1..=MOST_BYTES).contains(&buffer.bytes()) {
+            with_idle(|idle| {
+                let mut total = buffer.bytes() + idle.iter().map(Buffer::bytes).sum::<usize>();
+                while total > MOST_BYTES || idle.len() >= MOST_BUFFERS {
+                    total -= idle.remove(0).bytes();
+                }
+                idle.insert(idle.partition_point(|other| other.bytes() < buffer.bytes()), buffer);
+            });
+        }
+    }
+}
+
+impl Deref for Pooled {
+    type Target = Buffer;
+
+    fn deref(&self) -> &Buffer {
+        &self.0
+    }
+}
+
+impl DerefMut for Pooled {
+    fn deref_mut(&mut self) -> &mut Buffer {
+        &mut self.0
+    }
+}

@@ -1,0 +1,76 @@
+//! Line buffers, aligned and padded so that vector loops need no tails.
+
+use bytemuck::Pod;
+
+/// Elements before the first sample of a row. The very first is always zero.
+pub const MARGIN: usize = 32;
+
+/// Memory that starts on a cache line, for elements of up to four bytes.
+#[derive(Default)]
+pub struct Buffer {
+    words: Vec<u32>,
+    start: usize,
+}
+
+impl Buffer {
+    /// Makes room for `count` elements, with any values.
+    pub fn reserve<T>(&mut self, count: usize) {
+        let words = (count * size_of::<T>()).div_ceil(4) + 16;
+        if words > self.words.len() {
+            self.words = vec![0; words];
+            self.start = self.words.as_ptr().align_offset(64).min(16);
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        4 * self.words.len()
+    }
+
+    #[inline(always)]
+    pub fn all<T: Pod>(&self) -> &[T] {
+        bytemuck::cast_slice(&self.words[self.start..])
+    }
+
+    #[inline(always)]
+    pub fn all_mut<T: Pod>(&mut self) -> &mut [T] {
+        bytemuck::cast_slice_mut(&mut self.words[self.start..])
+    }
+}
+
+/// The type of the elements is the one given to the latest [`Rows::reset`].
+#[derive(Default)]
+pub struct Rows {
+    buffer: Buffer,
+    pub stride: usize,
+}
+
+impl Rows {
+    /// Makes `count` rows of zeros. Each has room to round `width` up to 64, and for a margin after that.
+    pub fn reset<T: Pod>(&mut self, width: usize, count: usize) {
+        self.stride = MARGIN + width.next_multiple_of(64) + 2 * MARGIN;
+        self.buffer.reserve::<T>(count * self.stride);
+        self.buffer.all_mut()[..count * self.stride].fill(T::zeroed());
+    }
+
+    /// A row, with its margins.
+    #[inline(always)]
+    pub fn row<T: Pod>(&self, index: usize) -> &[T] {
+        &self.buffer.all()[index * self.stride..][..self.stride]
+    }
+
+    #[inline(always)]
+    pub fn row_mut<T: Pod>(&mut self, index: usize) -> &mut [T] {
+        &mut self.buffer.all_mut()[index * self.stride..][..self.stride]
+    }
+
+    /// A row and the next.
+    #[inline(always)]
+    pub fn pair_mut<T: Pod>(&mut self, index: usize) -> [&mut [T]; 2] {
+        self.buffer.all_mut()[index * self.stride..][..2 * self.stride].split_at_mut(self.stride).into()
+    }
+
+    #[inline(always)]
+    pub fn all_mut<T: Pod>(&mut self) -> &mut [T] {
+        self.buffer.all_mut()
+    }
+}

@@ -1,0 +1,116 @@
+//! The inverse 5/3 wavelet (T.800 F.3.8.1), in 16 or 32 bits.
+
+use super::{LEAD, Step, Synthesis};
+use crate::coefficient::NARROW_LIMIT;
+use crate::simd::{Lanes, load, store, vectorized};
+use fearless_simd::prelude::*;
+use undula_format::Wavelet;
+
+macro_rules! reversible {
+    ($type:ty, $limit:expr) => {
+        impl Synthesis for $type {
+            const WAVELET: Wavelet = Wavelet::Reversible;
+            const DELAY: u32 = 0;
+            const STATE: usize = 4;
+
+            #[inline(always)]
+            fn step<S: Lanes>(s: S, step: Step<Self>) -> bool {
+                // The usual case gets a copy of its own, without the tests for the edges.
+                match [3, 2, 1, 0].map(|back| step.has(back)) {
+                    [true, true, true, true] => vectorized!(s, lift::<S, Self>(s, step, [true; 4], $limit)),
+                    present => vectorized!(s, lift::<S, Self>(s, step, present, $limit)),
+                }
+            }
+        }
+    };
+}
+reversible!(i16, Some(NARROW_LIMIT));
+reversible!(i32, None);
+
+/// `present` is for the step's lines and the two before them. The last high line and the last even line carry over.
+#[inline(always)]
+fn lift<S: Lanes, T: SimdIntElement + From<i8> + std::ops::Neg<Output = T>>(
+    s: S,
+    Step { bands, pairs, state, out: [out_even, out_odd], .. }: Step<T>,
+    [had_low, had_high, has_low, has_high]: [bool; 4],
+    limit: Option<T>,
+) -> bool {
+    let lanes = T::Native::<S>::LEN;
+    let (count, zero) = (pairs.div_ceil(lanes), T::Native::<S>::splat(s, T::from(0)));
+    let [ll, hl, lh, hh] = bands.map(|band| &band[..LEAD + count * lanes + 1]);
+    let mut range = Range(zero, zero);
+    let lines = out_even.chunks_exact_mut(2 * lanes).zip(out_odd.chunks_exact_mut(2 * lanes));
+    for (i, (state, (out_even, out_odd))) in state.chunks_exact_mut(4 * lanes).zip(lines).take(count).enumerate() {
+        // Even and odd columns stay apart until the final store.
+        let low = horizontal::<S, T>(s, ll, hl, LEAD + i * lanes, &mut range);
+        let high = horizontal::<S, T>(s, lh, hh, LEAD + i * lanes, &mut range);
+        let (mut even, mut odd) = (low, low);
+        for (side, state) in state.chunks_exact_mut(2 * lanes).enumerate() {
+            let (last_high, last_even): (T::Native<S>, T::Native<S>) = (load(s, state), load(s, &state[lanes..]));
+            let highs = mirrored_sum([(had_high, last_high), (has_high, high[side])]).unwrap_or(zero);
+            even[side] = range.check(low[side] - ((highs + T::from(2)) >> 2));
+            odd[side] = range.check(match mirrored_sum([(had_low, last_even), (has_low, even[side])]) {
+                Some(evens) => last_high + (evens >> 1),
+                None => last_high >> 1,
+            });
+            store(high[side], state);
+            store(even[side], &mut state[lanes..]);
+        }
+        store_interleaved(even, out_even);
+        store_interleaved(odd, out_odd);
+    }
+    limit.is_none_or(|limit| !(range.0.simd_lt(-limit) | range.1.simd_gt(limit)).any_true())
+}
+
+/// The sum of the lines above and below, of which one stands for the other where the window ends.
+#[inline(always)]
+fn mirrored_sum<V: Copy + std::ops::Add<Output = V>>(
+    [(has_above, above), (has_below, below)]: [(bool, V); 2],
+) -> Option<V> {
+    match (has_above, has_below) {
+        (true, true) => Some(above + below),
+        (true, false) => Some(above + above),
+        (false, true) => Some(below + below),
+        (false, false) => None,
+    }
+}
+
+#[inline(always)]
+pub(super) fn store_interleaved<S: Lanes, V: SimdBase<S>>([even, odd]: [V; 2], out: &mut [V::Element]) {
+    let (first, second) = even.interleave(odd);
+    store(first, out);
+    store(second, &mut out[V::LEN..]);
+}
+
+/// One vector of even samples and one of odd ones. Working out the next even samples as well costs no more than
+/// sliding them across the halves.
+#[inline(always)]
+fn horizontal<S: Lanes, T: SimdIntElement + From<i8>>(
+    s: S,
+    low: &[T],
+    high: &[T],
+    at: usize,
+    range: &mut Range<T::Native<S>>,
+) -> [T::Native<S>; 2] {
+    let end = at + T::Native::<S>::LEN + 1;
+    let (low, high) = (&low[at..end], &high[at - 1..end]);
+    let from = |line: &[T], skip: usize| load::<S, T::Native<S>>(s, &line[skip..]);
+    let middle = from(high, 1) + T::from(2);
+    let even = from(low, 0) - ((from(high, 0) + middle) >> 2);
+    let next = from(low, 1) - ((from(high, 2) + middle) >> 2);
+    [range.check(even), range.check(from(high, 1) + ((even + next) >> 1))]
+}
+
+/// The extremes seen so far.
+struct Range<V>(V, V);
+
+impl<V> Range<V> {
+    #[inline(always)]
+    fn check<S: Simd>(&mut self, values: V) -> V
+    where
+        V: SimdBase<S>,
+    {
+        *self = Self(self.0.min(values), self.1.max(values));
+        values
+    }
+}

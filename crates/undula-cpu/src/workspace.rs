@@ -1,0 +1,37 @@
+//! The buffers that each thread keeps between calls, and the entry points into the vector code.
+
+use crate::classic;
+use crate::coded::CodedBlock;
+use crate::ht::WholeDecoder;
+use crate::piece::{Piece, Runner};
+use crate::simd::{SimdLevel, with_token};
+use std::cell::Cell;
+use undula_format::plan::Coder;
+
+#[derive(Default)]
+struct Workspace {
+    classic: classic::Decoder,
+    ht: WholeDecoder,
+    runner: Runner,
+}
+
+/// A panic drops the workspace, with whatever state it left.
+fn with_workspace(work: impl FnOnce(&mut Workspace)) {
+    thread_local!(static IDLE: Cell<Option<Box<Workspace>>> = const { Cell::new(None) });
+    let mut workspace = IDLE.take().unwrap_or_default();
+    work(&mut workspace);
+    IDLE.set(Some(workspace));
+}
+
+/// The blocks have one coder.
+pub fn decode_blocks(level: SimdLevel, blocks: &mut [CodedBlock]) {
+    match blocks.first().map(|coded| coded.block.coder) {
+        Some(Coder::Classic) => with_workspace(|workspace| workspace.classic.decode(level, blocks)),
+        Some(Coder::Ht) => with_workspace(|workspace| with_token!(level, s => workspace.ht.decode(s, blocks))),
+        None => {}
+    }
+}
+
+pub fn run_pieces(level: SimdLevel, pieces: &mut [Piece]) {
+    with_workspace(|workspace| with_token!(level, s => workspace.runner.run(s, pieces)));
+}
