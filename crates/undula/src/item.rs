@@ -1,0 +1,99 @@
+//! One image of a batch, of which only the header has been read.
+
+use crate::batch::merge_warnings;
+use crate::source::{Opened, Source};
+use std::sync::Arc;
+use undula_format::{Error, ErrorKind, Header, Input, Layout, Request, Result, Warning};
+
+/// A file up to this size takes one read, which is quicker than several smaller ones.
+const SMALL_FILE: u64 = 64 << 10;
+/// A file over this size is never read at once.
+const HUGE_FILE: u64 = 256 << 20;
+
+/// An image and what is wanted of it. Its [`Layout`] tells the size of the result before anything is decoded.
+#[derive(Clone)]
+pub struct Item<'a> {
+    source: Source<'a>,
+    /// What came out of a path that is a pipe.
+    piped: Option<Arc<Vec<u8>>>,
+    file_size: u64,
+    pub(crate) header: Arc<Header>,
+    request: Request,
+    layout: Layout,
+}
+
+/// What decoding an item reads.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    Borrowed,
+    WholeFile,
+    PartsOfFile,
+}
+
+impl<'a> Item<'a> {
+    /// Reads the header, and checks the request against it.
+    pub fn open(source: impl Into<Source<'a>>, request: Request) -> Result<Self> {
+        let source = source.into();
+        let opened = source.open(false)?;
+        let (header, file_size) = (Header::read(opened.input())?, opened.input().size());
+        let piped = if let Opened::Whole(bytes) = opened { Some(Arc::new(bytes)) } else { None };
+        Ok(Self { source, piped, file_size, layout: header.layout(&request)?, header: Arc::new(header), request })
+    }
+
+    /// Another request of the same image, without reading its header again.
+    pub fn with_request(&self, request: Request) -> Result<Self> {
+        let (layout, header, piped) = (self.header.layout(&request)?, self.header.clone(), self.piped.clone());
+        Ok(Self { request, layout, header, piped, ..*self })
+    }
+
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    pub fn request(&self) -> &Request {
+        &self.request
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// In bytes.
+    pub fn file_size(&self) -> u64 {
+        self.file_size
+    }
+
+    pub(crate) fn check_size(&self, bytes: usize) -> Result<()> {
+        let needed = self.layout.bytes();
+        let message = format_args!("the output buffer has {bytes} bytes, and the image has {needed}");
+        if bytes == needed { Ok(()) } else { Err(Error::new(ErrorKind::Request, message)) }
+    }
+
+    pub(crate) fn with_header_warnings(&self, more: Vec<Warning>) -> Vec<Warning> {
+        let mut warnings = self.header.warnings.clone();
+        merge_warnings(&mut warnings, more);
+        warnings
+    }
+
+    pub(crate) fn access(&self) -> Access {
+        let Request { reduce, region, layers, components, .. } = &self.request;
+        let needs_all = *reduce == 0 && region.is_none() && layers.is_none() && components.is_none();
+        match (self.source, &self.piped) {
+            (Source::Path(_), None) if self.file_size <= if needs_all { HUGE_FILE } else { SMALL_FILE } => {
+                Access::WholeFile
+            }
+            (Source::Path(_), None) => Access::PartsOfFile,
+            _ => Access::Borrowed,
+        }
+    }
+
+    pub(crate) fn load(&self) -> Result<Opened<'_>> {
+        match &self.piped {
+            Some(bytes) => Ok(Opened::Borrowed(Input::Memory(bytes))),
+            None => {
+                let _span = (self.access() != Access::Borrowed).then(|| tracing::info_span!("read").entered());
+                self.source.open(self.access() == Access::WholeFile)
+            }
+        }
+    }
+}

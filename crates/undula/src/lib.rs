@@ -1,0 +1,67 @@
+//! JPEG 2000 and HTJ2K on the CPU and the GPU.
+//!
+//! ```
+//! use undula::{Request, Samples};
+//!
+//! # std::env::set_current_dir("../..").unwrap();
+//! let image = undula::decode("samples/ripples.jph", &Request { reduce: 1, ..Request::default() })?;
+//! assert_eq!(image.layout.size(), Some((192, 128)));
+//! assert!(matches!(image.samples, Samples::U8(rgb) if rgb.len() == 192 * 128 * 3));
+//! # Ok::<(), undula::Error>(())
+//! ```
+//!
+//! The functions here use the CPU. A [`Decoder`] chooses the device and the threads, and decodes into the caller's
+//! buffers or in strips. The `gpu` feature adds CUDA and wgpu.
+
+#![forbid(unsafe_code)]
+
+mod auto;
+mod batch;
+mod cpu;
+mod decoder;
+mod device;
+#[cfg_attr(not(feature = "gpu"), path = "no_gpu.rs")]
+mod gpu;
+mod image;
+mod info;
+mod item;
+mod profile;
+mod source;
+mod strips;
+mod threads;
+
+pub use batch::and_then_batch;
+pub use decoder::Decoder;
+pub use device::{Device, DeviceInfo, devices};
+#[cfg(feature = "gpu")]
+pub use gpu::{Buffer as GpuBuffer, Gpu, GpuImage};
+pub use image::{Image, Samples};
+pub use info::{ChannelInfo, ComponentInfo, Info, Metadata, info};
+pub use item::Item;
+pub use profile::{Profile, Report};
+pub use source::{Seekable, Source};
+pub use strips::STRIP_BYTES;
+use threads::Threads;
+pub use undula_cpu::SimdLevel;
+pub use undula_format::jp2::ColourSpace;
+pub use undula_format::layout::Channel;
+pub use undula_format::picture::Role;
+pub use undula_format::{
+    self as format, Depth, Error, ErrorKind, Header, Layout, PixelFormat, ReadAt, Region, Request, Result, SampleType,
+    Warning,
+};
+
+/// [`Decoder::decode`] on the CPU.
+pub fn decode<'a>(source: impl Into<Source<'a>>, request: &Request) -> Result<Image> {
+    Decoder::default().decode(source, request)
+}
+
+/// [`Decoder::decode_batch`] on the CPU.
+pub fn decode_batch<'a, S: Into<Source<'a>>>(batch: impl IntoIterator<Item = (S, Request)>) -> Vec<Result<Image>> {
+    Decoder::default().decode_batch(batch)
+}
+
+/// [`Decoder::verify`] on the CPU.
+pub fn verify<'a>(source: impl Into<Source<'a>>) -> Result<Vec<Warning>> {
+    Decoder::default().verify(source)
+}

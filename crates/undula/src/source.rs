@@ -1,0 +1,100 @@
+//! Where a file comes from, and how much of it is read.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use undula_format::{Error, ErrorKind, Input, ReadAt, Result};
+
+/// A JPEG 2000 file or a bare codestream. Its content tells which, never its name.
+#[derive(Clone, Copy)]
+pub enum Source<'a> {
+    Memory(&'a [u8]),
+    /// Only the parts that a request needs are read.
+    Seekable(&'a dyn ReadAt),
+    /// Read in parts or at once, whichever is quicker for the request. It is open only while it is read.
+    Path(&'a Path),
+}
+
+macro_rules! source_from {
+    ($variant:ident: $($kind:ty),*) => {$(
+        impl<'a> From<&'a $kind> for Source<'a> {
+            fn from(source: &'a $kind) -> Self {
+                Self::$variant(source.as_ref())
+            }
+        }
+    )*};
+}
+source_from!(Memory: [u8], Vec<u8>);
+source_from!(Path: Path, PathBuf, str);
+
+impl<'a, R: Read + Seek + Send> From<&'a Seekable<R>> for Source<'a> {
+    fn from(source: &'a Seekable<R>) -> Self {
+        Self::Seekable(source)
+    }
+}
+
+/// Makes a seekable reader a [`Source`]. The file starts where the reader stands.
+pub struct Seekable<R> {
+    reader: Mutex<R>,
+    start: u64,
+    size: u64,
+}
+
+impl<R: Read + Seek + Send> Seekable<R> {
+    pub fn new(mut reader: R) -> io::Result<Self> {
+        let start = reader.stream_position()?;
+        let size = reader.seek(SeekFrom::End(0))?.saturating_sub(start);
+        Ok(Self { reader: Mutex::new(reader), start, size })
+    }
+}
+
+impl<R: Read + Seek + Send> ReadAt for Seekable<R> {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        let mut reader = self.reader.lock().unwrap_or_else(PoisonError::into_inner);
+        reader.seek(SeekFrom::Start(self.start + offset))?;
+        reader.read_exact(buffer)
+    }
+}
+
+/// A source that is ready to be read.
+pub(crate) enum Opened<'a> {
+    Borrowed(Input<'a>),
+    Whole(Vec<u8>),
+    File(Seekable<File>),
+}
+
+impl<'a> Source<'a> {
+    /// A path is read at once if `whole` says so, or if it is a pipe, which can be read only once.
+    pub(crate) fn open(self, whole: bool) -> Result<Opened<'a>> {
+        let mut file = match self {
+            Self::Memory(bytes) => return Ok(Opened::Borrowed(Input::Memory(bytes))),
+            Self::Seekable(file) => return Ok(Opened::Borrowed(Input::Seekable(file))),
+            Self::Path(path) => File::open(path)?,
+        };
+        let metadata = file.metadata()?;
+        if metadata.is_file() && !whole {
+            return Ok(Opened::File(Seekable { reader: Mutex::new(file), start: 0, size: metadata.len() }));
+        }
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes).map_err(|error| match error.kind() {
+            io::ErrorKind::OutOfMemory => Error::new(ErrorKind::TooLarge, "too large: the file does not fit in memory"),
+            _ => error.into(),
+        })?;
+        Ok(Opened::Whole(bytes))
+    }
+}
+
+impl Opened<'_> {
+    pub fn input(&self) -> Input<'_> {
+        match self {
+            Self::Borrowed(input) => *input,
+            Self::Whole(bytes) => Input::Memory(bytes),
+            Self::File(file) => Input::Seekable(file),
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! Tests on whole files, on every device that this machine has. See docs/testing.md.
+
+mod api;
+mod boxes;
+mod codestreams;
+mod conformance;
+mod devices;
+mod support;
+mod windows;
