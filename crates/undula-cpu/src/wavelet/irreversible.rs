@@ -48,26 +48,27 @@ impl Synthesis for f32 {
     #[inline(always)]
     fn step<S: Lanes>(s: S, step: Step<Self>) -> bool {
         if step.has(5) && step.has(0) {
-            vectorized!(s, lift::<S, false>(s, step, WEIGHTS.map(|weight| [weight; 2]), [1.0, 1.0 / (K * K)]));
+            vectorized!(s, lift::<S, false>(s, step, [[1.0; 2]; 4], [1.0, 1.0 / (K * K)]));
         } else {
             // Where the window ends, the neighbour that is there counts twice.
-            let weights = [0, 1, 2, 3].map(|index| {
+            let counts = [0, 1, 2, 3].map(|index| {
                 let (above, below) = (step.has(index + 2) as u8, step.has(index) as u8);
-                [above * (2 - below), below * (2 - above)].map(|count| count as f32 * WEIGHTS[index as usize])
+                [above * (2 - below), below * (2 - above)].map(f32::from)
             });
             let gains = if step.lines.len() == 1 { [1.0 / K, 0.5 / K] } else { [1.0, 1.0 / (K * K)] };
-            vectorized!(s, lift::<S, true>(s, step, weights, gains));
+            vectorized!(s, lift::<S, true>(s, step, counts, gains));
         }
         true
     }
 }
 
-/// Each vertical step has a weight for the line above and for the one below, and leaves its upper line as state.
+/// Each vertical step counts the line above and the one below, which it leaves as state. Both forms round alike, so
+/// that a window gives exactly the samples of the whole.
 #[inline(always)]
 fn lift<S: Lanes, const EDGE: bool>(
     s: S,
     Step { bands, pairs, state, out: [out_even, out_odd], .. }: Step<f32>,
-    weights: [[f32; 2]; 4],
+    counts: [[f32; 2]; 4],
     gains: [f32; 2],
 ) {
     let lanes = S::f32s::LEN;
@@ -78,14 +79,11 @@ fn lift<S: Lanes, const EDGE: bool>(
         let (mut even, mut odd) = (horizontal(s, ll, hl, i * lanes), horizontal(s, lh, hh, i * lanes));
         for (side, state) in state.chunks_exact_mut(4 * lanes).enumerate() {
             let (mut middle, mut below) = (even[side], odd[side]);
-            for (index, [upper, lower]) in weights.into_iter().enumerate() {
+            for (index, [upper, lower]) in counts.into_iter().enumerate() {
                 let above: S::f32s = load(s, &state[index * lanes..]);
                 store(below, &mut state[index * lanes..]);
-                let lifted = if EDGE {
-                    above.mul_add(upper, below.mul_add(lower, middle))
-                } else {
-                    (above + below).mul_add(upper, middle)
-                };
+                let neighbours = if EDGE { above * upper + below * lower } else { above + below };
+                let lifted = neighbours.mul_add(WEIGHTS[index], middle);
                 (even[side], middle, below) = (below, above, lifted);
             }
             odd[side] = below * gains[1];
