@@ -9,6 +9,8 @@ pub struct Queue<E> {
     engine: E,
     seated: [u8; LANES],
     busy_lanes: u32,
+    /// By lane: the bytes that its block had left when it came.
+    bytes_left: [u32; LANES],
     /// With the bytes that each has left, in rising order.
     waiting: Vec<(u32, u8)>,
 }
@@ -16,12 +18,18 @@ pub struct Queue<E> {
 impl<E> Queue<E> {
     #[inline(always)]
     pub fn new(engine: E) -> Self {
-        Self { engine, seated: [0; LANES], busy_lanes: 0, waiting: Vec::with_capacity(2 * LANES) }
+        Self { engine, seated: [0; LANES], busy_lanes: 0, bytes_left: [0; LANES], waiting: Vec::with_capacity(2 * LANES) }
     }
 
     #[inline(always)]
     pub fn len(&self) -> usize {
         self.busy_lanes.count_ones() as usize + self.waiting.len()
+    }
+
+    /// The most bytes that any of the blocks has left.
+    #[inline(always)]
+    pub fn longest(&self) -> u64 {
+        self.bytes_left.into_iter().fold(self.waiting.last().map_or(0, |last| last.0), u32::max).into()
     }
 
     #[inline(always)]
@@ -37,9 +45,10 @@ impl<E> Queue<E> {
         E: Engine<S>,
     {
         // A free lane goes to the block with most left to do, which would otherwise finish alone.
-        while let Some((_, index)) = self.waiting.pop_if(|_| self.busy_lanes != !0) {
+        while let Some((bytes_left, index)) = self.waiting.pop_if(|_| self.busy_lanes != !0) {
             let lane = self.busy_lanes.trailing_ones() as usize % LANES;
-            (self.seated[lane], self.busy_lanes) = (index, self.busy_lanes | 1 << lane);
+            (self.seated[lane], self.bytes_left[lane]) = (index, bytes_left);
+ self.busy_lanes |= 1 << lane;
             self.engine.seat(memory, lane, &slots[index as usize]);
         }
         while ended.is_empty() {
@@ -70,7 +79,7 @@ impl<E> Queue<E> {
     {
         let index = self.seated[lane] as usize;
         self.engine.unseat(memory, lane, &mut slots[index]);
-        self.busy_lanes ^= 1 << lane;
+        (self.busy_lanes, self.bytes_left[lane]) = (self.busy_lanes ^ 1 << lane, 0);
         index
     }
 }

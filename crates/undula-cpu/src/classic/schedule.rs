@@ -80,8 +80,10 @@ impl Buffers {
 
             let (coding, waiting) = (to_code.len(), to_refine.len());
             let (can_code, can_refine) = (coding >= fewest.significance, waiting >= fewest.refinement);
-            // With few blocks, one engine must run with empty lanes, and refinement is the cheaper.
-            refining = can_refine && (!can_code || coding < LANES && (refining || 3 * waiting > 2 * coding));
+            // With few blocks, one engine must run with empty lanes. Refinement is the cheaper, and the
+            // longest blocks, which set the time of the whole, must not wait for it.
+            let is_urgent = || 3 * waiting > 2 * coding || 5 * to_refine.longest() > 4 * to_code.longest();
+            refining = can_refine && (!can_code || coding < LANES && (refining || is_urgent()));
             if refining {
                 vectorized!(s, to_refine.run(s, memory, slots, &mut ended));
             } else if can_code {

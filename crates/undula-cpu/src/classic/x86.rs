@@ -22,7 +22,7 @@ macro_rules! apply {
 
 macro_rules! avx2_operations {
     () => {
-        const BREAK_EVEN: BreakEven = BreakEven { significance: 5, refinement: 4 };
+        const BREAK_EVEN: BreakEven = BreakEven { significance: 7, refinement: 3 };
         const PICK_WRAPS: bool = true;
 
         #[inline(always)]

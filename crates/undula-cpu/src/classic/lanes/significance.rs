@@ -14,10 +14,10 @@ use crate::classic::slot::{Memory, Pass, Slot};
 use fearless_simd::prelude::*;
 
 /// A lane that only idles or reads likely runs from this step to the round's end is worth a jump.
-const FIRST_WATCHED_STEP: usize = 3;
+const FIRST_WATCHED_STEP: usize = 4;
 
-/// In later states than this, 60 runs or more fit between renormalisations.
-const LIKELY_RUN_STATE: u8 = 35;
+/// In later states than this, a dozen runs or more fit between renormalisations.
+const LIKELY_RUN_STATE: u8 = 32;
 
 pub struct Significance<S: Simd> {
     coders: Coders<S>,
