@@ -5,8 +5,8 @@
 //! ends each stripe and closed stripes surround the block, so a pass runs through with no edge cases.
 
 use super::arena::{self, Arena};
-use super::ops::{MqLanes, Octets, shift_right, splat};
-use crate::simd::load;
+use super::ops::{Eights, MqLanes, any_rows, each, load_eights};
+use fearless_simd::prelude::*;
 use undula_format::plan::{Block, Style};
 
 pub const CLOSED: u8 = 0xF0;
@@ -70,25 +70,28 @@ impl Columns {
         [at - self.stride, at, at + self.down]
     }
 
-    /// For 32 columns from `at`, the rows that have a significant neighbour. The high nibble is zero.
+    /// For 32 columns from `at`, the rows that have a significant neighbour. The high nibble has any value.
     #[inline(always)]
-    pub fn near<S: MqLanes>(&self, s: S, arena: &Arena, at: usize) -> Octets<S> {
-        let mut rows = [[splat(s, 0); 2]; 3];
+    pub fn near<S: MqLanes>(&self, s: S, arena: &Arena, at: usize) -> Eights<S> {
+        let mut rows = [[Eights::splat(s, 0); 2]; 3];
         for ([sides, all], at) in rows.iter_mut().zip(self.stack(at)) {
-            let around = &arena[(at - 1) % arena::SIZE..][..34];
-            *sides = load::<S, Octets<S>>(s, around) | load::<S, Octets<S>>(s, &around[2..]);
-            *all = *sides | load::<S, Octets<S>>(s, &around[1..]);
+            let around = &arena[(at - 1) % arena::SIZE..];
+            *sides = load_eights(s, around) | load_eights(s, &around[2..]);
+            *all = *sides | load_eights(s, &around[1..]);
         }
         let [[_, above], [sides, own], [_, below]] = rows;
-        (sides | (own + own) | shift_right(own, 1) & 7 | shift_right(above, 3) & 1 | (below & 1) << 3) & 15
+        sides | own << 1 & each(14) | own >> 1 & each(7) | above >> 3 & each(1) | below << 3 & each(8)
     }
 
     #[inline(always)]
     pub fn survey<S: MqLanes>(&self, s: S, arena: &Arena, at: usize, cleanup: bool) -> Survey {
-        let (own, near): (Octets<S>, _) = (load(s, &arena[at % arena::SIZE..]), self.near(s, arena, at));
-        let (zero, rows) = (splat(s, 0), near | (15 * cleanup as u8));
-        let work = s.top_bits(s.greater8(!(own | shift_right(own, 4)) & rows, zero));
-        Survey { work, runs: work & s.top_bits(s.equal8(own | near, zero)) }
+        let (own, near) = (load_eights(s, &arena[at % arena::SIZE..]), self.near(s, arena, at));
+        let taken = own | own >> 4;
+        if cleanup {
+            Survey { work: any_rows(s, !taken), runs: !any_rows(s, taken | near) }
+        } else {
+            Survey { work: any_rows(s, !taken & near), runs: 0 }
+        }
     }
 
     /// The first column from `from` that a cleanup or propagation pass has to code. Up to `free_runs`
@@ -121,7 +124,7 @@ impl Columns {
 pub struct Position {
     /// The column before the next one to enter.
     pub column: usize,
-    /// Its rows that are still to be coded, from bit 1.
+    /// Its rows that are still to be coded, from bit 0.
     pub pending: u8,
     /// The first bit of the length of a broken run, if the second is still to come.
     pub run_bit: Option<bool>,

@@ -6,9 +6,10 @@
 
 use super::arena::Arena;
 use super::columns::Columns;
-use super::ops::{MqLanes, Octets, look_up, splat};
+use super::ops::{MqLanes, Octets, any_rows, each, load_eights, look_up};
 use super::packing::{eight, pairs};
 use crate::simd::{load, store};
+use fearless_simd::prelude::*;
 use std::hint::select_unpredictable;
 
 /// The lists lie end to end, each with room to read ahead.
@@ -57,12 +58,13 @@ impl History {
         let (own, mut count) = (arena[columns.first..].as_chunks_mut::<32>().0, 0);
         self.occupied.resize(self.vectors, 0);
         for (i, (own, record)) in own.iter_mut().zip(&mut records[..self.vectors]).enumerate() {
-            let column: Octets<S> = load(s, own);
-            store(column & (column << 4 | 15) | load::<S, Octets<S>>(s, &outside[i]), own);
-            let kept = load::<S, Octets<S>>(s, &old[i]) << 4 & (255 * refined as u8);
-            store(load::<S, Octets<S>>(s, record) & kept | column & 15, record);
+            let column = load_eights(s, own);
+            let significant = column & each(15);
+            store((column & significant << 4 | significant | load_eights(s, &outside[i])).to_bytes(), own);
+            let kept = load_eights(s, &old[i]) << 4 & each(0xF0 * refined as u8);
+            store((load_eights(s, record) & kept | significant).to_bytes(), record);
             self.occupied[count] = i as u8;
-            count += (s.top_bits(s.greater8(column & 15, splat(s, 0))) != 0) as usize;
+            count += (any_rows(s, significant) != 0) as usize;
         }
         self.occupied.truncate(count);
         self.plane += 1;
@@ -82,7 +84,7 @@ impl History {
         let (mut bits, mut word) = (0, 0);
         for i in self.occupied.iter().map(|&i| i as usize) {
             let (rows, refined) = (load::<S, Octets<S>>(s, &old[i]) & 15, load::<S, Octets<S>>(s, &older[i]) & 15);
-            let low = refined | columns.near(s, arena, columns.first + 32 * i) & rows;
+            let low = refined | columns.near(s, arena, columns.first + 32 * i).to_bytes() & rows;
             let contexts = look_up(s, const { pairs(2) }, rows ^ refined) | look_up(s, const { pairs(1) }, low);
             let list = arena[lists..][..2048].as_chunks_mut().0;
             for (j, packed) in s.squeeze(contexts, rows).into_iter().enumerate() {

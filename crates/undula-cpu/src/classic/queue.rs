@@ -18,7 +18,13 @@ pub struct Queue<E> {
 impl<E> Queue<E> {
     #[inline(always)]
     pub fn new(engine: E) -> Self {
-        Self { engine, seated: [0; LANES], busy_lanes: 0, bytes_left: [0; LANES], waiting: Vec::with_capacity(2 * LANES) }
+        Self {
+            engine,
+            seated: [0; LANES],
+            busy_lanes: 0,
+            bytes_left: [0; LANES],
+            waiting: Vec::with_capacity(2 * LANES),
+        }
     }
 
     #[inline(always)]
@@ -48,7 +54,7 @@ impl<E> Queue<E> {
         while let Some((bytes_left, index)) = self.waiting.pop_if(|_| self.busy_lanes != !0) {
             let lane = self.busy_lanes.trailing_ones() as usize % LANES;
             (self.seated[lane], self.bytes_left[lane]) = (index, bytes_left);
- self.busy_lanes |= 1 << lane;
+            self.busy_lanes |= 1 << lane;
             self.engine.seat(memory, lane, &slots[index as usize]);
         }
         while ended.is_empty() {

@@ -38,9 +38,6 @@ static PULLS: [i8; 512] = {
     table
 };
 
-/// The four rows of the middle column of a [`Window`].
-const ROWS: u32 = 0x1E00;
-
 /// A column between its neighbours, a byte each. Bit 0 is for the stripe above and bit 5 for the one below.
 struct Window {
     significant: u32,
@@ -67,17 +64,17 @@ impl Window {
         }
     }
 
-    /// The rows that are neither significant, visited nor outside.
+    /// The middle column's rows that are neither significant, visited nor outside, from bit 0.
     #[inline(always)]
     fn open(&self) -> u32 {
-        !(self.significant | self.marks) & ROWS
+        !(self.significant | self.marks) >> 9 & 15
     }
 
     /// Those of them that have a significant neighbour.
     #[inline(always)]
     fn near(&self) -> u32 {
-        let around = self.significant | self.significant << 8 | self.significant >> 8;
-        (around | around << 1 | around >> 1) & self.open()
+        let around = self.significant | self.significant >> 8 | self.significant >> 16;
+        (around | around >> 1 | around >> 2) & self.open()
     }
 }
 
@@ -110,7 +107,7 @@ impl Walk<'_> {
     fn end_run(&mut self, window: &mut Window, first_bit: bool) -> u32 {
         let row = 2 * first_bit as u32 + self.decide(UNIFORM) as u32;
         self.become_significant(window, row);
-        ROWS & ROWS << 1 << row
+        14 << row & 15
     }
 
     /// Codes the `pending` rows, and any that they bring in. Returns the column's byte.
@@ -118,16 +115,16 @@ impl Walk<'_> {
     fn code_rows(&mut self, mut window: Window, mut pending: u32) -> u8 {
         let open = window.open();
         while pending != 0 {
-            let (row, bit) = (pending.trailing_zeros() - 9, pending & pending.wrapping_neg());
+            let (row, bit) = (pending.trailing_zeros(), pending & pending.wrapping_neg());
             pending ^= bit;
             if self.decide(self.zero_contexts[square(window.significant, row)] as usize) {
                 self.become_significant(&mut window, row);
                 pending |= bit << 1 & open;
             } else {
-                window.marks |= bit;
+                window.marks |= bit << 9;
             }
         }
-        ((window.significant & ROWS) >> 9 | (window.marks & ROWS) >> 5) as u8
+        (window.significant >> 9 & 0x0F | window.marks >> 5 & 0xF0) as u8
     }
 }
 
@@ -144,7 +141,7 @@ pub fn find_significance<S: MqLanes>(s: S, memory: &mut Memory, slot: &mut Slot)
     let mut window = Window::load(arena, &columns, column);
     let pending = match run_bit {
         Some(first_bit) => walk.end_run(&mut window, first_bit),
-        None => (pending as u32) << 8,
+        None => pending.into(),
     };
     arena[column] = walk.code_rows(window, pending);
 

@@ -133,7 +133,7 @@ impl<S: MqLanes> Engine<S> for Significance<S> {
         let (Walk { here, pending, broken, is_short, .. }, column) = (&mut self.walk, self.stack[1].get(lane));
         memory.arena[column] = here.significant[lane] >> 1 & 0x0F | here.marks[lane] << 3 & 0xF0;
         let run_bit = (broken[lane] != 0).then_some(is_short[lane] < 128);
-        slot.position = Position { column, pending: pending[lane], run_bit };
+        slot.position = Position { column, pending: pending[lane] >> 1, run_bit };
         (pending[lane], broken[lane], self.seated[lane]) = (0, 0, 0);
         self.jump(&memory.arena, lane, [NOWHERE; 3]);
     }
