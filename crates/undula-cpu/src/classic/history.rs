@@ -16,10 +16,10 @@ use std::hint::select_unpredictable;
 pub const CONTEXT_BYTES: usize = 4096 / 4 + 32;
 pub const LIST_BYTES: usize = CONTEXT_BYTES + 4096 / 8 + 32;
 
-/// The first plane has the columns as they start, which is to say nothing significant, and the samples outside.
 #[derive(Default)]
 pub struct History {
     /// By plane and column: the significance after the plane, and its refinement bits in the high nibble.
+    /// Plane 0 has the columns as they start: nothing significant, and marks on the samples outside.
     records: Vec<[u8; 32]>,
     /// In each plane.
     vectors: usize,
@@ -33,6 +33,7 @@ impl History {
     #[inline(always)]
     pub fn start(&mut self, arena: &Arena, columns: &Columns, planes: usize) {
         (self.vectors, self.plane) = (columns.vectors(), 1);
+        self.occupied.clear();
         // A spare vector lets loads start at any column.
         self.records.resize(self.records.len().max((planes + 1) * self.vectors + 1), [0; 32]);
         self.records[..self.vectors].as_flattened_mut().copy_from_slice(&arena[columns.first..][..32 * self.vectors]);

@@ -22,6 +22,7 @@ mod slot;
 #[cfg(test)]
 mod tests;
 mod unstuff;
+mod window;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 

@@ -7,14 +7,18 @@ use crate::coded::{CodedBlock, Coefficients, pitch};
 use crate::simd::{load, store, vectorized};
 use fearless_simd::{prelude::*, *};
 use undula_format::Wavelet;
-use undula_format::plan::{Band, Block};
+use undula_format::plan::{Band, Block, MOST_PLANES};
 
 #[inline(always)]
 pub fn write<S: MqLanes>(s: S, arena: &Arena, slot: &Slot, coded: &mut CodedBlock) {
     let (band, block) = (coded.plan.band(coded.block), coded.block);
     let source = Source { arena, slot, block, band };
     match &mut coded.out {
-        out if band.roi_shift > 0 => vectorized!(s, source.write_shifted(s, out)),
+        out if band.roi_shift > 0 => {
+            if !vectorized!(s, source.write_shifted(s, out)) {
+                coded.result = Err(coded.plan.too_deep_block(block));
+            }
+        }
         Coefficients::Narrow(out) => vectorized!(s, source.write_narrow(s, out)),
         Coefficients::Wide(out) => vectorized!(s, source.write_wide(s, out)),
     }
@@ -117,22 +121,26 @@ impl Source<'_> {
         );
     }
 
-    /// With a region of interest, magnitudes may have 62 bits.
+    /// With a region of interest, magnitudes may have 62 bits. Returns whether they all fit after the shift.
     #[inline(always)]
-    fn write_shifted<S: MqLanes>(&self, s: S, out: &mut Coefficients) {
+    fn write_shifted<S: MqLanes>(&self, s: S, out: &mut Coefficients) -> bool {
+        let (plane, mut fits) = (self.block.last_plane() as u32, true);
         self.for_each_piece(s, |piece: Piece<S, 8>| {
             for x in 0..32 {
-                let magnitude = u64::from_le_bytes(piece.bytes.each_ref().map(|bytes| bytes[x]));
-                let plane = self.block.last_plane() as u32;
-                let known = plane + (self.is_unrefined() && magnitude > 1) as u32;
-                let value =
-                    (self.band.reconstruct(magnitude << plane, known) as i32).wrapping_mul(piece.signs[x] as i8 as i32);
+                let sign = piece.signs[x] as i8 as i32;
+                // Past the block's last column, the planes hold anything.
+                let units =
+                    if sign == 0 { 0 } else { u64::from_le_bytes(piece.bytes.each_ref().map(|bytes| bytes[x])) };
+                let (magnitude, known) = (units << plane, plane + (self.is_unrefined() && units > 1) as u32);
+                let value = (self.band.reconstruct(magnitude, known) as i32).wrapping_mul(sign);
+                fits &= !(1 << MOST_PLANES..1 << self.band.roi_shift.min(63)).contains(&magnitude);
                 match out {
                     Coefficients::Narrow(out) => out[piece.at + x] = value as i16,
                     Coefficients::Wide(out) => out[piece.at + x] = value,
                 }
             }
         });
+        fits
     }
 }
 

@@ -1,9 +1,9 @@
 //! Moves bits between columns and dense lists, for processors without a quick `pext` and `pdep`.
 //!
-//! Only the low nibbles of `rows` count: they choose samples. A word goes with eight columns.
+//! The low nibbles of `rows` choose samples. A word goes with eight columns.
 
 use super::ops::{MqLanes, Octets, look_up, shift_right};
-use crate::simd::{load, store};
+use crate::simd::{bytes, load, store};
 use fearless_simd::{prelude::*, *};
 
 /// By nibble: `value` in each pair of bits whose row is chosen.
@@ -30,7 +30,7 @@ pub fn lowest_ones(mask: u32, count: u32) -> u32 {
 /// How many samples are chosen in the lower half of every two, four and eight columns.
 #[inline(always)]
 fn lower_counts<S: MqLanes>(s: S, rows: Octets<S>) -> (u16x16<S>, u32x8<S>, u64x4<S>) {
-    let ones: u16x16<S> = look_up(s, crate::simd::bytes!(|rows| rows.count_ones() as u8), rows).bitcast();
+    let ones: u16x16<S> = look_up(s, bytes!(|rows| rows.count_ones() as u8), rows).bitcast();
     let twos: u32x8<S> = (ones + (ones >> 8)).bitcast();
     (ones & 255, twos & 255, (twos + (twos >> 16)).bitcast::<u64x4<S>>() & 255)
 }
@@ -41,7 +41,8 @@ fn unless_chosen<S: MqLanes>(s: S, rows: Octets<S>, row: u8, bits: u8) -> Octets
     s.weigh(u8x32::splat(s, bits), !rows & (1 << row))
 }
 
-/// Closes the gaps between the chosen samples' pairs of bits. The other pairs are zero, as are the high nibbles of `rows`.
+/// Closes the gaps between the chosen samples' pairs of bits. The other pairs are zero, and so are the
+/// high nibbles of `rows`.
 #[inline(always)]
 pub fn squeeze<S: MqLanes>(s: S, mut pairs: Octets<S>, rows: Octets<S>) -> [u64; 4] {
     for row in (0..3).rev() {

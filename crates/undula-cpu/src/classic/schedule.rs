@@ -15,6 +15,9 @@ use std::cmp::Reverse;
 const SLOTS: usize = 2 * LANES;
 const _: () = assert!((SLOTS + 2) * slot::BYTES <= arena::SIZE);
 
+/// A pass of so few samples is over sooner than it could take a lane.
+const SHORT_PASS: usize = 24;
+
 /// For each engine, the fewest busy lanes with which it beats the serial decoder.
 #[derive(Clone, Copy)]
 pub struct BreakEven {
@@ -24,6 +27,11 @@ pub struct BreakEven {
 
 impl BreakEven {
     pub const NEVER: Self = Self { significance: usize::MAX, refinement: usize::MAX };
+}
+
+/// Without SIMD the engines never pay, and only the tests compile them: they check the portable operations.
+const fn has_lanes<S: MqLanes>() -> bool {
+    cfg!(test) || S::BREAK_EVEN.significance <= LANES
 }
 
 #[derive(Default)]
@@ -55,10 +63,14 @@ impl Buffers {
         let mut to_refine = Queue::new(Refinement::new(s));
         let (mut order, mut free, mut ended) = (order.iter(), Vec::from_iter(0..in_flight), Vec::<usize>::new());
         loop {
-            for index in ended.drain(..) {
+            while let Some(index) = ended.pop() {
                 let slot = &mut slots[index];
                 let coded = &mut blocks[slot.item];
                 match vectorized!(s, slot.next_pass(s, memory, coded)) {
+                    Progress::Ready if slot.most_samples(coded.block) <= SHORT_PASS => {
+                        serial::run(s, memory, slot);
+                        ended.push(index);
+                    }
                     Progress::Ready if slot.pass() == Pass::Refinement => to_refine.push(index, slot),
                     Progress::Ready => to_code.push(index, slot),
                     Progress::Finished => {
@@ -84,17 +96,14 @@ impl Buffers {
             // longest blocks, which set the time of the whole, must not wait for it.
             let is_urgent = || 3 * waiting > 2 * coding || 5 * to_refine.longest() > 4 * to_code.longest();
             refining = can_refine && (!can_code || coding < LANES && (refining || is_urgent()));
-            if refining {
+            if const { has_lanes::<S>() } && refining {
                 vectorized!(s, to_refine.run(s, memory, slots, &mut ended));
-            } else if can_code {
+            } else if const { has_lanes::<S>() } && can_code {
                 vectorized!(s, to_code.run(s, memory, slots, &mut ended));
-            } else if waiting > 0 {
-                let index = to_refine.withdraw(memory, slots);
-                vectorized!(s, serial::refine(memory, &mut slots[index]));
-                ended.push(index);
-            } else if coding > 0 {
-                let index = to_code.withdraw(memory, slots);
-                vectorized!(s, serial::find_significance(s, memory, &mut slots[index]));
+            } else if coding + waiting > 0 {
+                let index =
+                    if waiting > 0 { to_refine.withdraw(memory, slots) } else { to_code.withdraw(memory, slots) };
+                serial::run(s, memory, &mut slots[index]);
                 ended.push(index);
             } else {
                 return;

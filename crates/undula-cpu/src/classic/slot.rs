@@ -109,6 +109,12 @@ impl Slot {
         self.index * BYTES
     }
 
+    /// The most that the current pass may code.
+    #[inline(always)]
+    pub fn most_samples(&self, block: &Block) -> usize {
+        if self.pass() == Pass::Refinement { self.refinements } else { block.width as usize * block.height as usize }
+    }
+
     /// A measure of the work that is left.
     #[inline(always)]
     pub fn bytes_left(&self) -> u32 {

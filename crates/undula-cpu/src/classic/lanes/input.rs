@@ -1,15 +1,18 @@
 //! Feeds each lane its own bits.
 //!
 //! A lane's next bits wait in one word, followed by a sentinel 1. Behind that word is a reservoir of
-//! eight more, so that loads from 32 places are needed only once in about a hundred bits.
+//! more, so that loads from 32 places are seldom needed.
 
 use crate::classic::coder::Cursor;
 use crate::classic::ops::{LANES, MqLanes, Words, look_up, splat, transpose, widen, word_of};
 use crate::simd::{join, table};
 use fearless_simd::{prelude::*, *};
 
+/// More words need fewer loads, but make each top-up slower.
+const WORDS: usize = 6;
+
 /// The bits that a load is sure to bring, less the most that one top-up takes.
-const SPARE_BITS: u16 = 128 - 7 - 15;
+const SPARE_BITS: u16 = 16 * WORDS as u16 - 7 - 15;
 
 pub struct Input<S: Simd> {
     /// As of the last load.
@@ -17,7 +20,7 @@ pub struct Input<S: Simd> {
     limit: [u32; LANES],
     /// Bits used since then.
     taken: Words<S>,
-    reservoir: [[u16x16<S>; 8]; 2],
+    reservoir: [[u16x16<S>; WORDS]; 2],
     /// Whether a cursor was set since then.
     stale: bool,
 }
@@ -25,7 +28,7 @@ pub struct Input<S: Simd> {
 impl<S: MqLanes> Input<S> {
     pub fn new(s: S) -> Self {
         let zero = u16x16::splat(s, 0);
-        Self { bit: [0; LANES], limit: [0; LANES], taken: [zero; 2], reservoir: [[zero; 8]; 2], stale: true }
+        Self { bit: [0; LANES], limit: [0; LANES], taken: [zero; 2], reservoir: [[zero; WORDS]; 2], stale: true }
     }
 
     pub fn cursor(&self, lane: usize) -> Cursor {
@@ -67,24 +70,27 @@ impl<S: MqLanes> Input<S> {
             start[lane] = (self.bit[lane] / 8).min(self.limit[lane]);
             offset[lane] = self.bit[lane] as u8 % 8;
         }
+        // Only so that the loads need no checks of their own.
+        let last = bytes.len().checked_sub(16).expect("there is padding");
         let scale = widen(s, look_up(s, POWER, offset.simd_into(s)), splat(s, 0));
         for half in 0..2 {
-            let (mut rows, from) = (self.reservoir[half], |lane: usize| &bytes[start[8 * half + lane] as usize..]);
+            let from = |lane: usize| &bytes[(start[8 * half + lane] as usize).min(last)..];
+            let mut rows = [scale[half]; 8];
             for (i, row) in rows.iter_mut().enumerate() {
                 *row = s.pick(join(s, from(i), from(i + 16)), table(s, SWAP)).bitcast();
             }
-            self.reservoir[half] = shift(s, transpose(s, rows), scale[half]);
+            self.reservoir[half] = shift(s, *transpose(s, rows).first_chunk().expect("up to eight"), scale[half]);
         }
         (self.taken, self.stale) = ([u16x16::splat(s, 0); 2], false);
     }
 }
 
-/// Multiplies a number of eight words, the highest first, by a power of two.
+/// Multiplies a number of several words, the highest first, by a power of two.
 #[inline(always)]
-fn shift<S: MqLanes>(s: S, mut words: [u16x16<S>; 8], scale: u16x16<S>) -> [u16x16<S>; 8] {
-    for i in 0..7 {
+fn shift<S: MqLanes>(s: S, mut words: [u16x16<S>; WORDS], scale: u16x16<S>) -> [u16x16<S>; WORDS] {
+    for i in 0..WORDS - 1 {
         words[i] = (words[i] * scale) | s.multiply_high(words[i + 1], scale);
     }
-    words[7] *= scale;
+    words[WORDS - 1] *= scale;
     words
 }

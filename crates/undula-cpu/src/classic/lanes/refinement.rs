@@ -11,7 +11,7 @@ use crate::classic::slot::{Memory, Slot};
 use fearless_simd::prelude::*;
 
 /// Vacant lanes read contexts that are never written, and so are all padding, and write just after them.
-pub const VACANT_LISTS: usize = NOWHERE - 128;
+const VACANT_LISTS: usize = NOWHERE - 128;
 
 pub struct Refinement<S: Simd> {
     coders: Coders<S>,

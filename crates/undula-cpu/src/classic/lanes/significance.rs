@@ -6,11 +6,12 @@
 use super::Engine;
 use super::mq::{Coders, Running};
 use super::walk::{Column, WEIGHTS, Walk};
-use crate::classic::arena::{self, Arena, Places};
+use crate::classic::arena::{Arena, Places};
 use crate::classic::coder::{REFINEMENT, RUN_LENGTH};
 use crate::classic::columns::{NOWHERE, Position};
 use crate::classic::ops::{LANES, MqLanes, Octets, splat, transpose};
 use crate::classic::slot::{Memory, Pass, Slot};
+use crate::classic::window::Window;
 use fearless_simd::prelude::*;
 
 /// A lane that only idles or reads likely runs from this step to the round's end is worth a jump.
@@ -43,13 +44,9 @@ impl<S: MqLanes> Significance<S> {
     /// Moves a lane that has nothing pending.
     #[inline(always)]
     fn jump(&mut self, arena: &Arena, lane: usize, stack: [usize; 3]) {
-        for (x, column) in [&mut self.walk.here, &mut self.walk.right].into_iter().enumerate() {
-            let rows = |shift: u8| {
-                let nibble = |y: usize| arena[stack[y] % arena::SIZE + x] >> shift & 15;
-                nibble(0) >> 3 | nibble(1) << 1 | (nibble(2) & 1) << 5
-            };
-            (column.significant[lane], column.marks[lane]) = (rows(0), rows(4));
-        }
+        let (Walk { here, right, .. }, window) = (&mut self.walk, Window::load(arena, stack));
+        [here.significant[lane], right.significant[lane], _, _] = window.significant.to_le_bytes();
+        [here.marks[lane], right.marks[lane], _, _] = window.marks.to_le_bytes();
         self.stack.iter_mut().zip(stack).for_each(|(places, place)| places.set(lane, place));
     }
 }
@@ -131,7 +128,7 @@ impl<S: MqLanes> Engine<S> for Significance<S> {
     fn unseat(&mut self, memory: &mut Memory, lane: usize, slot: &mut Slot) {
         self.coders.save(lane, 0..REFINEMENT, &mut slot.coder);
         let (Walk { here, pending, broken, is_short, .. }, column) = (&mut self.walk, self.stack[1].get(lane));
-        memory.arena[column] = here.significant[lane] >> 1 & 0x0F | here.marks[lane] << 3 & 0xF0;
+        memory.arena[column] = here.pack()[lane];
         let run_bit = (broken[lane] != 0).then_some(is_short[lane] < 128);
         slot.position = Position { column, pending: pending[lane] >> 1, run_bit };
         (pending[lane], broken[lane], self.seated[lane]) = (0, 0, 0);

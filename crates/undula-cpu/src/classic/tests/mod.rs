@@ -3,14 +3,17 @@
 mod mq;
 mod plain;
 
+use super::ops::MqLanes;
+use super::packing;
 use super::schedule::{BreakEven, Buffers};
 use crate::coded::{CodedBlock, Coefficients, is_narrow, pitch};
 use crate::simd::{SimdLevel, with_token};
 use fastrand::Rng;
+use fearless_simd::SimdInto;
 use undula_format::plan::{Band, Block, MOST_PLANES, Style};
 use undula_format::{ErrorKind, Orientation, Plan, Wavelet};
 
-/// A block's values in raster order, or none if it is damaged.
+/// A block's values in raster order, or none if it fails.
 type Outcome = Option<Vec<i32>>;
 
 /// Serial alone, lanes alone, and a mix that often changes routes in the middle of a pass.
@@ -47,9 +50,15 @@ impl Batch {
             roi_shift,
             step: 1.0,
         };
-        let mut block = Block { width, height, plane, passes, style, ..Block::default() };
         let coefficients = random_coefficients(rng, width as usize * height as usize, plane);
-        let (bytes, segments, values) = plain::encode(&block, &band, &coefficients);
+        self.encode(Block { width, height, plane, passes, style, ..Block::default() }, band, &coefficients);
+    }
+
+    fn encode(&mut self, mut block: Block, band: Band, coefficients: &[i64]) {
+        let (bytes, segments, values) = plain::encode(&block, &band, coefficients);
+        if block.passes == 3 * block.plane + 1 && band.roi_shift == 0 && band.wavelet == Wavelet::Reversible {
+            assert!(values.iter().map(|&value| value as i64).eq(coefficients.iter().copied()));
+        }
 
         let plan = &mut self.plan;
         (block.start, block.length, block.band) = (plan.gathered.len(), bytes.len() as u32, plan.bands.len() as u32);
@@ -58,9 +67,6 @@ impl Batch {
         plan.segments.extend(segments);
         plan.bands.push(band);
         plan.blocks.push(block);
-        if passes == 3 * plane + 1 && roi_shift == 0 && plan.band(&block).wavelet == Wavelet::Reversible {
-            assert!(values.iter().map(|&value| value as i64).eq(coefficients));
-        }
         self.expected.push(Some(values));
     }
 
@@ -79,7 +85,9 @@ impl Batch {
         let (mut coded, fewest) = (Vec::from_iter(coded), BreakEven { significance: fewest, refinement: fewest });
         with_token!(level, s => buffers.decode(s, fewest, &mut coded));
         let outcome = |CodedBlock { block, out, result, .. }| {
-            result.map_err(|error| assert_eq!(error.kind(), ErrorKind::Damaged)).ok()?;
+            let kind =
+                if block.style.has(Style::SEGMENTATION_SYMBOLS) { ErrorKind::Damaged } else { ErrorKind::Unsupported };
+            result.map_err(|error| assert_eq!(error.kind(), kind)).ok()?;
             let values: Vec<i32> = match out {
                 Coefficients::Narrow(out) => out.iter().map(|&value| value.into()).collect(),
                 Coefficients::Wide(out) => out.to_vec(),
@@ -151,6 +159,37 @@ fn blocks_of_extreme_shapes_round_trip() {
         }
     }
     batch.check_every_route();
+}
+
+#[test]
+fn a_region_of_interest_may_take_62_planes_if_its_background_fits() {
+    let mut batch = Batch::random(5, 1);
+    let band = Band { planes: 62, roi_shift: 32, ..batch.plan.bands[0].clone() };
+    let block = Block { width: 8, height: 8, plane: 61, passes: 184, ..Block::default() };
+    for background in [(1 << MOST_PLANES) - 1, 1 << MOST_PLANES] {
+        batch.encode(block, band.clone(), &[-background, 0x3FFF_FFFF << 32, 1, 5 << 32].repeat(16));
+    }
+    batch.expected[2] = None;
+    batch.check_every_route();
+}
+
+/// Processors with a slow `pext` take this code, whatever the one that runs the tests does.
+#[test]
+fn bits_are_packed_alike_with_and_without_pext() {
+    let mut rng = Rng::with_seed(6);
+    for level in SimdLevel::available().flat_map(|level| [level; 1000]) {
+        let (rows, bits) = ([(); 32].map(|_| rng.u8(..16)), [(); 4].map(|_| rng.u64(..)));
+        let pairs = rows.map(|rows| rng.u8(..) & packing::pairs(3)[rows as usize]);
+        let (mask, count, mut spread) = (rng.u32(..), rng.u32(..=32), [[0; 32]; 2]);
+        with_token!(level, s => {
+            let vectors = [pairs, rows].map(|bytes| bytes.simd_into(s));
+            assert_eq!(s.squeeze(vectors[0], vectors[1]), packing::squeeze(s, vectors[0], vectors[1]));
+            assert_eq!(s.lowest_ones(mask, count), packing::lowest_ones(mask, count));
+            s.spread(bits, &rows, &mut spread[0]);
+            packing::spread(s, bits, &rows, &mut spread[1]);
+        });
+        assert_eq!(spread[0], spread[1]);
+    }
 }
 
 #[test]
