@@ -1,0 +1,161 @@
+//! Merges the work of a chunk's parts into one buffer of records and one list of launches. How many launches there
+//! are depends on the kinds of work and on the wavelet levels, never on the number of images, tiles or blocks.
+
+use crate::ht;
+use crate::launcher::Launch;
+use crate::slot::no_room;
+use crate::work::{JobEntry, Key, Route, Stage, Work};
+use std::ops::RangeInclusive;
+use undula_format::Result;
+use undula_kernels::ht::LANES;
+use undula_kernels::records::{Block, COLUMNS, GUARD_WORDS, Job, TEAM_PIXELS, flag};
+use undula_kernels::{Kernel, Synthesis, TEAM, Target};
+
+/// About as many threads as a large GPU runs at once.
+const ENOUGH_THREADS: u64 = 1 << 16;
+
+pub struct Merged {
+    pub launches: Vec<Launch>,
+    pub scratch_bytes: usize,
+    pub coefficient_bytes: usize,
+}
+
+/// Adjacent blocks.
+#[derive(Clone, Copy)]
+pub struct List {
+    /// Of the first, among all blocks and among the words of the records.
+    pub index: u32,
+    pub at: u32,
+    pub count: u32,
+}
+
+/// Where a part's own places start: among the records, the coefficients, and the planes that a rendering reads.
+#[derive(Clone, Copy)]
+struct Bases {
+    words: u32,
+    coefficients: u32,
+    planes: u32,
+}
+
+pub struct Merger<'m> {
+    words: &'m mut Vec<u32>,
+    /// The index of each route's first block, and the number of all.
+    firsts: [u32; Route::COUNT + 1],
+    launches: Vec<Launch>,
+    scratch_words: u64,
+}
+
+/// Fills `words` with the records.
+pub fn merge(works: &[Work], words: &mut Vec<u32>) -> Result<Merged> {
+    let _span = tracing::info_span!("merge").entered();
+    let block_words = works.iter().map(|work| work.blocks.len()).sum::<usize>() * Block::WORDS as usize;
+    let mut ends = [block_words as u64, GUARD_WORDS.into(), 0];
+    let place = |work: &Work| {
+        let [words, coefficients, planes] = ends.map(|end| end as u32);
+        let sizes = [work.words.len() as u64, work.coefficient_words, work.plane_words];
+        ends.iter_mut().zip(sizes).for_each(|(end, size)| *end += size.next_multiple_of(4));
+        Bases { words, coefficients, planes }
+    };
+    let bases: Vec<_> = works.iter().map(place).collect();
+    let bytes =
+        |words: u64| Some(words).filter(|words| *words < 1 << 29).map(|words| 4 * words as usize).ok_or_else(no_room);
+    let (_, coefficient_bytes) = (bytes(ends[0])?, bytes(ends[1] + u64::from(GUARD_WORDS))?);
+
+    words.resize(block_words, 0);
+    let firsts = sort_blocks(works, &bases, bytemuck::cast_slice_mut(words));
+    let mut merger = Merger { words, firsts, launches: Vec::new(), scratch_words: ends[2] };
+    works.iter().for_each(|work| _ = merger.append(&work.words));
+
+    let empty = merger.blocks(Route::Empty..=Route::Empty);
+    merger.launch(Launch::new(Kernel::Clear, empty.count * LANES, &[empty.at, empty.count]));
+    ht::add_launches(&mut merger);
+    let mut jobs: Vec<_> =
+        works.iter().zip(&bases).flat_map(|(work, bases)| work.jobs.iter().map(move |job| (job, bases))).collect();
+    jobs.sort_by_key(|(job, _)| job.stage);
+    jobs.chunk_by(|(one, _), (other, _)| one.stage == other.stage).for_each(|jobs| merger.add_stage(jobs));
+    Ok(Merged { scratch_bytes: bytes(merger.scratch_words)?, launches: merger.launches, coefficient_bytes })
+}
+
+/// A counting sort. Returns [`Merger::firsts`].
+fn sort_blocks(works: &[Work], bases: &[Bases], sorted: &mut [Block]) -> [u32; Route::COUNT + 1] {
+    let bucket = |key: &Key| (key.route as usize) << 8 | key.rank as usize;
+    let mut next = [0; (Route::COUNT << 8) + 1];
+    works.iter().flat_map(|work| &work.blocks).for_each(|(key, _)| next[bucket(key) + 1] += 1);
+    (1..next.len()).for_each(|bucket| next[bucket] += next[bucket - 1]);
+    let firsts = std::array::from_fn(|route| next[route << 8]);
+    for ((work, bases), part) in works.iter().zip(bases).zip(0u32..) {
+        for (key, block) in &work.blocks {
+            let (target, flags) = (block.target + bases.coefficients, block.flags | part << flag::PART_SHIFT);
+            sorted[next[bucket(key)] as usize] = Block { target, flags, ..*block };
+            next[bucket(key)] += 1;
+        }
+    }
+    firsts
+}
+
+impl Merger<'_> {
+    pub fn blocks(&self, routes: RangeInclusive<Route>) -> List {
+        let (index, end) = (self.firsts[*routes.start() as usize], self.firsts[*routes.end() as usize + 1]);
+        List { index, at: index * Block::WORDS, count: end - index }
+    }
+
+    pub fn records(&self, list: List) -> &[Block] {
+        bytemuck::cast_slice(&self.words[list.at as usize..][..(list.count * Block::WORDS) as usize])
+    }
+
+    /// Returns their place among the records, which is a multiple of four words.
+    pub fn append(&mut self, words: &[u32]) -> u32 {
+        let at = self.words.len().next_multiple_of(4);
+        self.words.resize(at, 0);
+        self.words.extend_from_slice(words);
+        at as u32
+    }
+
+    /// Launches run one after another, so they all use the scratch buffer from its start.
+    pub fn need_scratch(&mut self, words: u64) {
+        self.scratch_words = self.scratch_words.max(words);
+    }
+
+    pub fn launch(&mut self, launch: Launch) {
+        self.launches.extend((launch.threads > 0).then_some(launch));
+    }
+
+    /// Lists the job of each team, and tells each job where its part's places start.
+    fn add_stage(&mut self, jobs: &[(&JobEntry, &Bases)]) {
+        let Stage { kernel, into_scratch, .. } = jobs[0].0.stage;
+        let threads = |job: &JobEntry, pairs: u32| job.width.div_ceil(COLUMNS) * job.height.div_ceil(2 * pairs);
+        let pairs = match kernel {
+            Kernel::Wavelet(variant) => {
+                strip_pairs(variant, jobs.iter().map(|(job, _)| u64::from(threads(job, 1))).sum())
+            }
+            _ => 0,
+        };
+        let list = self.words.len();
+        for (job, bases) in jobs {
+            let teams = if pairs > 0 {
+                threads(job, pairs).div_ceil(TEAM)
+            } else {
+                (job.width * job.height).div_ceil(TEAM_PIXELS)
+            };
+            let (at, first_team) = (bases.words + job.at, (self.words.len() - list) as u32);
+            let record: &mut Job =
+                &mut bytemuck::cast_slice_mut(&mut self.words[at as usize..][..Job::WORDS as usize])[0];
+            let source = if kernel == Kernel::Render { bases.planes } else { bases.coefficients };
+            let target = match kernel {
+                Kernel::Wavelet(Synthesis { target: Target::Plane, .. }) => bases.coefficients,
+                _ if into_scratch => bases.planes,
+                _ => 0,
+            };
+            *record = Job { first_team, source, target, ..*record };
+            self.words.resize(self.words.len() + teams as usize, at);
+        }
+        let teams = (self.words.len() - list) as u32;
+        self.launch(Launch { into_scratch, ..Launch::new(kernel, teams * TEAM, &[list as u32, teams, pairs]) });
+    }
+}
+
+/// How many pairs of rows a thread takes. Each strip reads a few rows beyond its own, but short ones fill the GPU.
+fn strip_pairs(variant: Synthesis, threads_with_one: u64) -> u32 {
+    let most = if variant.reversible { crate::tune(4, 8) } else { crate::tune(5, 16) } as u64;
+    (threads_with_one / crate::tune(6, ENOUGH_THREADS as usize) as u64).next_power_of_two().clamp(2, most) as u32
+}

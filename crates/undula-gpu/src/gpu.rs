@@ -1,0 +1,168 @@
+//! An open device, and the ways to decode on it.
+
+use crate::buffer::Pool;
+use crate::launcher::{ALIGNMENT, Cuda, Launcher, Memory, Stream, Wgpu};
+use crate::part::Part;
+use crate::slot::Slot;
+use crate::staging::Staging;
+use crate::{Adapter, Buffer, lock, pipeline};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use undula_format::{Error, ErrorKind, Header, Input, Layout, Request, Result, Warning};
+
+/// One image of a batch. `layout` is what `header` gave for `request`.
+#[derive(Clone, Copy)]
+pub struct Item<'a> {
+    pub input: Input<'a>,
+    pub header: &'a Header,
+    pub request: &'a Request,
+    pub layout: &'a Layout,
+}
+
+#[derive(Clone, Debug)]
+pub struct Decoded {
+    /// As the item's layout says. The items of a batch share an allocation.
+    pub pixels: Buffer,
+    /// What the tile-parts add to the warnings of the header.
+    pub warnings: Vec<Warning>,
+}
+
+/// A device, with its compiled kernels and its pools of memory. Opening one is slow; clones share it.
+///
+/// Every call returns with its work finished. `threads` counts the caller; the others come from the current rayon pool.
+#[derive(Clone)]
+pub struct Gpu(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub launcher: Box<dyn Launcher>,
+    pub pool: Mutex<Pool>,
+    pub idle_slots: Mutex<Vec<Slot>>,
+    /// For downloads.
+    pub idle_staging: Mutex<Option<Staging>>,
+    adapter: Adapter,
+    memory_limit: AtomicUsize,
+}
+
+impl Gpu {
+    pub fn cuda(ordinal: usize) -> Result<Self> {
+        Cuda::open(ordinal).map(Self::new)
+    }
+
+    /// The best adapter that works.
+    pub fn wgpu(allow_software: bool) -> Result<Self> {
+        Wgpu::open(allow_software).map(Self::new)
+    }
+
+    fn new((launcher, adapter): (impl Launcher, Adapter)) -> Self {
+        let memory_limit = adapter.memory.map_or(1 << 30, |memory| usize::try_from(memory / 8).unwrap_or(usize::MAX));
+        let (pool, idle_slots, idle_staging) = Default::default();
+        let (launcher, memory_limit) = (Box::new(launcher), memory_limit.into());
+        Self(Arc::new(Shared { launcher, pool, idle_slots, idle_staging, adapter, memory_limit }))
+    }
+
+    pub fn adapter(&self) -> &Adapter {
+        &self.0.adapter
+    }
+
+    /// About the most bytes that a call uses for its intermediate results, and that the pool of buffers keeps.
+    /// It starts as an eighth of the device's memory, or 1 GiB where that is not known.
+    pub fn memory_limit(&self) -> usize {
+        self.0.memory_limit.load(Relaxed)
+    }
+
+    pub fn set_memory_limit(&self, bytes: usize) {
+        self.0.memory_limit.store(bytes, Relaxed);
+        self.release_memory();
+    }
+
+    /// Frees what is kept for later calls.
+    pub fn release_memory(&self) {
+        let pool = std::mem::take(&mut *lock(&self.0.pool));
+        let slots = std::mem::take(&mut *lock(&self.0.idle_slots));
+        let staging = lock(&self.0.idle_staging).take();
+        drop((pool, slots, staging));
+    }
+
+    /// Decodes into new buffers.
+    pub fn decode(&self, items: &[Item], threads: usize) -> Vec<Result<Decoded>> {
+        let sizes: Vec<_> = items.iter().map(|item| item.layout.bytes()).collect();
+        let mut outputs = Vec::with_capacity(items.len());
+        self.allocate_each(&sizes, &mut outputs);
+        let parts = items.iter().zip(&outputs).enumerate();
+        let parts = parts.filter_map(|(index, (item, output))| Some(Part::new(index, *item, output.as_ref().ok()?)));
+        let results = pipeline::decode(self, parts.collect(), items.len(), threads);
+        outputs
+            .into_iter()
+            .zip(results)
+            .map(|(pixels, warnings)| Ok(Decoded { pixels: pixels?, warnings: warnings? }))
+            .collect()
+    }
+
+    /// One allocation if there is room, since a launch writes to only one. An item that is too large fails alone.
+    fn allocate_each(&self, sizes: &[usize], buffers: &mut Vec<Result<Buffer>>) {
+        let padded = |size: &usize| size.checked_next_multiple_of(ALIGNMENT).unwrap_or(usize::MAX);
+        match self.allocate(sizes.iter().map(padded).fold(0, usize::saturating_add)) {
+            Ok(all) => buffers.extend(sizes.iter().scan(0, |end, size| {
+                let start = std::mem::replace(end, *end + padded(size));
+                Some(Ok(all.slice(start..start + size)))
+            })),
+            Err(error) if sizes.len() <= 1 => buffers.extend(sizes.iter().map(|_| Err(error.clone()))),
+            Err(_) => sizes.chunks(sizes.len().div_ceil(2)).for_each(|half| self.allocate_each(half, buffers)),
+        }
+    }
+
+    /// Decodes each item into a buffer of its layout's size, which starts at a multiple of its sample's size.
+    /// Slices of one buffer, in order, are the quickest.
+    ///
+    /// # Panics
+    /// If there is not one output for each item.
+    pub fn decode_into(&self, items: &[Item], outputs: &[Buffer], threads: usize) -> Vec<Result<Vec<Warning>>> {
+        assert_eq!(items.len(), outputs.len(), "each item needs an output");
+        let ready = if outputs.iter().any(Buffer::is_shown) { self.0.launcher.wait_for_others() } else { Ok(()) };
+        let check = |(item, output): (&Item, &Buffer)| {
+            let refused = |cause| Err(Error::new(ErrorKind::Request, cause));
+            if !Arc::ptr_eq(&output.gpu().0, &self.0) {
+                return refused("the output is on another device");
+            }
+            if !output.range.start.is_multiple_of(item.layout.sample.size()) {
+                return refused("the output is not aligned to its samples");
+            }
+            check_size(item.layout.bytes(), output.len()).and(ready.clone())
+        };
+        let checks: Vec<_> = items.iter().zip(outputs).map(check).collect();
+        let parts = (0..items.len()).filter(|&index| checks[index].is_ok());
+        let parts = parts.map(|index| Part::new(index, items[index], &outputs[index]));
+        let results = pipeline::decode(self, parts.collect(), items.len(), threads);
+        checks.into_iter().zip(results).map(|(check, result)| check.and(result)).collect()
+    }
+
+    /// Prepares the quickest upload that there is, which bounds the speed of decoding.
+    pub fn bare_upload(&self, bytes: usize) -> Result<BareUpload> {
+        let (launcher, bytes) = (&self.0.launcher, bytes.max(1).next_multiple_of(4));
+        Ok(BareUpload {
+            stream: launcher.stream()?,
+            from: launcher.allocate_staging(bytes)?,
+            to: launcher.allocate(bytes)?,
+        })
+    }
+}
+
+pub(crate) fn check_size(needed: usize, given: usize) -> Result<()> {
+    let wrong = || Error::new(ErrorKind::Request, format_args!("the output has {given} bytes, but needs {needed}"));
+    (needed == given).then_some(()).ok_or_else(wrong)
+}
+
+/// An upload from pinned memory, to be timed.
+pub struct BareUpload {
+    stream: Box<dyn Stream>,
+    from: Staging,
+    to: Box<Memory>,
+}
+
+impl BareUpload {
+    pub fn run(&self) -> Result<()> {
+        // SAFETY: nothing writes to the source, and the stream is dropped before it.
+        unsafe { self.stream.upload(self.from.read(0..self.from.len()), &*self.to, 0) }?;
+        self.stream.finish(0).map(drop)
+    }
+}

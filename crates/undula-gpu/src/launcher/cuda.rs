@@ -1,0 +1,278 @@
+//! Launches through the CUDA driver, which is loaded at run time. All work is in the device's primary context,
+//! which PyTorch, CuPy and JAX use too.
+
+use super::{ALIGNMENT, Adapter, Api, Bindings, Compiled, Launch, Launcher, MOST_PARTS, Memory, Source, Stream};
+use super::{device_error, nvrtc, out_of_memory};
+use crate::staging::Staging;
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUpointer_attribute, CUresult};
+use cudarc::driver::{DriverError, result};
+use std::ffi::{CString, c_void};
+use std::ptr::{NonNull, null_mut};
+use std::sync::Arc;
+use undula_format::{Error, ErrorKind, Result};
+use undula_kernels::{Dialect, Kernel};
+
+static SOURCES: &[Source] = include!(concat!(env!("OUT_DIR"), "/cu.rs"));
+
+fn failed(error: DriverError) -> Error {
+    let text = error.error_string().map_or_else(|_| format!("{:?}", error.0), |text| text.to_string_lossy().into());
+    device_error(format_args!("CUDA failed: {text}"))
+}
+
+/// A handle of the driver, all of which may be used from any thread.
+struct Handle<T>(*mut T);
+// SAFETY: the driver is thread-safe, and never lets its handles be dereferenced.
+unsafe impl<T> Send for Handle<T> {}
+// SAFETY: as above.
+unsafe impl<T> Sync for Handle<T> {}
+
+/// The NVIDIA GPUs, or why there are none.
+pub fn cuda_adapters() -> Result<Vec<Adapter>> {
+    // SAFETY: this loads the driver's library, whose initialisers are sound to run.
+    if !unsafe { sys::is_culib_present() } {
+        return Err(device_error(
+            "CUDA is not available: install the NVIDIA driver (its library libcuda was not found)",
+        ));
+    }
+    let list = || {
+        result::init()?;
+        let mut version = 0;
+        // SAFETY: it writes one integer.
+        unsafe { sys::cuDriverGetVersion(&mut version) }.result()?;
+        let describe = |ordinal| {
+            let device = result::device::get(ordinal)?;
+            // SAFETY: the driver gave this device.
+            let memory = Some(unsafe { result::device::total_mem(device) }? as u64);
+            let (name, backend) =
+                (result::device::get_name(device)?, format!("CUDA {}.{}", version / 1000, version % 1000 / 10));
+            Ok(Adapter { api: Api::Cuda, index: ordinal as usize, name, backend, memory, software: false })
+        };
+        (0..result::device::get_count()?).map(describe).collect::<Result<_, DriverError>>()
+    };
+    list().map_err(|error| device_error(format_args!("{}; it needs an NVIDIA GPU and its driver", failed(error))))
+}
+
+struct Context {
+    device: sys::CUdevice,
+    handle: Handle<sys::CUctx_st>,
+    /// Such as 90.
+    architecture: i32,
+    functions: Compiled<Function>,
+}
+
+struct Function {
+    module: Handle<sys::CUmod_st>,
+    handle: Handle<sys::CUfunc_st>,
+    shared_bytes: u32,
+}
+
+impl Context {
+    /// Runs `call` in this context, and leaves the thread's own as it was.
+    fn enter<T>(&self, call: impl FnOnce() -> Result<T, DriverError>) -> Result<T, DriverError> {
+        // SAFETY: the context is retained.
+        unsafe { sys::cuCtxPushCurrent_v2(self.handle.0) }.result()?;
+        let result = call();
+        // SAFETY: it undoes the push, and may be given a null pointer.
+        unsafe { sys::cuCtxPopCurrent_v2(null_mut()) };
+        result
+    }
+
+    fn load(&self, kernel: Kernel, source: &Source) -> Result<Function> {
+        let code = nvrtc::compile(source.text, self.architecture)?;
+        let name = CString::new(kernel.name()).expect("a name has no zero byte");
+        // SAFETY: the code is a whole cubin, and the function is looked up in the module just loaded.
+        let load = || unsafe {
+            let module = result::module::load_data(code.as_ptr().cast())?;
+            let handle = Handle(result::module::get_function(module, name)?);
+            Ok(Function { module: Handle(module), handle, shared_bytes: source.shared_bytes })
+        };
+        let advice = "the driver may be older than NVRTC";
+        self.enter(load).map_err(|error| device_error(format_args!("{}; {advice}", failed(error))))
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        let mut modules = self.functions.0.iter().filter_map(|entry| entry.2.get()?.as_ref().ok());
+        // SAFETY: every stream holds this context, so no kernel is running, and it was retained once.
+        unsafe {
+            _ = self.enter(|| modules.try_for_each(|function| result::module::unload(function.module.0)));
+            _ = result::primary_ctx::release(self.device);
+        }
+    }
+}
+
+struct Allocation {
+    address: u64,
+    /// `None` for the caller's memory.
+    owner: Option<Arc<Context>>,
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        if let Some(context) = &self.owner {
+            // SAFETY: this is its only owner, and the driver waits for the work that uses it.
+            _ = context.enter(|| unsafe { result::free_sync(self.address) });
+        }
+    }
+}
+
+pub struct Cuda(Arc<Context>);
+
+impl Cuda {
+    pub fn open(ordinal: usize) -> Result<(Self, Adapter)> {
+        let adapters = cuda_adapters()?;
+        let missing = || device_error(format_args!("there is no CUDA device {ordinal}: {} found", adapters.len()));
+        let adapter = adapters.get(ordinal).ok_or_else(missing)?.clone();
+        nvrtc::require()?;
+        // SAFETY: the driver gave the device.
+        let open = || unsafe {
+            let device = result::device::get(ordinal as i32)?;
+            let major = result::device::get_attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+            let minor = result::device::get_attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+            let handle = Handle(result::primary_ctx::retain(device)?);
+            Ok(Context { device, handle, architecture: 10 * major + minor, functions: Compiled::new(SOURCES) })
+        };
+        Ok((Self(Arc::new(open().map_err(failed)?)), adapter))
+    }
+
+    /// The caller's memory, as an allocation with the usual alignment and a place in it.
+    pub fn borrow(&self, pointer: u64, bytes: usize, ordinal: usize) -> Result<(Box<Memory>, usize)> {
+        let ordinal_at = |address| {
+            let (mut found, attribute) = (-1i32, CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
+            // SAFETY: this attribute is one integer.
+            _ = self
+                .0
+                .enter(|| unsafe { sys::cuPointerGetAttribute((&raw mut found).cast(), attribute, address) }.result());
+            found
+        };
+        if [0, bytes.max(1) as u64 - 1].iter().any(|&at| ordinal_at(pointer.wrapping_add(at)) != ordinal as i32) {
+            return Err(Error::new(
+                ErrorKind::Request,
+                format_args!("the output is not memory of CUDA device {ordinal}"),
+            ));
+        }
+        let offset = pointer % ALIGNMENT as u64;
+        Ok((Box::new(Allocation { address: pointer - offset, owner: None }), offset as usize))
+    }
+
+    pub fn address(memory: &Memory) -> Option<u64> {
+        memory.downcast_ref::<Allocation>().map(|allocation| allocation.address)
+    }
+}
+
+fn address(memory: &Memory, at: usize) -> u64 {
+    Cuda::address(memory).expect("a launcher gets only its own memory") + at as u64
+}
+
+fn allocation_failed(error: DriverError, bytes: usize) -> Error {
+    if error.0 == CUresult::CUDA_ERROR_OUT_OF_MEMORY { out_of_memory(bytes) } else { failed(error) }
+}
+
+impl Launcher for Cuda {
+    fn largest_buffer(&self) -> usize {
+        isize::MAX as usize
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Box<Memory>> {
+        // SAFETY: the memory is only ever reached through the driver.
+        let address = self.0.enter(|| unsafe { result::malloc_sync(bytes) });
+        let address = address.map_err(|error| allocation_failed(error, bytes))?;
+        Ok(Box::new(Allocation { address, owner: Some(self.0.clone()) }))
+    }
+
+    fn allocate_staging(&self, bytes: usize) -> Result<Staging> {
+        let context = self.0.clone();
+        // SAFETY: the driver gives whole pages, which the system has zeroed or this process has used, and `Staging`
+        // frees them once.
+        unsafe {
+            let start = context.enter(|| result::malloc_host(bytes, sys::CU_MEMHOSTALLOC_DEVICEMAP));
+            let start = NonNull::new(start.map_err(|error| allocation_failed(error, bytes))?.cast());
+            let free = move |start: NonNull<u8>| _ = context.enter(|| result::free_host(start.as_ptr().cast()));
+            Ok(Staging::new(start.ok_or_else(|| out_of_memory(bytes))?, bytes, free))
+        }
+    }
+
+    fn stream(&self) -> Result<Box<dyn Stream>> {
+        let mut status = self.allocate_staging(4 * MOST_PARTS)?;
+        status.as_mut_slice().fill(0);
+        let handle =
+            self.0.enter(|| result::stream::create(result::stream::StreamKind::NonBlocking)).map_err(failed)?;
+        Ok(Box::new(CudaStream { context: self.0.clone(), handle: Handle(handle), status }))
+    }
+
+    fn download(&self, from: &Memory, at: usize, to: &mut [u8]) -> Result<()> {
+        // SAFETY: the copy ends before the call returns, and the driver checks the device's range.
+        self.0.enter(|| unsafe { result::memcpy_dtoh_sync(to, address(from, at)) }).map_err(failed)
+    }
+
+    fn wait_for_others(&self) -> Result<()> {
+        self.0.enter(result::ctx::synchronize).map_err(failed)
+    }
+}
+
+struct CudaStream {
+    context: Arc<Context>,
+    handle: Handle<sys::CUstream_st>,
+    /// Kernels write these host words themselves, which is rare, and saves every chunk two transfers.
+    status: Staging,
+}
+
+impl CudaStream {
+    fn wait(&self) -> Result<()> {
+        // SAFETY: the stream is alive.
+        self.context.enter(|| unsafe { result::stream::synchronize(self.handle.0) }).map_err(failed)
+    }
+}
+
+impl Stream for CudaStream {
+    unsafe fn upload(&self, from: &[u8], to: &Memory, at: usize) -> Result<()> {
+        // SAFETY: the caller keeps `from`, and the driver checks the device's range.
+        self.context
+            .enter(|| unsafe { result::memcpy_htod_async(address(to, at), from, self.handle.0) })
+            .map_err(failed)
+    }
+
+    unsafe fn launch(&self, bindings: &Bindings, launches: &[Launch]) -> Result<()> {
+        let functions = self.context.functions.get(launches, |kernel, source| self.context.load(kernel, source))?;
+        let launch = |(launch, function): (&Launch, &Function)| {
+            let status = self.status.start().addr() as u64;
+            let buffers = bindings.of(launch).map(|one| one.map_or(status, |one| address(one.memory, one.range.start)));
+            let mut buffers: Vec<u64> = buffers.collect();
+            // CubeCL's last parameter has the arguments, then lengths that no kernel reads.
+            let mut info = [0u32; 32];
+            info[..launch.arguments.len()].copy_from_slice(&launch.arguments);
+            let pointers = buffers.iter_mut().map(|address| std::ptr::from_mut(address).cast());
+            let mut parameters: Vec<*mut c_void> = pointers.chain([info.as_mut_ptr().cast()]).collect();
+            let threads = launch.kernel.threads(Dialect::Cuda);
+            let (grid, block) = ((launch.threads.div_ceil(threads), 1, 1), (threads, 1, 1));
+            // SAFETY: the parameters follow `Kernel::buffers`, and the caller answers for the kernel's accesses.
+            unsafe {
+                result::launch_kernel(
+                    function.handle.0,
+                    grid,
+                    block,
+                    function.shared_bytes,
+                    self.handle.0,
+                    &mut parameters,
+                )
+            }
+        };
+        self.context.enter(|| launches.iter().zip(functions).try_for_each(launch)).map_err(failed)
+    }
+
+    fn finish(&self, parts: usize) -> Result<Vec<u32>> {
+        self.wait()?;
+        let words = self.status.start().cast::<u32>();
+        // SAFETY: the words lie in `status`, and nothing else uses them once the stream is idle.
+        Ok((0..parts.min(MOST_PARTS)).map(|part| unsafe { words.add(part).replace(0) }).collect())
+    }
+}
+
+impl Drop for CudaStream {
+    fn drop(&mut self) {
+        _ = self.wait();
+        // SAFETY: this is its only owner.
+        _ = self.context.enter(|| unsafe { result::stream::destroy(self.handle.0) });
+    }
+}

@@ -1,0 +1,168 @@
+//! What the pipeline needs of a GPU's interface: memory, uploads and launches.
+
+mod cuda;
+mod nvrtc;
+mod webgpu;
+
+pub use cuda::{Cuda, cuda_adapters};
+pub use webgpu::{Wgpu, wgpu_adapters};
+
+use crate::staging::Staging;
+use std::any::Any;
+use std::fmt::Display;
+use std::ops::Range;
+use std::sync::OnceLock;
+use undula_format::{Error, ErrorKind, Result};
+use undula_kernels::{Kernel, Role};
+
+/// Allocations, and the ranges that are bound, start at multiples of this. It suits every adapter.
+pub const ALIGNMENT: usize = 256;
+/// The most parts of a chunk. Each has a status word.
+pub const MOST_PARTS: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Api {
+    Cuda,
+    Wgpu,
+}
+
+/// A GPU, as one interface sees it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Adapter {
+    pub api: Api,
+    /// The CUDA ordinal, or the place in [`wgpu_adapters`].
+    pub index: usize,
+    pub name: String,
+    /// Such as "CUDA 13.0" or "Vulkan".
+    pub backend: String,
+    /// In bytes, where the interface tells it.
+    pub memory: Option<u64>,
+    /// It runs on the CPU.
+    pub software: bool,
+}
+
+/// Device memory, of the type that its launcher allocates.
+pub type Memory = dyn Any + Send + Sync;
+
+pub trait Launcher: Any + Send + Sync {
+    /// The most bytes that one allocation may have.
+    fn largest_buffer(&self) -> usize;
+
+    /// Fails with [`ErrorKind::TooLarge`] if the device is full.
+    fn allocate(&self, bytes: usize) -> Result<Box<Memory>>;
+
+    /// Host memory that the device copies from and to at full speed.
+    fn allocate_staging(&self, bytes: usize) -> Result<Staging>;
+
+    fn stream(&self) -> Result<Box<dyn Stream>>;
+
+    fn download(&self, from: &Memory, at: usize, to: &mut [u8]) -> Result<()>;
+
+    /// Waits for the work that others in this process have queued, which may use memory that they were shown.
+    fn wait_for_others(&self) -> Result<()>;
+}
+
+/// Runs the work of one chunk at a time, in order.
+pub trait Stream: Send + Sync {
+    /// `at` and the length are multiples of four.
+    ///
+    /// # Safety
+    /// `from` must stay as it is until [`Self::finish`] returns or the stream is dropped.
+    unsafe fn upload(&self, from: &[u8], to: &Memory, at: usize) -> Result<()>;
+
+    /// # Safety
+    /// The kernels must stay within their bindings, which must live until [`Self::finish`] returns.
+    unsafe fn launch(&self, bindings: &Bindings, launches: &[Launch]) -> Result<()>;
+
+    /// Waits, and takes the first `parts` status words.
+    fn finish(&self, parts: usize) -> Result<Vec<u32>>;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Launch {
+    pub kernel: Kernel,
+    pub threads: u32,
+    pub arguments: [u32; 6],
+    /// Its pixels go to the scratch buffer, for a rendering to read.
+    pub into_scratch: bool,
+}
+
+impl Launch {
+    pub fn new(kernel: Kernel, threads: u32, given: &[u32]) -> Self {
+        let mut arguments = [0; 6];
+        arguments[..given.len()].copy_from_slice(given);
+        Self { kernel, threads, arguments, into_scratch: false }
+    }
+}
+
+/// Bytes of device memory.
+#[derive(Clone)]
+pub struct Binding<'a> {
+    pub memory: &'a Memory,
+    pub range: Range<usize>,
+}
+
+pub struct Bindings<'a> {
+    pub records: Binding<'a>,
+    pub bytes: Binding<'a>,
+    pub scratch: Binding<'a>,
+    pub coefficients: Binding<'a>,
+    pub pixels: Binding<'a>,
+}
+
+impl Bindings<'_> {
+    /// A launch's buffers. `None` stands for the stream's own status words.
+    fn of(&self, launch: &Launch) -> impl Iterator<Item = Option<&Binding<'_>>> {
+        let into_scratch = launch.into_scratch;
+        launch.kernel.buffers().iter().map(move |role| match role {
+            Role::Records => Some(&self.records),
+            Role::Bytes => Some(&self.bytes),
+            Role::Scratch => Some(&self.scratch),
+            Role::Coefficients => Some(&self.coefficients),
+            Role::Pixels => Some(if into_scratch { &self.scratch } else { &self.pixels }),
+            Role::Status => None,
+        })
+    }
+}
+
+/// A kernel, as the build script lowered it.
+struct Source {
+    text: &'static str,
+    shared_bytes: u32,
+    writable: &'static [bool],
+}
+
+/// Compiles each kernel when it is first needed.
+struct Compiled<T>(Vec<(Kernel, &'static Source, OnceLock<Result<T>>)>);
+
+impl<T: Send + Sync> Compiled<T> {
+    fn new(sources: &'static [Source]) -> Self {
+        Self(Kernel::all().into_iter().zip(sources).map(|(kernel, source)| (kernel, source, OnceLock::new())).collect())
+    }
+
+    /// The code of each launch. What is missing is compiled side by side.
+    fn get(&self, launches: &[Launch], compile: impl Fn(Kernel, &Source) -> Result<T> + Sync) -> Result<Vec<&T>> {
+        let entry = |launch: &Launch| self.0.iter().find(|entry| entry.0 == launch.kernel).expect("all are listed");
+        let entries: Vec<_> = launches.iter().map(entry).collect();
+        if entries.iter().any(|entry| entry.2.get().is_none()) {
+            let _span = tracing::info_span!("load kernels").entered();
+            std::thread::scope(|scope| {
+                for (kernel, source, code) in entries.iter().filter(|entry| entry.2.get().is_none()) {
+                    // If a thread is refused, its kernel is compiled below.
+                    _ = std::thread::Builder::new()
+                        .spawn_scoped(scope, || code.get_or_init(|| compile(*kernel, source)));
+                }
+            });
+        }
+        let codes = entries.into_iter().map(|(kernel, source, code)| code.get_or_init(|| compile(*kernel, source)));
+        codes.map(|code| code.as_ref().map_err(Error::clone)).collect()
+    }
+}
+
+fn device_error(message: impl Display) -> Error {
+    Error::new(ErrorKind::Device, message)
+}
+
+fn out_of_memory(bytes: usize) -> Error {
+    Error::new(ErrorKind::TooLarge, format_args!("the GPU has no room for {bytes} more bytes"))
+}

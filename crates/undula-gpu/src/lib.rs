@@ -1,0 +1,39 @@
+//! Decodes batches on a GPU, through CUDA or wgpu. Every stage after parsing runs on the device.
+//!
+//! A batch is cut into *parts*, which are whole items or strips of large ones, and parts are grouped into *chunks*.
+//! Each part's plan becomes *work*: records of its blocks and jobs. A chunk's work is merged, so that one launch of a
+//! kernel serves all of it. Chunks overlap: while one runs, the next are parsed, staged and uploaded.
+
+mod buffer;
+mod chunk;
+mod download;
+mod gpu;
+mod ht;
+mod launcher;
+mod part;
+mod pipeline;
+mod round;
+mod schedule;
+mod slot;
+mod staging;
+mod work;
+
+pub use buffer::Buffer;
+pub use gpu::{BareUpload, Decoded, Gpu, Item};
+pub use launcher::{Adapter, Api, cuda_adapters, wgpu_adapters};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// No lock here guards anything that a panic could leave half done.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[doc(hidden)]
+pub static TUNE: [std::sync::atomic::AtomicUsize; 8] = [const { std::sync::atomic::AtomicUsize::new(0) }; 8]; // TUNE
+fn tune(index: usize, default: usize) -> usize {
+    match TUNE[index].load(std::sync::atomic::Ordering::Relaxed) {
+        0 => default,
+        value => value,
+    }
+}

@@ -1,0 +1,114 @@
+//! The unit that is parsed and decoded as one: a whole item, or a strip of one that is too large.
+
+use crate::{Buffer, Item};
+use std::ops::Range;
+use undula_format::{Input, Layout, Plan, Region, Request, Result, Warning};
+
+/// Some rows of an item.
+pub struct Strip {
+    pub request: Request,
+    pub layout: Layout,
+    /// The `offset` of each channel, if it lay in the item's buffer.
+    pub offsets: Vec<usize>,
+}
+
+impl Strip {
+    /// Cuts an item into strips of about `most_samples`, as far as its rows allow.
+    pub fn split(item: &Item, most_samples: usize) -> Result<Vec<Self>> {
+        let (picture, components) = (item.header.picture.area, &item.header.codestream.siz.components);
+        let whole = Region { x: 0, y: 0, width: picture.width(), height: picture.height() };
+        let whole = item.request.region.unwrap_or(whole);
+        // With so many rows, no channel of a strip is empty.
+        let least = components.iter().map(|component| u64::from(component.subsampling[1])).max().unwrap_or(1)
+            << item.request.reduce;
+        let count =
+            (item.layout.samples().div_ceil(most_samples.max(1)) as u64).min(u64::from(whole.height) / least).max(1);
+        let edge = |index: u64| whole.y + (u64::from(whole.height) * index / count) as u32;
+        let mut next: Vec<_> = item.layout.channels.iter().map(|channel| channel.offset).collect();
+        let strip = |index| {
+            let region = Some(Region { y: edge(index), height: edge(index + 1) - edge(index), ..whole });
+            let request = Request { region, planar: item.layout.planar, ..item.request.clone() };
+            let (layout, offsets) = (item.header.layout(&request)?, next.clone());
+            for (next, channel) in next.iter_mut().zip(&layout.channels) {
+                *next += channel.width as usize * channel.height as usize * channel.step;
+            }
+            Ok(Self { request, layout, offsets })
+        };
+        (0..count).map(strip).collect()
+    }
+}
+
+pub struct Part<'a> {
+    /// Of its item in the batch.
+    pub index: usize,
+    item: Item<'a>,
+    /// These replace the item's. The layout's offsets are those in the item's buffer.
+    strip: Option<Box<(Request, Layout)>>,
+    pub output: &'a Buffer,
+    /// The bytes of its blocks, once they have proved more than was estimated.
+    pub known_bytes: Option<usize>,
+}
+
+impl<'a> Part<'a> {
+    pub fn new(index: usize, item: Item<'a>, output: &'a Buffer) -> Self {
+        Self { index, item, strip: None, output, known_bytes: None }
+    }
+
+    pub fn item(&self) -> Item<'_> {
+        self.strip.as_deref().map_or(self.item, |(request, layout)| Item { request, layout, ..self.item })
+    }
+
+    pub fn plan(&self) -> Result<Plan<'_>> {
+        let Item { input, header, request, layout } = self.item();
+        Plan::new(input, header, request, layout)
+    }
+
+    pub fn split(&self, most_samples: usize) -> Result<impl Iterator<Item = Self>> {
+        Ok(Strip::split(&self.item(), most_samples)?.into_iter().map(|Strip { request, mut layout, offsets }| {
+            layout.channels.iter_mut().zip(offsets).for_each(|(channel, offset)| channel.offset = offset);
+            Self { strip: Some(Box::new((request, layout))), ..Self::new(self.index, self.item, self.output) }
+        }))
+    }
+
+    /// The samples that it decodes or stores, whichever are more.
+    pub fn samples(&self) -> usize {
+        let layout = self.item().layout;
+        layout.samples().max(layout.direct().samples())
+    }
+
+    /// The bytes that it writes among, in its output's allocation.
+    pub fn span(&self) -> Range<usize> {
+        let Some((_, layout)) = self.strip.as_deref() else { return self.output.range.clone() };
+        let (first, last) = (&layout.channels[0], &layout.channels[layout.channels.len() - 1]);
+        let end = last.offset + (last.width as usize * last.height as usize * last.step).saturating_sub(last.step - 1);
+        let place = |sample: usize| self.output.range.start + sample * layout.sample.size();
+        place(first.offset)..place(end)
+    }
+
+    /// The file, if nearly all of it is needed as it lies. It can then be uploaded while it is parsed.
+    pub fn whole_file(&self) -> Option<&[u8]> {
+        let Item { input: Input::Memory(file), header, request, layout } = self.item() else { return None };
+        let is_whole =
+            request.region.is_none() && request.reduce == 0 && !layout.windows.iter().any(|window| window.is_empty());
+        (is_whole && header.codestream.coding.layers == 1 && self.known_bytes.is_none()).then_some(file)
+    }
+
+    /// A generous guess at the bytes of its blocks.
+    pub fn estimated_bytes(&self) -> usize {
+        let Item { input, layout, .. } = self.item();
+        let guess = || input.size().min((self.samples() * layout.direct().sample.size() + (64 << 10)) as u64) as usize;
+        self.known_bytes.unwrap_or_else(guess)
+    }
+}
+
+/// Adds a part's result to its item's. The first error stands.
+pub fn merge(item: &mut Result<Vec<Warning>>, part: Result<Vec<Warning>>) {
+    match (item.as_mut(), part) {
+        (Ok(known), Ok(mut warnings)) => {
+            warnings.retain(|warning| !known.contains(warning));
+            known.extend(warnings);
+        }
+        (Ok(_), Err(error)) => *item = Err(error),
+        (Err(_), _) => {}
+    }
+}

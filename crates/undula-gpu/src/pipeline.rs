@@ -1,0 +1,62 @@
+//! Takes a batch through as many rounds as it needs. One is enough, unless memory runs short.
+
+use crate::Gpu;
+use crate::part::{Part, merge};
+use crate::round::{Outcome, Round};
+use crate::schedule::Limits;
+use undula_format::{Error, ErrorKind, Result, Warning};
+
+/// A chunk that finds no room is not made smaller than this.
+const FEWEST_SAMPLES: usize = 4096;
+
+/// The result of each of `items`. Those without a part succeed.
+pub fn decode(gpu: &Gpu, mut pending: Vec<Part>, items: usize, threads: usize) -> Vec<Result<Vec<Warning>>> {
+    let (mut results, mut limits) = (vec![Ok(Vec::new()); items], Limits::of(gpu));
+    while !pending.is_empty() {
+        let mut parts = Vec::with_capacity(pending.len());
+        for part in pending.drain(..) {
+            if part.samples() <= limits.samples && part.span().len() < limits.span {
+                parts.push(part);
+            } else if let Err(error) = split(&part, limits, &mut parts) {
+                results[part.index] = Err(error);
+            }
+        }
+        let (outcomes, mut crowded) = (Round::run(gpu, &parts, limits, threads), false);
+        for (mut part, outcome) in parts.into_iter().zip(outcomes) {
+            match outcome {
+                Outcome::Decoded { warnings, .. } => merge(&mut results[part.index], Ok(warnings)),
+                Outcome::Failed(error) => merge(&mut results[part.index], Err(error)),
+                Outcome::NoRoom(error) if limits.samples < FEWEST_SAMPLES => {
+                    merge(&mut results[part.index], Err(error))
+                }
+                Outcome::NoRoom(_) => {
+                    crowded = true;
+                    pending.push(part);
+                }
+                Outcome::NeedsBytes(bytes) => {
+                    part.known_bytes = Some(bytes);
+                    pending.push(part);
+                }
+                Outcome::Waiting => unreachable!("every chunk is launched or fails"),
+            }
+        }
+        pending.retain(|part| results[part.index].is_ok());
+        if crowded {
+            limits.samples /= 4;
+            gpu.release_memory();
+        }
+    }
+    results
+}
+
+fn split<'a>(part: &Part<'a>, limits: Limits, parts: &mut Vec<Part<'a>>) -> Result<()> {
+    let strips: Vec<_> = part.split(limits.samples)?.collect();
+    if strips.iter().any(|strip| strip.span().len() > limits.span) {
+        return Err(Error::new(
+            ErrorKind::TooLarge,
+            "the planes lie too far apart for the GPU: ask for interleaved pixels",
+        ));
+    }
+    parts.extend(strips);
+    Ok(())
+}

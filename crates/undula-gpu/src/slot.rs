@@ -1,0 +1,138 @@
+//! The stream and the buffers of one chunk that is under way. They grow as needed, and are kept between calls.
+
+use crate::chunk::Merged;
+use crate::launcher::{Binding, Bindings, Launcher, Memory, Stream};
+use crate::staging::Staging;
+use std::ops::Range;
+use std::sync::Mutex;
+use undula_format::{Error, ErrorKind, Result};
+
+pub struct Slot {
+    /// First, so that it ends its work before the buffers are freed.
+    pub stream: Box<dyn Stream>,
+    bytes: Mirrored,
+    /// Only the thread that launches the chunk takes this lock.
+    later: Mutex<Later>,
+}
+
+/// What has its size only once the chunk is parsed.
+#[derive(Default)]
+struct Later {
+    words: Vec<u32>,
+    records: Mirrored,
+    scratch: Growing<Box<Memory>>,
+    coefficients: Growing<Box<Memory>>,
+}
+
+#[derive(Default)]
+struct Mirrored {
+    host: Growing<Staging>,
+    device: Growing<Box<Memory>>,
+}
+
+struct Growing<T>(Option<(T, usize)>);
+
+impl<T> Default for Growing<T> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<T> Growing<T> {
+    fn reserve(&mut self, bytes: usize, most: usize, allocate: impl FnOnce(usize) -> Result<T>) -> Result<()> {
+        if bytes > most {
+            return Err(no_room());
+        }
+        if self.0.as_ref().is_none_or(|held| held.1 < bytes) {
+            let capacity = bytes.max(1 << 16).next_power_of_two().min(most).next_multiple_of(4);
+            self.0 = None;
+            self.0 = Some((allocate(capacity)?, capacity));
+        }
+        Ok(())
+    }
+
+    fn held(&self) -> &(T, usize) {
+        self.0.as_ref().expect("it is reserved before it is used")
+    }
+}
+
+impl Growing<Box<Memory>> {
+    fn binding(&self) -> Binding<'_> {
+        Binding { memory: &*self.held().0, range: 0..self.held().1 }
+    }
+}
+
+impl Mirrored {
+    fn reserve(&mut self, launcher: &dyn Launcher, bytes: usize, most: usize) -> Result<()> {
+        self.host.reserve(bytes, most, |bytes| launcher.allocate_staging(bytes))?;
+        self.device.reserve(bytes, most, |bytes| launcher.allocate(bytes))
+    }
+
+    /// # Safety
+    /// The range must stay as it is until the stream has finished.
+    unsafe fn upload(&self, stream: &dyn Stream, range: Range<usize>) -> Result<()> {
+        tracing::info!(uploaded_bytes = range.len());
+        // SAFETY: the caller rules out writes.
+        unsafe { stream.upload(self.host.held().0.read(range.clone()), &*self.device.held().0, range.start) }
+    }
+}
+
+/// The pipeline answers it by trying smaller chunks.
+pub fn no_room() -> Error {
+    Error::new(ErrorKind::TooLarge, "even a few rows of the image need more memory than the GPU has for them")
+}
+
+impl Slot {
+    pub fn new(launcher: &dyn Launcher) -> Result<Self> {
+        Ok(Self { stream: launcher.stream()?, bytes: Mirrored::default(), later: Mutex::default() })
+    }
+
+    /// No buffer may have more than `most` bytes.
+    pub fn reserve(&mut self, launcher: &dyn Launcher, bytes: usize, most: usize) -> Result<()> {
+        self.bytes.reserve(launcher, bytes, most)
+    }
+
+    /// For the chunk's coded bytes.
+    pub fn staging(&self) -> &Staging {
+        &self.bytes.host.held().0
+    }
+
+    /// # Safety
+    /// That range of [`Self::staging`] must stay as it is until the stream has finished.
+    pub unsafe fn upload(&self, range: Range<usize>) -> Result<()> {
+        // SAFETY: passed on.
+        unsafe { self.bytes.upload(&*self.stream, range) }
+    }
+
+    /// Uploads the records that `merge` writes, and launches their kernels.
+    ///
+    /// # Safety
+    /// The records must describe this slot's bytes, and pixels that lie in `pixels`. That must live, and this must
+    /// not be called again, until the stream has finished.
+    pub unsafe fn launch(
+        &self,
+        launcher: &dyn Launcher,
+        most: usize,
+        pixels: Binding,
+        merge: impl FnOnce(&mut Vec<u32>) -> Result<Merged>,
+    ) -> Result<()> {
+        let Later { words, records, scratch, coefficients } = &mut *crate::lock(&self.later);
+        let merged = merge(words)?;
+        if merged.launches.is_empty() {
+            return Ok(());
+        }
+        let (_span, words) = (tracing::info_span!("launch").entered(), bytemuck::cast_slice(words));
+        tracing::info!(launches = merged.launches.len());
+        records.reserve(launcher, words.len(), most)?;
+        scratch.reserve(merged.scratch_bytes, most, |bytes| launcher.allocate(bytes))?;
+        coefficients.reserve(merged.coefficient_bytes, most, |bytes| launcher.allocate(bytes))?;
+        let (bytes, scratch, coefficients) = (self.bytes.device.binding(), scratch.binding(), coefficients.binding());
+        let bindings = Bindings { records: records.device.binding(), bytes, scratch, coefficients, pixels };
+        // SAFETY: the lock and the caller keep the records to this chunk, and the buffers have the sizes that they need.
+        unsafe {
+            records.host.held().0.write(0, words);
+            records.upload(&*self.stream, 0..words.len())?;
+            self.stream.launch(&bindings, &merged.launches)
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Gives each band a plane of coefficients, and each block its record.
+
+use super::Builder;
+use crate::ht;
+use undula_format::plan::{Band, Block, Coder, Resolution};
+use undula_format::{Error, ErrorKind, Result, Wavelet};
+use undula_kernels::records::{self, flag};
+
+/// Which kernels a block goes through. A chunk lists its blocks in this order, so that each launch takes one range.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    Narrow,
+    Wide,
+    Refined,
+    BroadRefined,
+    BroadWide,
+    BroadNarrow,
+    Empty,
+}
+
+impl Route {
+    pub const COUNT: usize = Self::Empty as usize + 1;
+}
+
+/// A chunk's blocks are sorted by this, so that threads which run in step get blocks of like cost.
+#[derive(Clone, Copy)]
+pub struct Key {
+    pub route: Route,
+    /// The costly ones should come first.
+    pub rank: u8,
+}
+
+/// Rows of coefficients.
+#[derive(Clone, Copy)]
+pub(super) struct Area {
+    /// The word of the coefficient at `x` and `y`.
+    pub start: u32,
+    pub pitch: u32,
+    pub x: u32,
+    pub y: u32,
+    pub narrow: bool,
+}
+
+impl Area {
+    /// The word of a coefficient, which may lie a little outside.
+    #[inline]
+    pub fn at(&self, x: u32, y: u32) -> u32 {
+        let column = (x.wrapping_sub(self.x) as i32 >> self.narrow as u32) as u32;
+        self.start.wrapping_add(y.wrapping_sub(self.y).wrapping_mul(self.pitch)).wrapping_add(column)
+    }
+}
+
+impl Builder<'_> {
+    /// Whether 16 bits hold every coefficient of a resolution's bands, whatever their bytes are. An HT magnitude may
+    /// reach `1 << planes`, and the 9/7 wavelet counts half steps.
+    pub(super) fn fits_narrow(&self, resolution: &Resolution) -> bool {
+        self.plan.bands[resolution.bands.clone()].iter().all(|band| {
+            let bits = band.planes + u8::from(band.wavelet == Wavelet::Irreversible);
+            let fits = |block: &Block| block.x.is_multiple_of(2) && !ht::is_refined(block, band);
+            bits < 15 && self.plan.blocks[band.blocks.clone()].iter().all(fits)
+        })
+    }
+
+    /// `None` if the band has no blocks.
+    pub(super) fn add_band(&mut self, band: &Band, narrow: bool) -> Result<Option<Area>> {
+        let blocks = &self.plan.blocks[band.blocks.clone()];
+        let (Some(first), Some(last)) = (blocks.first(), blocks.last()) else { return Ok(None) };
+        let (x, y, end) = (first.x & !15, first.y, last.rect());
+        let pitch = u64::from(end.x.end - x).next_multiple_of(16) >> narrow as u32;
+        let area =
+            Area { start: self.work.reserve(pitch * u64::from(end.y.end - y)), pitch: pitch as u32, x, y, narrow };
+        let flag_if = |wanted: bool, flag: u32| if wanted { flag } else { 0 };
+        let flags = band.orientation as u32
+            | flag_if(band.wavelet == Wavelet::Reversible, flag::REVERSIBLE)
+            | flag_if(narrow, flag::NARROW);
+        for (index, block) in band.blocks.clone().zip(blocks) {
+            let (key, detail) = match block.coder {
+                _ if block.passes == 0 => (Key { route: Route::Empty, rank: 0 }, 0),
+                Coder::Ht => ht::describe(self.plan, block, band, narrow),
+                Coder::Classic => {
+                    let message = "not supported: classic (MQ-coded) blocks on a GPU; decode this file on the CPU";
+                    return Err(Error::new(ErrorKind::Unsupported, message));
+                }
+            };
+            let aligned =
+                block.x.is_multiple_of(8) && (block.width.is_multiple_of(8) || block.rect().x.end == end.x.end);
+            let record = records::Block {
+                start: if block.passes == 0 { 0 } else { self.placement.start(self.plan, &self.packed_starts, index) },
+                length: block.length,
+                detail,
+                target: area.at(block.x, block.y),
+                pitch: area.pitch,
+                size: u32::from(block.width) | u32::from(block.height) << 16,
+                coding: u32::from_le_bytes([block.plane, block.passes, band.planes, band.roi_shift]),
+                flags: flags | flag_if(aligned, flag::ALIGNED) | u32::from(block.style.0) << flag::STYLE_SHIFT,
+            };
+            self.work.blocks.push((key, record));
+        }
+        Ok(Some(area))
+    }
+}

@@ -1,0 +1,178 @@
+//! SigProp and MagRef (T.814 7.4 and 7.5), and the reconstruction of the blocks that have them or a region of interest.
+//!
+//! A team takes a block. It gathers the significance of every group of 4 × 4 samples in a word, with bit
+//! `4 * column + row`; two of its threads run the serial passes on those words; then all update the coefficients.
+
+use crate::TEAM;
+use crate::prelude::*;
+use crate::records::{Block, Damage, flag};
+use crate::team::thread_index;
+use crate::words::byte_at;
+use undula_format::plan::{MOST_PLANES, Style};
+
+const MOST_GROUPS: usize = 256;
+
+/// The refinement segment, a bit at a time: forwards for SigProp (7.1.5), backwards for MagRef (7.1.6).
+#[derive(CubeType, CubeTypeMut)]
+struct Reader {
+    at: u32,
+    bytes_left: u32,
+    last: u32,
+    /// With a 1 above those that are left.
+    bits: u32,
+}
+
+#[cube]
+impl Reader {
+    fn bit(&mut self, bytes: &[u32], #[comptime] backwards: bool) -> u32 {
+        if self.bits == 1 {
+            let mut byte = 0u32;
+            if self.bytes_left > 0 {
+                byte = byte_at(bytes, self.at);
+                self.bytes_left -= 1;
+                self.at += comptime![if backwards { u32::MAX } else { 1u32 }];
+            }
+            let stuffed = if backwards { self.last > 0x8F && byte & 0x7F == 0x7F } else { self.last == 0xFF };
+            self.bits = select(stuffed, byte | 0x80, byte | 0x100);
+            self.last = byte;
+        }
+        let bit = self.bits & 1;
+        self.bits >>= 1;
+        bit
+    }
+}
+
+/// The samples of `bits`, and those above and below them in their columns.
+#[cube]
+fn spread(bits: u32) -> u32 {
+    bits | (bits & 0x77_7777) << 1 | (bits & 0xEE_EEEE) >> 1
+}
+
+/// The significance of a group, between the last column of the one before and the first of the one after.
+#[cube]
+fn with_sides(significant: &[u32], fresh: &[u32], group: u32, x: u32, across: u32) -> u32 {
+    let before = select(x > 0, group - 1, group) as usize;
+    let after = select(x + 1 < across, group + 1, group) as usize;
+    let left = select(x > 0, (significant[before] | fresh[before]) >> 12 & 15, 0u32);
+    let right = select(x + 1 < across, (significant[after] | fresh[after]) & 15, 0u32);
+    left | ((significant[group as usize] | fresh[group as usize]) & 0xFFFF) << 4 | right << 20
+}
+
+/// Leaves the samples that become significant in the low half of `fresh`, and their signs in the high half.
+#[cube]
+fn propagate(block: &Block, bytes: &[u32], significant: &[u32], fresh: &mut [u32]) {
+    let mut reader =
+        Reader { at: block.start + block.detail, bytes_left: block.length - block.detail, last: 0, bits: 1 };
+    let across = (block.width() + 3) / 4;
+    let stripes = (block.height() + 3) / 4;
+    let causal = block.has(comptime![u32::from(Style::CAUSAL.0) << flag::STYLE_SHIFT]);
+    for stripe in 0..stripes {
+        let rows = ((1u32 << min(block.height() - 4 * stripe, 4u32)) - 1) * 0x1111;
+        for x in 0..across {
+            let group = stripe * across + x;
+            let mut near = spread(with_sides(significant, &*fresh, group, x, across));
+            if stripe > 0 {
+                near |= (with_sides(significant, &*fresh, group - across, x, across) & 0x88_8888) >> 3;
+            }
+            if stripe + 1 < stripes && !causal {
+                near |= (with_sides(significant, &*fresh, group + across, x, across) & 0x11_1111) << 3;
+            }
+            let open = rows & ((1u32 << (4 * min(block.width() - 4 * x, 4u32))) - 1) & !significant[group as usize];
+            let mut candidates = (near | near >> 4 | near >> 8) & open;
+            let mut found = 0u32;
+            while candidates != 0 {
+                let sample = candidates & (0 - candidates);
+                if reader.bit(bytes, false) != 0 {
+                    found |= sample;
+                    candidates |= (spread(sample) * 0x11) & open & (0 - sample);
+                }
+                candidates ^= sample;
+            }
+            fresh[group as usize] = found | deposit(&mut reader, bytes, found, false) << 16;
+        }
+    }
+}
+
+/// Reads a bit for each of `samples`.
+#[cube]
+fn deposit(reader: &mut Reader, bytes: &[u32], samples: u32, #[comptime] backwards: bool) -> u32 {
+    let mut left = samples;
+    let mut bits = 0u32;
+    while left != 0 {
+        let sample = left & (0 - left);
+        bits |= sample * reader.bit(bytes, backwards);
+        left ^= sample;
+    }
+    bits
+}
+
+/// Whether a group's sample lies in the block, and its place among the coefficients.
+#[cube]
+fn locate(block: &Block, group: u32, sample: u32) -> (bool, usize) {
+    let across = (block.width() + 3) / 4;
+    let x = group % across * 4 + sample / 4;
+    let y = group / across * 4 + sample % 4;
+    (x < block.width() && y < block.height(), (block.target + y * block.pitch + x) as usize)
+}
+
+/// Takes a team for each block. They have 32-bit coefficients, which hold the magnitudes of the cleanup pass.
+#[cube(launch)]
+pub fn refine(
+    records: &[u32],
+    bytes: &[u32],
+    coefficients: &mut [u32],
+    status: &mut [Atomic<u32>],
+    blocks: u32,
+    count: u32,
+) {
+    let mut significant = Shared::<[u32]>::new_slice(MOST_GROUPS);
+    let mut fresh = Shared::<[u32]>::new_slice(MOST_GROUPS);
+    let mut refined = Shared::<[u32]>::new_slice(MOST_GROUPS);
+    let index = thread_index() / TEAM;
+    let block = Block::get(records, blocks, min(index, count - 1));
+    let groups = select(index < count, (block.width() + 3) / 4 * ((block.height() + 3) / 4), 0u32);
+    for group in range_stepped(UNIT_POS_X, groups, TEAM) {
+        let mut bits = 0u32;
+        for sample in 0..16u32 {
+            let (inside, at) = locate(&block, group, sample);
+            if inside {
+                bits |= min(coefficients[at], 1u32) << sample;
+            }
+        }
+        significant[group as usize] = bits;
+        fresh[group as usize] = 0;
+        refined[group as usize] = 0;
+    }
+    sync_cube();
+
+    if UNIT_POS_X == 0 && block.passes() > 1 && index < count {
+        propagate(&block, bytes, &significant, &mut fresh);
+    }
+    if UNIT_POS_X == 1 && block.passes() > 2 {
+        let bytes_left = block.length - block.detail;
+        let mut reader = Reader { at: block.start + block.length - 1, bytes_left, last: 0xFF, bits: 1 };
+        for group in 0..groups {
+            refined[group as usize] = deposit(&mut reader, bytes, significant[group as usize], true);
+        }
+    }
+    sync_cube();
+
+    for group in range_stepped(UNIT_POS_X, groups, TEAM) {
+        for sample in 0..16u32 {
+            let (inside, at) = locate(&block, group, sample);
+            if inside {
+                let cleanup = coefficients[at] as i32;
+                let bits = 32 - (cleanup.abs() as u32).leading_zeros();
+                if max(bits + 1 + block.roi_shift(), bits + block.plane())
+                    > comptime![MOST_PLANES as u32] + block.roi_shift()
+                {
+                    block.report(status, comptime![Damage::TooDeep as u32]);
+                }
+                let new = fresh[group as usize] >> sample;
+                let deeper = select(block.passes() > 2, 1u32, new & 1);
+                let units = (cleanup.abs() as u32) << deeper | (refined[group as usize] >> sample | new) & 1;
+                coefficients[at] = block.reconstruct(units, block.plane() - deeper, cleanup < 0 || new >> 16 & 1 != 0);
+            }
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! The list of kernels, and how each is launched.
+
+/// How many threads share a job's slice of work, or exchange values: a CUDA warp, or a whole WGSL workgroup.
+pub const TEAM: u32 = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    Cuda,
+    Wgsl,
+}
+
+/// The buffers of a chunk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Blocks, jobs and look-up tables.
+    Records,
+    /// The coded bytes, with [`GUARD_BYTES`](crate::records::GUARD_BYTES) to spare at both ends.
+    Bytes,
+    /// A block coder's own; later, the component planes that a rendering reads.
+    Scratch,
+    /// The planes of all bands, and of the wavelet's results.
+    Coefficients,
+    /// A word for each part: zero, or the [`Damage`](crate::records::Damage) of its first bad block.
+    Status,
+    Pixels,
+}
+
+/// Where a wavelet level leaves its result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Target {
+    /// A plane of 32-bit values.
+    Plane,
+    /// The adjacent samples of one channel, of 8 or 16 bits.
+    Grey,
+    /// Interleaved 8-bit pixels, from three components and their colour transform.
+    Rgb,
+}
+
+/// A variant of the inverse wavelet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Synthesis {
+    pub reversible: bool,
+    /// HL, LH and HH have 16-bit coefficients. LL never has.
+    pub narrow: bool,
+    pub target: Target,
+}
+
+impl Synthesis {
+    pub fn components(self) -> usize {
+        if self.target == Target::Rgb { 3 } else { 1 }
+    }
+}
+
+/// Each kernel takes its [`buffers`](Self::buffers), then up to six `u32` arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kernel {
+    /// Shows whether a driver lets a long loop run to its end.
+    Probe,
+    /// Zeroes the blocks that have no passes.
+    Clear,
+    /// MEL and VLC of HT blocks. `broad` ones are over 64 samples wide.
+    Vlc {
+        broad: bool,
+    },
+    MagSgn {
+        broad: bool,
+        narrow: bool,
+    },
+    /// SigProp, MagRef and regions of interest of HT blocks.
+    Refine,
+    Wavelet(Synthesis),
+    /// From planes to samples, for whatever the last wavelet level does not store itself.
+    Store,
+    Render,
+}
+
+impl Kernel {
+    pub fn all() -> Vec<Self> {
+        let mut all = vec![Self::Probe, Self::Clear, Self::Refine, Self::Store, Self::Render];
+        for broad in [false, true] {
+            all.push(Self::Vlc { broad });
+            all.extend([false, true].map(|narrow| Self::MagSgn { broad, narrow }));
+        }
+        for target in [Target::Plane, Target::Grey, Target::Rgb] {
+            for reversible in [false, true] {
+                all.extend([false, true].map(|narrow| Self::Wavelet(Synthesis { reversible, narrow, target })));
+            }
+        }
+        all
+    }
+
+    /// Its entry point.
+    pub fn name(self) -> String {
+        let suffix = |wanted: bool, text: &'static str| if wanted { text } else { "" };
+        match self {
+            Self::Vlc { broad } => format!("vlc{}", suffix(broad, "_broad")),
+            Self::MagSgn { broad, narrow } => format!("magsgn{}{}", suffix(broad, "_broad"), suffix(narrow, "_16")),
+            Self::Wavelet(Synthesis { reversible, narrow, target }) => {
+                format!("wavelet_{}_{target:?}{}", if reversible { 53 } else { 97 }, suffix(narrow, "_16"))
+            }
+            _ => format!("{self:?}_kernel"),
+        }
+        .to_lowercase()
+    }
+
+    /// The threads of a workgroup.
+    pub fn threads(self, dialect: Dialect) -> u32 {
+        match self {
+            Self::Probe => 1,
+            Self::Refine => TEAM,
+            Self::MagSgn { .. } if dialect == Dialect::Wgsl => TEAM,
+            Self::Vlc { .. } => crate::ht::VLC_THREADS,
+            _ => 128,
+        }
+    }
+
+    pub fn buffers(self) -> &'static [Role] {
+        use Role::*;
+        match self {
+            Self::Probe => &[Status],
+            Self::Clear | Self::Wavelet(Synthesis { target: Target::Plane, .. }) => &[Records, Coefficients],
+            Self::Vlc { .. } => &[Records, Bytes, Scratch, Status],
+            Self::MagSgn { .. } => &[Records, Bytes, Scratch, Coefficients, Status],
+            Self::Refine => &[Records, Bytes, Coefficients, Status],
+            Self::Wavelet(_) | Self::Store => &[Records, Coefficients, Pixels],
+            Self::Render => &[Records, Scratch, Pixels],
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! The GPU kernels, each written once with CubeCL's `#[cube]`.
+//!
+//! With the feature `compiler`, a build script calls `lower` to turn each [`Kernel`] into CUDA C++ and WGSL.
+//! Without it, the crate holds only what a launcher must know: the list of kernels and the [`records`] they read.
+//!
+//! Kernels use 32-bit words only. They trust the records, which the host makes, but never the coded bytes.
+
+pub mod ht;
+mod kernel;
+pub mod records;
+
+#[cfg(feature = "compiler")]
+mod blocks;
+#[cfg(feature = "compiler")]
+mod lower;
+#[cfg(feature = "compiler")]
+mod memory;
+#[cfg(feature = "compiler")]
+mod pixels;
+#[cfg(feature = "compiler")]
+mod probe;
+#[cfg(feature = "compiler")]
+mod team;
+#[cfg(feature = "compiler")]
+mod wavelet;
+#[cfg(feature = "compiler")]
+mod words;
+
+pub use kernel::{Dialect, Kernel, Role, Synthesis, TEAM, Target};
+#[cfg(feature = "compiler")]
+pub use lower::{Lowered, lower};
+
+#[cfg(feature = "compiler")]
+mod prelude {
+    pub(crate) use crate::lower::is_cuda;
+    pub use cubecl_core::{self as cubecl, prelude::*};
+}
