@@ -63,6 +63,15 @@ pub enum Values<'a> {
 
 impl Values<'_> {
     #[inline(always)]
+    pub fn address(self) -> *const u8 {
+        match self {
+            Self::Narrow(values) => values.as_ptr().cast(),
+            Self::Wide(values) => values.as_ptr().cast(),
+            Self::Float(values) => values.as_ptr().cast(),
+        }
+    }
+
+    #[inline(always)]
     pub fn skip(self, count: usize) -> Self {
         match self {
             Self::Narrow(values) => Self::Narrow(&values[count..]),
@@ -202,10 +211,10 @@ impl Coefficient for f32 {
             to.copy_from_slice(&from[..to.len()]);
             return true;
         }
-        let (half, step) = (if scale.midpoint { 0.5 } else { 0.0 }, scale.step * (1u32 << scale.plane) as f32);
+        let step = scale.step * (1u32 << scale.plane) as f32;
         for_wide_vectors!(s, from, to, |wide| {
             let values: f32x16<S> = wide.to_float();
-            (values + values.max(-half).min(half)) * step
+            if scale.midpoint { (values + values.max(-0.5).min(0.5)) * step } else { values * step }
         });
         true
     }

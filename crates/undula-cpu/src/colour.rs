@@ -12,11 +12,17 @@ pub trait Colour: Coefficient {
 
     fn to_rgb<S: Simd>(ycc: [Self::Vector<S>; 3]) -> [Self::Vector<S>; 3];
 
-    fn round<S: Simd>(values: Self::Vector<S>) -> i32x16<S>;
+    fn round<S: Lanes>(values: Self::Vector<S>) -> i32x16<S>;
 
     #[inline(always)]
-    fn round_narrow<S: Simd>(values: Self::Vector<S>) -> i16x16<S> {
+    fn round_narrow<S: Lanes>(values: Self::Vector<S>) -> i16x16<S> {
         saturate(Self::round(values))
+    }
+
+    #[inline(always)]
+    fn round_to_bytes<S: Lanes>(s: S, [first, second]: [Self::Vector<S>; 2]) -> i8x32<S> {
+        let ((a, b), (c, d)) = (Self::round(first).split(), Self::round(second).split());
+        s.saturate_to_bytes([a, b, c, d])
     }
 }
 
@@ -39,13 +45,18 @@ impl Colour for i16 {
     }
 
     #[inline(always)]
-    fn round<S: Simd>(values: i16x16<S>) -> i32x16<S> {
+    fn round<S: Lanes>(values: i16x16<S>) -> i32x16<S> {
         widen(values)
     }
 
     #[inline(always)]
-    fn round_narrow<S: Simd>(values: i16x16<S>) -> i16x16<S> {
+    fn round_narrow<S: Lanes>(values: i16x16<S>) -> i16x16<S> {
         values
+    }
+
+    #[inline(always)]
+    fn round_to_bytes<S: Lanes>(_: S, [first, second]: [i16x16<S>; 2]) -> i8x32<S> {
+        first.saturating_narrow(second)
     }
 }
 
@@ -62,7 +73,7 @@ impl Colour for i32 {
     }
 
     #[inline(always)]
-    fn round<S: Simd>(values: i32x16<S>) -> i32x16<S> {
+    fn round<S: Lanes>(values: i32x16<S>) -> i32x16<S> {
         values
     }
 }
@@ -77,8 +88,9 @@ impl Colour for f32 {
     }
 
     #[inline(always)]
-    fn round<S: Simd>(values: f32x16<S>) -> i32x16<S> {
-        values.round_ties_even().to_int()
+    fn round<S: Lanes>(values: f32x16<S>) -> i32x16<S> {
+        let (low, high) = values.split();
+        values.simd.round_to_int(low).combine(values.simd.round_to_int(high))
     }
 }
 
@@ -94,24 +106,24 @@ pub fn finish<S: Lanes, T: Colour, const N: usize, const SIZE: usize>(
     out: [&mut [u8]; N],
 ) {
     let chunks = out[0].len() / (CHUNK * SIZE);
-    let lines = lines.map(|line| &line.as_chunks::<CHUNK>().0[..chunks]);
-    // Before the level shift, the range is that of a signed sample.
-    let bounds = depths.map(|depth| (Depth { signed: true, ..depth }.least(), depth.level_shift()));
+
     for chunk in 0..chunks {
         let mut halves = [[T::Vector::<S>::splat(s, T::zeroed()); N]; 2];
         for (half, vectors) in halves.iter_mut().enumerate() {
             for (vector, line) in vectors.iter_mut().zip(lines) {
-                *vector = load(s, &line[chunk][16 * half..]);
+                *vector = load(s, &line[chunk * CHUNK..][..CHUNK][16 * half..]);
             }
             if let Some(ycc) = vectors.first_chunk_mut() {
                 *ycc = T::to_rgb(*ycc);
             }
         }
-        for (index, (least, shift)) in bounds.into_iter().enumerate() {
+        for (index, depth) in depths.into_iter().enumerate() {
+            // Before the level shift, the range is that of a signed sample.
+            let (least, shift) = (Depth { signed: true, ..depth }.least(), depth.level_shift());
             let out = &mut out[index][chunk * CHUNK * SIZE..][..CHUNK * SIZE];
             let (first, second) = (halves[0][index], halves[1][index]);
             if SIZE == 1 {
-                let samples = T::round_narrow(first).saturating_narrow(T::round_narrow(second));
+                let samples = T::round_to_bytes(s, [first, second]);
                 store((samples.max(least as i8).min(!least as i8) + shift as i8).to_bytes(), out);
                 continue;
             }

@@ -51,8 +51,8 @@ fn weave_chunk<S: Lanes, const N: usize, const SIZE: usize>(s: S, lines: &[u8], 
         // Sample i of channel c belongs at place 3i + c. Modulo the places in 16 bytes that is a permutation
         // (3 × 11 = 33), so one shuffle puts a channel in place for all three outputs.
         for (channel, vector) in from[..3].iter_mut().enumerate() {
-            let source = |byte: usize| (11 * (byte / SIZE + 16 - channel) * SIZE + byte % SIZE) as u8 % 16;
-            *vector = s.pick(*vector, table(s, std::array::from_fn(source)));
+            let sources = table(s, bytes!(|byte| byte / SIZE as u8 * 11 * SIZE as u8 + byte % SIZE as u8));
+            *vector = s.pick(*vector, (sources + (5 * channel * SIZE) as u8) & 15);
         }
         let thirds = table(s, bytes!(|byte| byte / SIZE as u8 % 3));
         for (part, woven) in woven[..3].iter_mut().enumerate() {

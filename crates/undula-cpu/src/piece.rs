@@ -30,8 +30,10 @@ pub struct Pixels<'o> {
     pub colour_transform: bool,
     /// The bytes of a sample.
     pub size: usize,
-    /// For each component, the channel that stores it, counted among those of the piece.
-    pub channels: Vec<Option<usize>>,
+    /// How many channels a plane interleaves.
+    pub per_plane: usize,
+    /// For each component, its place among the channels of the planes. Those that no channel stores come after.
+    pub channels: Vec<usize>,
     /// The window's rows: of interleaved pixels, or of each channel.
     pub planes: Vec<Vec<&'o mut [u8]>>,
 }
@@ -102,16 +104,16 @@ impl Runner {
         }
         for y in window.y.range() {
             for ((stack, pipeline), views) in stacks.iter().zip(pipelines.iter_mut()).zip(views) {
-                with_kind!(stack.kind, T => pipeline.pull::<S, T>(s, &mut Sources { stack, groups, members }, views, y))?;
+                with_kind!(stack.kind, T => pipeline.pull::<S, T>(s, &mut Sources { stack, views, groups, members }, y))?;
             }
             let line = Line { pipelines, components: &components, window, y };
             match sink {
                 Sink::Slabs(slabs) => line.keep(slabs),
-                Sink::Pixels(pixels) => line.store(s, pixels, samples),
+                Sink::Pixels(pixels) => vectorized!(s, line.store(s, pixels, samples)),
             }
         }
-        for (stack, pipeline) in stacks.iter().zip(pipelines) {
-            pipeline.finish(&mut Sources { stack, groups, members })?;
+        for ((stack, pipeline), views) in stacks.iter().zip(pipelines).zip(views) {
+            pipeline.finish(&mut Sources { stack, views, groups, members })?;
         }
         Ok(())
     }
@@ -153,27 +155,25 @@ impl Line<'_> {
             ((self.y - self.window.y.start) as usize, self.window.width() as usize, samples.stride);
         let (size, padded) = (pixels.size, width.next_multiple_of(CHUNK) * pixels.size);
         // A lone component needs no copy, if its rows are whole chunks.
-        if let ([component], [rows], true) = (self.components, &mut pixels.planes[..], padded == width * size) {
-            return self.finish(s, std::array::from_ref(component), size, [&mut *rows[row]]);
-        }
-        let channels = pixels.channels.iter().flatten().count();
-        let (mut spare, lines) = (channels.., samples.all_mut::<u8>());
-        let mut places = pixels.channels.iter().map(|channel| {
-            let start = stride * channel.or_else(|| spare.next()).unwrap_or_default();
-            start..start + padded
-        });
-        let mut rest = self.components;
-        if let Some((colours, others)) = rest.split_first_chunk::<3>().filter(|_| pixels.colour_transform) {
-            let out = lines.get_disjoint_mut([(); 3].map(|()| places.next().unwrap_or_default()));
+        let is_direct = self.components.len() == 1 && padded == width * size;
+        let lines = samples.all_mut::<u8>();
+        let place = |index: usize| stride * pixels.channels[index]..stride * pixels.channels[index] + padded;
+        let mut done = 0;
+        if let Some(colours) = self.components.first_chunk::<3>().filter(|_| pixels.colour_transform) {
+            let out = lines.get_disjoint_mut([place(0), place(1), place(2)]);
             self.finish(s, colours, size, out.expect("no two components share a channel"));
-            rest = others;
+            done = 3;
         }
-        for (component, place) in rest.iter().zip(places) {
-            self.finish(s, std::array::from_ref(component), size, [&mut lines[place]]);
+        for (index, component) in self.components.iter().enumerate().skip(done) {
+            let out = if is_direct { &mut *pixels.planes[0][row] } else { &mut lines[place(index)] };
+            self.finish(s, std::array::from_ref(component), size, [out]);
         }
-        let per_plane = channels / pixels.planes.len();
+        if is_direct {
+            return;
+        }
+
         for (plane, rows) in pixels.planes.iter_mut().enumerate() {
-            interleave(s, &lines[plane * stride..], stride, per_plane, size, rows[row]);
+            interleave(s, &lines[plane * stride..], stride, pixels.per_plane, size, rows[row]);
         }
     }
 
@@ -190,11 +190,13 @@ impl Line<'_> {
         size: usize,
         out: [&mut [u8]; N],
     ) {
-        let (lines, depths) =
-            (components.each_ref().map(|one| self.of::<T>(one)), components.each_ref().map(|one| one.depth));
+        let (mut lines, mut depths) = ([&[][..]; N], [components[0].depth; N]);
+        for (index, component) in components.iter().enumerate() {
+            (lines[index], depths[index]) = (self.of::<T>(component), component.depth);
+        }
         match size {
-            1 => vectorized!(s, colour::finish::<S, T, N, 1>(s, lines, depths, out)),
-            2 => vectorized!(s, colour::finish::<S, T, N, 2>(s, lines, depths, out)),
+            1 => colour::finish::<S, T, N, 1>(s, lines, depths, out),
+            2 => colour::finish::<S, T, N, 2>(s, lines, depths, out),
             _ => vectorized!(s, colour::finish::<S, T, N, 4>(s, lines, depths, out)),
         }
     }

@@ -2,13 +2,13 @@
 //! coefficients stay in cache from the block decoder to the pixels.
 
 use crate::coefficient::{Scale, Stop};
-use crate::rows::{MARGIN, Rows};
+use crate::rows::{Lines, MARGIN, Rows};
 use crate::simd::{Lanes, vectorized};
-use crate::stack::{Stack, View};
+use crate::stack::{MOST_COMPONENTS, Stack, View};
 use crate::strip::{Sources, Strip};
 use crate::wavelet::{LEAD, Mirror, Step, Synthesis};
 use std::ops::Range;
-use undula_format::{Rect, Result};
+use undula_format::{Rect, Result, Span};
 
 /// Keeps its buffers from one stack to the next.
 #[derive(Default)]
@@ -21,6 +21,8 @@ pub struct Pipeline {
 #[derive(Default)]
 struct Level {
     window: Rect,
+    /// The lines that it takes from the level before.
+    low_lines: Span,
     /// Among those of the stack.
     views: Range<usize>,
     strip: Strip,
@@ -28,23 +30,28 @@ struct Level {
     out: Rows,
     state: Rows,
     mirrors: [Mirror; 2],
-    next_step: u32,
+    next_step: u64,
     is_band: bool,
 }
 
 impl Level {
-    /// The row of [`Self::lines`] that holds a line of a component, and the index of a column in it.
+    /// Where a component's latest lines are in [`Self::rows`].
     #[inline(always)]
-    fn locate(&self, component: usize, x: u32, y: u32) -> (usize, usize) {
+    fn lines(&self, component: usize) -> Lines {
         match self.is_band {
-            true => self.strip.locate(component, x, y),
-            false => (2 * component + y as usize % 2, MARGIN + x as usize - (self.window.x.start as usize & !1)),
+            true => self.strip.lines(component),
+            false => self.out.lines(2 * component, self.window.x.start & !1, 0),
         }
     }
 
     #[inline(always)]
-    fn lines(&mut self) -> &mut Rows {
-        if self.is_band { &mut self.strip.lines } else { &mut self.out }
+    fn rows(&self) -> &Rows {
+        if self.is_band { &self.strip.rows } else { &self.out }
+    }
+
+    #[inline(always)]
+    fn rows_mut(&mut self) -> &mut Rows {
+        if self.is_band { &mut self.strip.rows } else { &mut self.out }
     }
 }
 
@@ -56,37 +63,32 @@ impl Pipeline {
         let mut next_view = 0;
         for (resolution, level) in (first..stack.resolutions.end).zip(&mut self.levels) {
             let window = stack.window_of(resolution);
-            let pairs = window.x.cells(1).len() as usize;
+            let (pairs, low_pass) = (window.x.cells(1), window.low_pass());
             let bands = if resolution > first { 3 } else { (stack.resolutions.start == 0) as usize };
-            (level.window, level.is_band, level.next_step) = (window, bands == 1, window.y.start / 2);
+            (level.window, level.is_band, level.next_step) = (window, bands == 1, window.y.start as u64 / 2);
+            level.low_lines = if low_pass.is_empty() { Span::default() } else { low_pass.y };
             level.views = next_view..next_view + bands * components;
             next_view = level.views.end;
             level.strip.start::<T>(stack, &views[level.views.clone()], pairs);
-            level.out.reset::<T>(2 * pairs + 32, if level.is_band { 0 } else { 2 * components + 1 });
+            level.out.reset::<T>(2 * pairs.len() as usize + 32, if level.is_band { 0 } else { 2 * components + 1 });
             if resolution > first {
-                level.state.reset::<T>(T::STATE * pairs.next_multiple_of(32), components);
+                level.state.reset::<T>(T::STATE * (pairs.len() as usize).next_multiple_of(32), components);
                 level.mirrors = Mirror::pair(window.x, T::WAVELET);
             }
         }
     }
 
     /// Makes line `y` of the stack's window, in every component. Calls go up by one.
-    pub fn pull<S: Lanes, T: Synthesis>(
-        &mut self,
-        s: S,
-        sources: &mut Sources,
-        views: &[View],
-        y: u32,
-    ) -> Result<(), Stop> {
-        pull::<S, T>(s, &mut self.levels[..self.count], sources, views, y)
+    #[inline(always)]
+    pub fn pull<S: Lanes, T: Synthesis>(&mut self, s: S, sources: &mut Sources, y: u32) -> Result<(), Stop> {
+        pull::<S, T>(s, &mut self.levels[..self.count], sources, y)
     }
 
     /// The latest line of a component, from column `x`. It is padded to whole vectors.
     #[inline(always)]
     pub fn line<T: Synthesis>(&self, component: usize, x: u32, y: u32) -> &[T] {
         let level = &self.levels[self.count - 1];
-        let (row, index) = level.locate(component, x, y);
-        &(if level.is_band { &level.strip.lines } else { &level.out }).row(row)[index..]
+        &level.rows().all()[level.lines(component).index(x, y)..]
     }
 
     pub fn finish(&mut self, sources: &mut Sources) -> Result<()> {
@@ -94,75 +96,67 @@ impl Pipeline {
     }
 }
 
-fn pull<S: Lanes, T: Synthesis>(
-    s: S,
-    levels: &mut [Level],
-    sources: &mut Sources,
-    views: &[View],
-    y: u32,
-) -> Result<(), Stop> {
-    let (level, coarser) = levels.split_last_mut().expect("a stack has a resolution");
-    let own_views = &views[level.views.clone()];
-    if level.is_band {
-        return level.strip.reach::<S, T>(s, sources, own_views, y);
+/// Every other line is there already.
+#[inline(always)]
+fn pull<S: Lanes, T: Synthesis>(s: S, levels: &mut [Level], sources: &mut Sources, y: u32) -> Result<(), Stop> {
+    let last_step = y.div_ceil(2) as u64 + T::DELAY as u64;
+    match levels {
+        [level] if level.is_band => level.strip.reach::<S, T>(s, sources, level.views.clone(), y),
+        [level] => vectorized!(s, copy_from_slabs::<S, T>(s, level, sources.stack, y)),
+        [.., level] if level.next_step > last_step => Ok(()),
+        _ => run_steps::<S, T>(s, levels, sources, last_step),
     }
-    if coarser.is_empty() {
-        return vectorized!(s, copy_from_slabs::<S, T>(s, level, sources.stack, y));
-    }
-    let low_pass = level.window.low_pass();
-    while level.next_step as u64 <= y.div_ceil(2) as u64 + T::DELAY as u64 {
-        let n = level.next_step;
-        level.next_step += 1;
-        let has_low = low_pass.y.contains(n) && !low_pass.is_empty();
-        if has_low {
-            pull::<S, T>(s, coarser, sources, views, n)?;
-        }
-        level.strip.reach::<S, T>(s, sources, own_views, n)?;
-        step::<S, T>(s, level, coarser.last_mut().filter(|_| has_low), sources.stack.components.len(), n)?;
-    }
-    Ok(())
 }
 
-/// Takes line `n` of the bands through the wavelet. `coarser` has the LL line, if there is one.
-#[inline(always)]
-fn step<S: Lanes, T: Synthesis>(
-    s: S,
-    level: &mut Level,
-    mut coarser: Option<&mut Level>,
-    components: usize,
-    n: u32,
-) -> Result<(), Stop> {
-    let Level { window, strip, out, state, mirrors, .. } = level;
-    let (x, pairs) = (window.x.start / 2, window.x.cells(1).len() as usize);
-    // All lines are extended first, since a vector load stalls on a store that has only just been made.
-    for component in 0..components {
-        if let Some(coarser) = &mut coarser {
-            let (row, index) = coarser.locate(component, x, n);
-            mirrors[0].apply::<T>(coarser.lines().row_mut(row), index);
+fn run_steps<S: Lanes, T: Synthesis>(s: S, levels: &mut [Level], sources: &mut Sources, last: u64) -> Result<(), Stop> {
+    let (level, coarser) = levels.split_last_mut().expect("a stack has a resolution");
+    while level.next_step <= last {
+        let n = level.next_step as u32;
+        level.next_step += 1;
+        if level.low_lines.contains(n) {
+            pull::<S, T>(s, coarser, sources, n)?;
         }
-        for band in 0..3 {
-            let (row, index) = strip.locate(3 * component + band, x, n);
-            mirrors[(band + 1) % 2].apply::<T>(strip.lines.row_mut(row), index);
-        }
-    }
-    let stride = out.stride;
-    let (lines, zeros) = out.all_mut::<T>().split_at_mut(2 * components * stride);
-    for (component, lines) in lines.chunks_exact_mut(2 * stride).enumerate() {
-        let band = |band: usize| {
-            let (row, index) = strip.locate(3 * component + band, x, n);
-            &strip.lines.row::<T>(row)[index - LEAD..]
-        };
-        let ll = coarser.as_mut().map_or(&*zeros, |coarser| {
-            let (row, index) = coarser.locate(component, x, n);
-            &coarser.lines().row(row)[index - LEAD..]
-        });
-        let (even, odd) = lines.split_at_mut(stride);
-        let (out, state) = ([&mut even[MARGIN..], &mut odd[MARGIN..]], state.row_mut(component));
-        if !T::step(s, Step { bands: [ll, band(0), band(1), band(2)], pairs, state, out, n, lines: window.y }) {
+        level.strip.reach::<S, T>(s, sources, level.views.clone(), n)?;
+        let (coarser, components) =
+            (coarser.last_mut().expect("a step has a level before it"), sources.stack.components.len());
+        if !vectorized!(s, step::<S, T>(s, level, coarser, components, n)) {
             return Err(Stop::Range);
         }
     }
     Ok(())
+}
+
+/// Takes line `n` of the bands through the wavelet, and tells whether all values are in range.
+#[inline(always)]
+fn step<S: Lanes, T: Synthesis>(s: S, level: &mut Level, coarser: &mut Level, components: usize, n: u32) -> bool {
+    let Level { window, strip, out, state, mirrors, low_lines, .. } = level;
+    let (x, pairs, has_low) = (window.x.start / 2, window.x.cells(1).len() as usize, low_lines.contains(n));
+    // All lines are extended first, since a vector load stalls on a store that has only just been made.
+    let mut starts = [[0; 4]; MOST_COMPONENTS];
+    for (component, starts) in starts[..components].iter_mut().enumerate() {
+        if has_low {
+            starts[0] = coarser.lines(component).index(x, n) - LEAD;
+            mirrors[0].apply::<T>(&mut coarser.rows_mut().all_mut()[starts[0]..]);
+        }
+        for band in 1..4 {
+            starts[band] = strip.lines(3 * component + band - 1).index(x, n) - LEAD;
+            mirrors[band % 2].apply::<T>(&mut strip.rows.all_mut()[starts[band]..]);
+        }
+    }
+    let (stride, bands, mut fits) = (out.stride, strip.rows.all::<T>(), true);
+    let (lines, zeros) = out.all_mut::<T>().split_at_mut(2 * components * stride);
+    let lows = if has_low { coarser.rows().all() } else { &*zeros };
+    for (component, [ll, hl, lh, hh]) in starts.into_iter().enumerate().take(components) {
+        let (even, odd) = lines[2 * component * stride + MARGIN..].split_at_mut(stride);
+        let bands = [&lows[ll..], &bands[hl..], &bands[lh..], &bands[hh..]];
+        let is_empty = |band: usize| strip.is_empty(3 * component + band);
+        let empty = [is_empty(0), is_empty(1), is_empty(2)];
+        fits &= T::step(
+            s,
+            &mut Step { bands, empty, pairs, state: state.row_mut(component), out: [even, odd], n, lines: window.y },
+        );
+    }
+    fits
 }
 
 #[inline(always)]
@@ -171,8 +165,8 @@ fn copy_from_slabs<S: Lanes, T: Synthesis>(s: S, level: &mut Level, stack: &Stac
     for slab in
         stack.below.iter().filter(|slab| slab.window.y.contains(y) && stack.components.contains(&slab.component))
     {
-        let (row, index) = level.locate(slab.component - stack.components.start, columns.start, y);
-        let to = &mut level.out.row_mut(row)[index..][..columns.len() as usize];
+        let index = level.lines(slab.component - stack.components.start).index(columns.start, y);
+        let to = &mut level.out.all_mut()[index..][..columns.len() as usize];
         fits &= T::convert(s, slab.from(columns.start, y), Scale::NONE, to);
     }
     if fits { Ok(()) } else { Err(Stop::Range) }

@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 
-/// Elements before the first sample of a row. The very first is always zero.
+/// Elements before the first sample of a row.
 pub const MARGIN: usize = 32;
 
 /// Memory that starts on a cache line, for elements of up to four bytes.
@@ -63,14 +63,37 @@ impl Rows {
         &mut self.buffer.all_mut()[index * self.stride..][..self.stride]
     }
 
-    /// A row and the next.
+    /// Row `first` and the next, as lines that start at column `left`.
     #[inline(always)]
-    pub fn pair_mut<T: Pod>(&mut self, index: usize) -> [&mut [T]; 2] {
-        self.buffer.all_mut()[index * self.stride..][..2 * self.stride].split_at_mut(self.stride).into()
+    pub fn lines(&self, first: usize, left: u32, top: u32) -> Lines {
+        Lines { origin: (first * self.stride + MARGIN).wrapping_sub(left as usize), stride: self.stride, top }
+    }
+
+    #[inline(always)]
+    pub fn all<T: Pod>(&self) -> &[T] {
+        self.buffer.all()
     }
 
     #[inline(always)]
     pub fn all_mut<T: Pod>(&mut self) -> &mut [T] {
         self.buffer.all_mut()
+    }
+}
+
+/// Two rows that take the lines of a picture in turns.
+#[derive(Clone, Copy, Default)]
+pub struct Lines {
+    /// Where column 0 would be in the first.
+    origin: usize,
+    stride: usize,
+    /// A line that the first takes.
+    pub top: u32,
+}
+
+impl Lines {
+    /// Among all the rows.
+    #[inline(always)]
+    pub fn index(self, x: u32, y: u32) -> usize {
+        self.origin.wrapping_add(x as usize) + (y ^ self.top) as usize % 2 * self.stride
     }
 }

@@ -34,8 +34,9 @@ pub struct Stored<'a> {
 }
 
 impl<'a> Stored<'a> {
-    pub fn get(&self, block: usize) -> Option<Values<'a>> {
-        self.blocks.get(block - self.first).copied().flatten()
+    #[inline(always)]
+    pub fn get(&self, blocks: Range<usize>) -> &'a [Option<Values<'a>>] {
+        &self.blocks[blocks.start - self.first..blocks.end - self.first]
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::coded::pitch;
 use crate::coefficient::{Coefficient, Kind, Scale, Stop};
 use crate::ht::{self, Cursors, Groups, Members, Target};
-use crate::rows::{MARGIN, Rows};
+use crate::rows::{Lines, Rows};
 use crate::simd::{Lanes, vectorized};
 use crate::stack::{Stack, View};
 use std::ops::Range;
@@ -12,6 +12,7 @@ use undula_format::{Result, Span};
 /// What the strips of a stack read.
 pub struct Sources<'s, 'a> {
     pub stack: &'s Stack<'a>,
+    pub views: &'s [View<'a>],
     pub groups: &'s mut Groups,
     pub members: &'s Members<'a>,
 }
@@ -19,54 +20,80 @@ pub struct Sources<'s, 'a> {
 #[derive(Default)]
 pub struct Strip {
     /// Two of each band.
-    pub lines: Rows,
+    pub rows: Rows,
     bands: Vec<Progress>,
     cursors: Cursors,
+    /// The first line that some band has yet to decode.
+    due: u32,
 }
 
 /// How far a band has got.
 #[derive(Default)]
 struct Progress {
-    /// The column at the start of its lines, after the margin.
-    origin: u32,
-    /// The next row of blocks, and the lines of the current one.
+    lines: Lines,
+    /// The lines that the wavelet reads.
+    wanted: Span,
+    /// The next row of blocks, and the line after the current one.
     next_row: usize,
-    lines: Span,
+    end_of_row: u32,
     /// The first line that is not decoded.
     next_line: u32,
     next_member: usize,
     /// Those in use. The band has room for a whole row of blocks from the first.
     cursors: Range<usize>,
     has_stored: bool,
+    /// Whether its latest lines may hold anything but zeros.
+    is_busy: bool,
+}
+
+impl Progress {
+    /// The first line that it has yet to decode.
+    #[inline(always)]
+    fn due(&self) -> u32 {
+        if self.next_line < self.wanted.end { self.next_line.max(self.wanted.start) } else { u32::MAX }
+    }
 }
 
 impl Strip {
-    pub fn start<T: Coefficient>(&mut self, stack: &Stack, views: &[View], least_width: usize) {
-        let (mut width, mut cursors) = (least_width, 0);
+    /// The wavelet reads the columns `pairs` of every band, whether or not it has them.
+    pub fn start<T: Coefficient>(&mut self, stack: &Stack, views: &[View], pairs: Span) {
+        let columns = |view: &View| match view.blocks(stack.plan, view.rows.start) {
+            // Every block but the first then starts on a whole vector.
+            blocks @ [first, ..] => Span::new(first.x & !31, blocks[blocks.len() - 1].rect().x.end),
+            [] => pairs,
+        };
+        self.rows.reset::<T>(
+            views.iter().fold(0, |most, view| columns(view).len().max(most)) as usize + 32,
+            2 * views.len(),
+        );
         self.bands.clear();
-        for view in views {
-            let mut band =
-                Progress { next_row: view.rows.start, next_member: view.first_member, ..Progress::default() };
-            band.cursors = cursors..cursors;
-            if let blocks @ [first, ..] = view.blocks(stack.plan, view.rows.start) {
-                // Every block but the first then starts on a whole vector.
-                band.origin = first.x & !31;
-                width = width.max((blocks[blocks.len() - 1].rect().x.end - band.origin) as usize);
-                cursors += blocks.iter().map(|block| block.width.div_ceil(64) as usize).sum::<usize>();
-            }
-            self.bands.push(band);
+        let mut cursors = 0;
+        for (index, view) in views.iter().enumerate() {
+            self.bands.push(Progress {
+                lines: self.rows.lines(2 * index, columns(view).start, 0),
+                wanted: if view.rows.is_empty() { Span::default() } else { view.window.y },
+                next_row: view.rows.start,
+                next_member: view.first_member,
+                cursors: cursors..cursors,
+                ..Progress::default()
+            });
+            let blocks = view.blocks(stack.plan, view.rows.start);
+            cursors += blocks.iter().map(|block| block.width.div_ceil(64) as usize).sum::<usize>();
         }
-        self.lines.reset::<T>(width + 32, 2 * views.len());
-        self.cursors.reset();
+        self.cursors.reset(cursors);
+        self.due = 0;
     }
 
-    /// Where a column of line `y` of a band is: the row of [`Self::lines`], and the index in it. A band without
-    /// that line has a stale one.
+    /// Where a band's latest lines are. For a line that the band lacks, it gives a stale one.
     #[inline(always)]
-    pub fn locate(&self, band: usize, x: u32, y: u32) -> (usize, usize) {
-        let Progress { origin, lines, .. } = &self.bands[band];
-        let index = if lines.is_empty() { MARGIN } else { (MARGIN + x as usize) - *origin as usize };
-        (2 * band + (y ^ lines.start) as usize % 2, index)
+    pub fn lines(&self, band: usize) -> Lines {
+        self.bands[band].lines
+    }
+
+    /// Whether those lines are known to be all zeros.
+    #[inline(always)]
+    pub fn is_empty(&self, band: usize) -> bool {
+        !self.bands[band].is_busy
     }
 
     /// Decodes on to line `y` of the bands that have it.
@@ -75,98 +102,46 @@ impl Strip {
         &mut self,
         s: S,
         sources: &mut Sources,
-        views: &[View],
+        views: Range<usize>,
         y: u32,
     ) -> Result<(), Stop> {
-        let is_behind =
-            |band: &Progress, view: &View| band.next_line <= y && view.window.y.contains(y) && !view.rows.is_empty();
-        while self.bands.iter().zip(views).any(|(band, view)| is_behind(band, view)) {
-            for (index, view) in views.iter().enumerate() {
-                if is_behind(&self.bands[index], view) {
-                    self.advance::<S, T>(s, sources, view, index)?;
-                }
-            }
-            self.cursors.decode::<S, T>(s, (sources.groups, sources.members), &mut self.lines)?;
+        while self.due <= y {
+            vectorized!(s, self.advance::<S, T>(s, sources, &sources.views[views.clone()], y))?;
+            self.cursors.decode::<S, T>(s, (sources.groups, sources.members), &mut self.rows)?;
         }
         Ok(())
     }
 
+    /// Takes each band that is behind two lines further.
     #[inline(always)]
     fn advance<S: Lanes, T: Coefficient>(
         &mut self,
         s: S,
         sources: &mut Sources,
-        view: &View,
-        index: usize,
-    ) -> Result<(), Stop> {
-        if self.bands[index].next_line == self.bands[index].lines.end {
-            self.enter_row::<S, T>(s, sources, view, index)?;
-        }
-        let band = &mut self.bands[index];
-        let y = band.next_line;
-        band.next_line += (band.lines.end - y).min(2);
-        self.cursors.advance::<T>(sources.groups, band.cursors.clone(), &mut self.lines);
-        // Lines above the window only serve to bring the streamed blocks to it.
-        if band.has_stored && band.next_line > view.window.y.start {
-            vectorized!(s, self.copy_stored::<S, T>(s, sources.stack, view, index, y))?;
-        }
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn enter_row<S: Lanes, T: Coefficient>(
-        &mut self,
-        s: S,
-        sources: &mut Sources,
-        view: &View,
-        index: usize,
-    ) -> Result<()> {
-        let (band, stride) = (&mut self.bands[index], self.lines.stride);
-        self.cursors.leave((sources.groups, sources.members), band.cursors.clone())?;
-        let blocks = view.blocks(sources.stack.plan, band.next_row);
-        (band.lines, band.next_line, band.next_row) = (blocks[0].rect().y, blocks[0].y, band.next_row + 1);
-        (band.cursors.end, band.has_stored) = (band.cursors.start, false);
-        for (column, block) in blocks.iter().enumerate() {
-            let at = 2 * index * stride + MARGIN + (block.x - band.origin) as usize;
-            if ht::is_streamed(view.band, block) {
-                let scale = Scale { plane: block.plane.into(), midpoint: true, step: view.band.step };
-                let target = Target { at, scale, padded: column + 1 == blocks.len() };
-                let source = (&mut *sources.groups, sources.members);
-                band.cursors.end = self.cursors.enter(s, source, band.next_member, band.cursors.end, target)?;
-                band.next_member += 1;
-            } else if block.passes > 0 {
-                band.has_stored = true;
-            } else {
-                for line in [0, stride] {
-                    self.lines.all_mut()[at + line..][..block.width.into()].fill(T::zeroed());
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Copies the lines from `y` on.
-    #[inline(always)]
-    fn copy_stored<S: Lanes, T: Coefficient>(
-        &mut self,
-        s: S,
-        stack: &Stack,
-        view: &View,
-        index: usize,
+        views: &[View],
         y: u32,
     ) -> Result<(), Stop> {
-        let (band, mut fits) = (&self.bands[index], true);
-        let scale = Scale { step: if T::KIND == Kind::Float { view.band.step / 2.0 } else { 1.0 }, ..Scale::NONE };
-        let lines = self.lines.pair_mut::<T>(2 * index);
-        for (y, line) in (y..band.next_line).zip(lines) {
-            for index in view.row(band.next_row - 1) {
-                if let (block, Some(values)) = (&stack.plan.blocks[index], stack.stored.get(index)) {
-                    let to = &mut line[MARGIN + (block.x - band.origin) as usize..][..block.width.into()];
-                    fits &= T::convert(s, values.skip((y - block.y) as usize * pitch(block)), scale, to);
+        self.due = u32::MAX;
+        for (band, view) in self.bands.iter_mut().zip(views) {
+            if band.due() <= y {
+                if band.next_line == band.end_of_row {
+                    band.enter_row::<S, T>(s, sources, view, &mut self.cursors, &mut self.rows)?;
+                }
+                let lines = band.next_line..band.end_of_row.min(band.next_line.saturating_add(2));
+                band.next_line = lines.end;
+                band.is_busy = band.has_stored
+                    | self.cursors.advance::<S, T>(s, band.cursors.clone(), sources.groups, &mut self.rows);
+                // Lines above the window only serve to bring the streamed blocks to it.
+                if band.has_stored
+                    && lines.end > band.wanted.start
+                    && !band.copy_stored::<S, T>(s, sources.stack, view, lines, &mut self.rows)
+                {
+                    return Err(Stop::Range);
                 }
             }
+            self.due = self.due.min(band.due());
         }
-        if fits { Ok(()) } else { Err(Stop::Range) }
+        Ok(())
     }
 
     /// Lets go of the last blocks, and checks how they ended.
@@ -174,5 +149,67 @@ impl Strip {
         self.bands
             .iter()
             .try_for_each(|band| self.cursors.leave((sources.groups, sources.members), band.cursors.clone()))
+    }
+}
+
+impl Progress {
+    #[inline(never)]
+    fn enter_row<S: Lanes, T: Coefficient>(
+        &mut self,
+        s: S,
+        sources: &mut Sources,
+        view: &View,
+        cursors: &mut Cursors,
+        rows: &mut Rows,
+    ) -> Result<()> {
+        cursors.leave((sources.groups, sources.members), self.cursors.clone())?;
+        let blocks = view.blocks(sources.stack.plan, self.next_row);
+        let Span { start: top, end } = blocks[0].rect().y;
+        (self.next_line, self.end_of_row, self.next_row) = (top, end, self.next_row + 1);
+        (self.lines.top, self.cursors.end, self.has_stored) = (top, self.cursors.start, false);
+        for (column, block) in blocks.iter().enumerate() {
+            if ht::is_streamed(view.band, block) {
+                let scale = Scale { plane: block.plane.into(), midpoint: true, step: view.band.step };
+                let target = Target { at: self.lines.index(block.x, top), scale, padded: column + 1 == blocks.len() };
+                self.cursors.end =
+                    cursors.enter(s, (sources.groups, sources.members), self.next_member, self.cursors.end, target)?;
+                self.next_member += 1;
+            } else if block.passes > 0 {
+                self.has_stored = true;
+            } else {
+                for y in [0, 1] {
+                    rows.all_mut()[self.lines.index(block.x, y)..][..block.width.into()].fill(T::zeroed());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Tells whether all values are in range.
+    #[inline(always)]
+    fn copy_stored<S: Lanes, T: Coefficient>(
+        &self,
+        s: S,
+        stack: &Stack,
+        view: &View,
+        lines: Range<u32>,
+        rows: &mut Rows,
+    ) -> bool {
+        let scale = Scale { step: if T::KIND == Kind::Float { view.band.step / 2.0 } else { 1.0 }, ..Scale::NONE };
+        let (rows, indices, mut fits) = (rows.all_mut::<T>(), view.row(self.next_row - 1), true);
+        for (block, values) in stack.plan.blocks[indices.clone()].iter().zip(stack.stored.get(indices)) {
+            let Some(values) = values else { continue };
+            let from = values.skip((lines.start - block.y) as usize * pitch(block));
+            // A block is too short for the processor to learn that it is read in sequence.
+            (0..4).for_each(|line| s.prefetch(from.address().wrapping_add(512 + 64 * line)));
+            for (index, y) in lines.clone().enumerate() {
+                let from = from.skip(index * pitch(block));
+                fits &= match &mut rows[self.lines.index(block.x, y)..][..block.width.into()] {
+                    whole if whole.len() == 64 => T::convert(s, from, scale, whole),
+                    part => T::convert(s, from, scale, part),
+                };
+            }
+        }
+        fits
     }
 }

@@ -72,13 +72,22 @@ pub fn add_tiles<'a>(
             let (components, window) = (&plan.tile_components[first..end], plan.tile_components[first].window);
             let mut take =
                 |plane: usize| planes[plane].take(window.width() as usize * per_plane * size, window.height() as usize);
-            let mut pixels = Pixels { colour_transform, size, channels: Vec::new(), planes: Vec::new() };
-            for channel in components.iter().map(|one| channel_of[one.component]) {
-                pixels.channels.push(if per_plane > 1 { channel } else { channel.map(|_| pixels.planes.len()) });
-                pixels
-                    .planes
-                    .extend(channel.filter(|channel| channel % per_plane == 0).map(|one| take(one / per_plane)));
+            let mut pixels = Pixels { colour_transform, size, per_plane, channels: Vec::new(), planes: Vec::new() };
+            let mut unstored = components.len();
+            for component in components {
+                pixels.channels.push(match channel_of[component.component] {
+                    Some(channel) if per_plane > 1 => channel,
+                    Some(channel) => {
+                        pixels.planes.push(take(channel));
+                        pixels.planes.len() - 1
+                    }
+                    None => {
+                        unstored -= 1;
+                        unstored
+                    }
+                });
             }
+            pixels.planes.extend((per_plane > 1).then(|| take(0)));
             outputs.push((first..end, pixels));
             first = end;
         }

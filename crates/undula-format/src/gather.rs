@@ -27,7 +27,7 @@ impl Piece {
 
 impl Gather {
     /// Sets where a block starts, from the file offset and the length of each of its pieces.
-    #[inline]
+    #[inline(always)]
     pub fn place(&mut self, plan: &mut Plan, block: &mut Block, pieces: impl Iterator<Item = (u64, u32)> + Clone) {
         let pieces = pieces.filter(|piece| piece.1 > 0);
         let Some((first, _)) = pieces.clone().next() else { return };

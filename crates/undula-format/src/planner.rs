@@ -60,8 +60,23 @@ struct Planner<'p, 'a> {
 
 impl<'p, 'a> Planner<'p, 'a> {
     fn new(input: Input<'a>, main: &'p MainHeader, request: &'p Request, layout: &'p Layout, faults: Faults) -> Self {
-        let plan = Plan { data: if let Input::Memory(data) = input { data } else { &[] }, ..Plan::default() };
-        Self { reader: Reader::new(input), main, request, windows: &layout.windows, plan, faults, grids: Vec::new() }
+        let mut plan = Plan { data: if let Input::Memory(data) = input { data } else { &[] }, ..Plan::default() };
+        // Room for the usual image, since growing a list costs as much as filling it.
+        let partition = &main.coding.components[0].partition;
+        let resolutions = layout.direct().channels.len() * (partition.levels as usize + 1);
+        let whole_blocks = layout.direct().samples() >> (partition.block_log2[0] + partition.block_log2[1]);
+        plan.resolutions.reserve(resolutions);
+        plan.bands.reserve(3 * resolutions);
+        plan.blocks.reserve((whole_blocks + whole_blocks / 4 + 3 * resolutions).min(1 << 16));
+        Self {
+            reader: Reader::new(input),
+            main,
+            request,
+            windows: &layout.windows,
+            plan,
+            faults,
+            grids: Vec::with_capacity(resolutions),
+        }
     }
 
     fn run(mut self, tiles: Rect, parts: &TileParts) -> Result<Plan<'a>> {
@@ -71,10 +86,12 @@ impl<'p, 'a> Planner<'p, 'a> {
             let (index, area) = (main.siz.tiles().index_of(column, row), main.siz.tile(column, row));
             let own_parts = parts.of_tile(index);
             let header = TileHeader::read(&mut self.reader, main, &packed, own_parts, &mut self.faults)?;
+            let first_block = self.plan.blocks.len();
             let precincts =
                 self.add_tile(area, &header.coding, own_parts.first().map_or(main.end, |part| part.start))?;
             let layers = self.request.layers.unwrap_or(u32::MAX).min(header.coding.layers.into()) as u16;
-            let tile = TilePackets { area, header: &header, grids: &self.grids, precincts, layers };
+            let blocks = self.plan.blocks.len() - first_block;
+            let tile = TilePackets { blocks, area, header: &header, grids: &self.grids, precincts, layers };
             if let End::Early(offset) = packets.read(&mut self.reader, &tile, &self.plan, &mut self.faults)? {
                 self.packets_missing(index, offset, parts, header.has_all_parts)?;
             }

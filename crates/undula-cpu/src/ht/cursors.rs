@@ -7,10 +7,10 @@ use super::cleanup::{self, MAGSGN_OVERRUN, TOO_LARGE};
 use super::group::{Group, Groups, Members};
 use super::magsgn::{self, ABOVE, Above, Layout, Lines, Magnitude};
 use super::unstuff::Stream;
-use super::vlc::QuadRow;
+
 use crate::coefficient::{Coefficient, Kind, NARROW_LIMIT, Scale, Stop};
 use crate::rows::Rows;
-use crate::simd::{Lanes, set_bits, vectorized};
+use crate::simd::{Lanes, set_bits, store, vectorized};
 use fearless_simd::{prelude::*, *};
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -19,7 +19,7 @@ use undula_format::{Error, Result};
 const BATCH: usize = 16;
 
 /// Where a block's lines go.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Target {
     /// The index of its top left sample in the lines. Its second line is one row further.
     pub at: usize,
@@ -29,23 +29,23 @@ pub struct Target {
 }
 
 /// Where 64 columns of one block have got to.
-#[derive(Clone, Copy)]
-#[repr(C, align(64))]
+#[derive(Clone, Copy, Default)]
 struct Cursor {
-    /// As `i16` or as `i32`.
-    above: [i32; ABOVE],
     target: Target,
-    member: usize,
-    /// Of the group in the pool, and of the block's stream in the group.
-    place: usize,
+    /// Of the block's stream in its group.
     stream: usize,
-    /// Of its next row, in the group's `busy`.
-    row: usize,
+    member: u32,
+    /// Of the group in the pool.
+    place: u32,
+    /// Of its current row in the group's quads, and the step to the next.
+    quads: u32,
+    quads_step: u32,
+    /// A bit for each of its next rows that is not all zeros, under a 1 that tells when to fetch more.
+    busy_rows: u64,
     /// The cursor of the block's first columns, which holds the last bit read of the stream, and the last there is.
-    owner: usize,
+    owner: u32,
     position: u32,
     last_position: u32,
-    lane: u8,
     width: u8,
     most_bits: u8,
     /// Whether its lines may hold anything but zeros.
@@ -54,21 +54,15 @@ struct Cursor {
     direct: bool,
 }
 
-impl Cursor {
-    #[inline(always)]
-    fn above<M: Magnitude>(&mut self) -> &mut Above<M> {
-        bytemuck::cast_slice_mut(&mut self.above).first_chunk_mut().expect("there is room for the widest type")
-    }
+/// The latest line of a cursor, as `i16` or as `i32`.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Latest([i32; ABOVE]);
 
+impl Latest {
     #[inline(always)]
-    fn quads<'g>(&self, pool: &'g [Group]) -> &'g QuadRow {
-        let group = &pool[self.place];
-        &group.quads[(self.row - group.parts) * group.lanes + self.lane as usize]
-    }
-
-    #[inline(always)]
-    fn stream<'g>(&self, pool: &'g [Group]) -> &'g Stream {
-        pool[self.place].magsgn[self.stream..].first_chunk().expect("a group has slack after its streams")
+    fn get<M: Magnitude>(&mut self) -> &mut Above<M> {
+        bytemuck::cast_slice_mut(&mut self.0).first_chunk_mut().expect("there is room for the widest type")
     }
 }
 
@@ -76,8 +70,10 @@ impl Cursor {
 #[derive(Default)]
 pub struct Cursors {
     cursors: Vec<Cursor>,
-    /// Those whose next row is not all zeros.
+    latest: Vec<Latest>,
+    /// The first `busy_count` are those whose current row is not all zeros.
     busy: Vec<u32>,
+    busy_count: usize,
     /// Whether any block has needed 32 bits. All then use them.
     wide: bool,
     /// Whether any block has several cursors.
@@ -94,10 +90,13 @@ enum Excess {
 }
 
 impl Cursors {
-    pub fn reset(&mut self) {
+    /// Makes room for `count` cursors.
+    pub fn reset(&mut self, count: usize) {
         self.cursors.clear();
-        self.busy.clear();
-        (self.wide, self.chained) = (false, false);
+        self.cursors.resize(count, Cursor::default());
+        self.latest.resize(self.latest.len().max(count), Latest([0; ABOVE]));
+        self.busy.resize(count + 1, 0);
+        (self.busy_count, self.wide, self.chained) = (0, false, false);
     }
 
     /// Starts a block, with cursors from `first` on. Returns the one after them.
@@ -110,39 +109,38 @@ impl Cursors {
         target: Target,
     ) -> Result<usize> {
         let ((place, stream), member) = (groups.acquire(s, members, index)?, members.get(index));
+        let group = &groups.pool[place];
         let (block, parts) = (member.block, member.block.width.div_ceil(64) as usize);
         self.chained |= parts > 1;
         for part in 0..parts {
             let width = (block.width as usize - 64 * part).min(64) as u8;
-            let cursor = Cursor {
-                above: [0; ABOVE],
+            let quads_step = (group.parts * group.lanes) as u32;
+            self.cursors[first + part] = Cursor {
                 target: Target { at: target.at + 64 * part, ..target },
-                member: index,
-                place,
                 stream: stream.start,
-                row: part,
-                owner: first,
+                member: index as u32,
+                place: place as u32,
+                quads: ((part * group.lanes) as u32 + member.lane as u32).wrapping_sub(quads_step),
+                quads_step,
+                busy_rows: 1,
+                owner: first as u32,
                 position: 7,
                 last_position: 7 + stream.bits as u32,
-                lane: member.lane,
                 width,
                 most_bits: cleanup::most_bits(member.plan.band(block), block),
                 dirty: true,
                 direct: target.scale.plane == 0 && (width.is_multiple_of(32) || target.padded),
             };
-            if self.cursors.len() <= first + part {
-                self.cursors.resize(first + part + 1, cursor);
-            }
-            self.cursors[first + part] = cursor;
+            self.latest[first + part] = Latest([0; ABOVE]);
         }
         Ok(first + parts)
     }
 
     /// Ends the blocks of these cursors.
     pub fn leave(&mut self, (groups, members): (&mut Groups, &Members), cursors: Range<usize>) -> Result<()> {
-        for index in cursors.filter(|&index| self.cursors[index].owner == index) {
+        for index in cursors.filter(|&index| self.cursors[index].owner as usize == index) {
             let cursor = &self.cursors[index];
-            groups.release(cursor.place);
+            groups.release(cursor.place as usize);
             if cursor.position > cursor.last_position {
                 return Err(damaged(members, cursor, MAGSGN_OVERRUN));
             }
@@ -150,29 +148,42 @@ impl Cursors {
         Ok(())
     }
 
-    /// Moves these cursors to their next row of quads, which [`Self::decode`] then completes.
+    /// Moves these cursors to their next row of quads, which [`Self::decode`] then completes. Tells whether
+    /// any has a sample that is not zero.
     #[inline(always)]
-    pub fn advance<T: Coefficient>(&mut self, groups: &Groups, cursors: Range<usize>, lines: &mut Rows) {
-        let (stride, lines, mut count) = (lines.stride, lines.all_mut::<T>(), self.busy.len());
-        self.busy.resize(count + cursors.len(), 0);
-        for index in cursors {
-            let cursor = &mut self.cursors[index];
-            let group = &groups.pool[cursor.place];
-            let busy = group.busy[cursor.row] >> cursor.lane & 1 != 0;
-            cursor.row += group.parts;
+    pub fn advance<S: Lanes, T: Coefficient>(
+        &mut self,
+        s: S,
+        cursors: Range<usize>,
+        groups: &Groups,
+        lines: &mut Rows,
+    ) -> bool {
+        let (stride, lines, mut count) = (lines.stride, lines.all_mut::<T>(), self.busy_count);
+        for (index, cursor) in cursors.clone().zip(&mut self.cursors[cursors]) {
+            cursor.quads = cursor.quads.wrapping_add(cursor.quads_step);
+            if cursor.busy_rows == 1 {
+                cursor.busy_rows = groups.pool[cursor.place as usize].busy_rows(cursor.quads as usize);
+            }
+            let busy = cursor.busy_rows & 1 != 0;
+            cursor.busy_rows >>= 1;
             self.busy[count] = index as u32;
             count += busy as usize;
             if std::mem::replace(&mut cursor.dirty, busy) & !busy {
-                cursor.above = [0; ABOVE];
+                match self.wide {
+                    true => self.latest[index].get::<i32>().fill(0),
+                    false => self.latest[index].get::<i16>().fill(0),
+                }
                 for line in [0, stride] {
                     match &mut lines[cursor.target.at + line..][..cursor.width.into()] {
-                        whole if whole.len() == 64 => whole.fill(T::zeroed()),
+                        whole if whole.len() == 64 => bytemuck::cast_slice_mut(whole)
+                            .chunks_exact_mut(32)
+                            .for_each(|to| store(u8x32::splat(s, 0), to)),
                         part => part.fill(T::zeroed()),
                     }
                 }
             }
         }
-        self.busy.truncate(count);
+        std::mem::replace(&mut self.busy_count, count) < count
     }
 
     /// Writes the two lines of every cursor that has advanced.
@@ -184,7 +195,7 @@ impl Cursors {
         lines: &mut Rows,
     ) -> Result<(), Stop> {
         let mut done = 0;
-        while done < self.busy.len() {
+        while done < self.busy_count {
             let result = match self.wide && T::KIND != Kind::Narrow {
                 true => vectorized!(s, self.extract::<S, i32, T>(s, &groups.pool, done, lines)),
                 false => vectorized!(s, self.extract::<S, i16, T>(s, &groups.pool, done, lines)),
@@ -196,7 +207,7 @@ impl Cursors {
                 Err(_) => return Err(Stop::Range),
             }
         }
-        self.busy.clear();
+        self.busy_count = 0;
         match (self.chained, self.wide) {
             (false, _) => {}
             (true, false) => self.share_edges::<i16>(),
@@ -208,19 +219,19 @@ impl Cursors {
     #[cold]
     fn widen(&mut self) {
         self.wide = true;
-        for cursor in &mut self.cursors {
-            cursor.above = cursor.above::<i16>().map(i32::from);
+        for latest in &mut self.latest[..self.cursors.len()] {
+            latest.0 = latest.get::<i16>().map(i32::from);
         }
     }
 
     /// Gives each part of a wide block the samples beside it.
     fn share_edges<M: Magnitude>(&mut self) {
-        for index in 1..self.cursors.len() {
-            if let [.., left, right] = &mut self.cursors[..=index]
-                && left.member == right.member
-                && right.owner < index
+        for (index, [left, right]) in self.cursors.array_windows().enumerate() {
+            if (left.member, left.owner) == (right.member, right.owner)
+                && left.quads_step > 0
+                && let [left, right, ..] = &mut self.latest[index..]
             {
-                (left.above::<M>()[80], right.above::<M>()[15]) = (right.above::<M>()[16], left.above::<M>()[79]);
+                (left.get::<M>()[80], right.get::<M>()[15]) = (right.get::<M>()[16], left.get::<M>()[79]);
             }
         }
     }
@@ -233,53 +244,52 @@ impl Cursors {
         from: usize,
         lines: &mut Rows,
     ) -> Result<(), Excess> {
-        let (stride, cursors) = (lines.stride, &mut self.cursors[..]);
-        let mut layouts = [MaybeUninit::<Layout<S>>::uninit(); BATCH];
-        let mut scratch = Scratch([[M::default(); 64]; 2]);
-        for (first, batch) in (from..).step_by(BATCH).zip(self.busy[from..].chunks(BATCH)) {
+        let (cursors, latest) = (&mut self.cursors[..], &mut self.latest[..]);
+        let mut out =
+            Output { stride: lines.stride, lines: lines.all_mut::<T>(), scratch: Scratch([[M::default(); 64]; 2]) };
+        let mut rows = [MaybeUninit::<(Layout<S>, &Stream)>::uninit(); BATCH];
+        for (first, batch) in (from..).step_by(BATCH).zip(self.busy[from..self.busy_count].chunks(BATCH)) {
             let (mut long, mut largest, mut excess) = (0, u8x32::splat(s, 0), u8x32::splat(s, 0));
-            for (i, &index) in batch.iter().enumerate() {
-                let cursor = &mut cursors[index as usize];
-                let (layout, bound) = magsgn::measure::<S, M>(s, cursor.quads(pool), cursor.above());
-                layouts[i].write(layout);
+            for (i, (row, &index)) in rows.iter_mut().zip(batch).enumerate() {
+                let cursor = &cursors[index as usize];
+                let group = &pool[cursor.place as usize];
+                let quads = &group.quads[cursor.quads as usize];
+                s.prefetch(std::ptr::from_ref(quads).wrapping_add(cursor.quads_step as usize));
+                let (layout, bound) = magsgn::measure::<S, M>(s, quads, latest[index as usize].get());
+                row.write((
+                    layout,
+                    group.magsgn[cursor.stream..].first_chunk().expect("a group has slack after its streams"),
+                ));
                 long |= (bound.cast_signed().simd_gt(M::SHORT_BITS as i8).any_true() as u64) << i;
                 (largest, excess) = (largest.max(bound), excess | bound.saturating_sub(cursor.most_bits));
             }
             if excess.simd_ne(0).any_true() {
-                return Err(Excess::Invalid(vectorized!(s, find_invalid::<S, M>(s, pool, cursors, batch))));
+                return Err(Excess::Invalid(vectorized!(s, find_invalid::<S, M>(s, pool, cursors, latest, batch))));
             }
             if largest.simd_gt(M::MOST_BITS).any_true() {
                 return Err(Excess::Wide(first));
             }
-            // SAFETY: the loop above has written a layout for each of the batch.
-            let layouts = unsafe { layouts[..batch.len()].assume_init_mut() };
-            for (layout, &index) in layouts.iter_mut().zip(batch) {
-                let cursor = &cursors[index as usize];
-                let (stream, owner, group) = (cursor.stream(pool).as_ptr(), cursor.owner, &pool[cursor.place]);
-                s.prefetch(std::ptr::from_ref(cursor.quads(pool)).wrapping_add(group.parts * group.lanes));
+            // SAFETY: the loop above has written a row for each of the batch.
+            let rows = unsafe { rows[..batch.len()].assume_init_mut() };
+            for ((layout, stream), &index) in rows.iter_mut().zip(batch) {
+                let owner = cursors[index as usize].owner as usize;
                 let position = &mut cursors[owner].position;
-                s.prefetch(stream.wrapping_add(*position as usize / 8 + 32));
-                s.prefetch(stream.wrapping_add(*position as usize / 8 + 96));
+                s.prefetch(stream.as_ptr().wrapping_add(*position as usize / 8 + 32));
+                s.prefetch(stream.as_ptr().wrapping_add(*position as usize / 8 + 96));
                 magsgn::place(s, layout, position);
             }
             // Sorting the blocks by kind of row leaves no branch that depends on one block's data.
             let mut fits = true;
             for i in set_bits(!long & ((1 << batch.len()) - 1)) {
-                let cursor = &mut cursors[batch[i] as usize];
-                fits &= extract_row::<S, M, T, false>(s, &layouts[i], pool, cursor, &mut scratch, lines);
+                fits &=
+                    out.write::<S, false>(s, &rows[i], &cursors[batch[i] as usize], latest[batch[i] as usize].get());
             }
             for i in set_bits(long) {
-                let cursor = &mut cursors[batch[i] as usize];
-                fits &= extract_row::<S, M, T, true>(s, &layouts[i], pool, cursor, &mut scratch, lines);
+                fits &= out.write::<S, true>(s, &rows[i], &cursors[batch[i] as usize], latest[batch[i] as usize].get());
             }
             // The largest `U` allows a magnitude just over the wavelet's limit, so it needs a closer look.
             if T::KIND == Kind::Narrow && largest.simd_eq(M::MOST_BITS).any_true() {
-                for cursor in batch.iter().map(|&index| &cursors[index as usize]) {
-                    for line in [0, stride] {
-                        let samples = &lines.all_mut::<i16>()[cursor.target.at + line..][..cursor.width.into()];
-                        fits &= samples.iter().fold(true, |all, sample| all & (sample.abs() <= NARROW_LIMIT));
-                    }
-                }
+                fits &= batch.iter().all(|&index| out.is_narrow(&cursors[index as usize]));
             }
             if !fits {
                 return Err(Excess::Range);
@@ -289,46 +299,70 @@ impl Cursors {
     }
 }
 
+struct Output<'l, M, T> {
+    lines: &'l mut [T],
+    stride: usize,
+    /// For samples that cannot go straight into the lines.
+    scratch: Scratch<M>,
+}
+
 #[repr(align(64))]
 struct Scratch<M>([[M; 64]; 2]);
 
-/// Tells whether the samples fit the type of the lines.
-#[inline(always)]
-fn extract_row<S: Lanes, M: Magnitude, T: Coefficient, const LONG: bool>(
-    s: S,
-    layout: &Layout<S>,
-    pool: &[Group],
-    cursor: &mut Cursor,
-    scratch: &mut Scratch<M>,
-    lines: &mut Rows,
-) -> bool {
-    let (Target { at, scale, .. }, width, stride) = (cursor.target, cursor.width as usize, lines.stride);
-    let direct = M::KIND == T::KIND && cursor.direct;
-    let out = if direct {
-        let (top, bottom) = lines.all_mut()[at..].split_at_mut(stride);
-        [top, bottom].map(|line| line.first_chunk_mut().expect("lines are padded"))
-    } else {
-        scratch.0.each_mut()
-    };
-    M::extract::<S, LONG>(s, layout, cursor.stream(pool), cursor.above(), Lines { lines: out, half: width <= 32 });
-    let mut fits = true;
-    if !direct {
-        for (line, from) in scratch.0.iter().enumerate() {
-            fits &= match &mut lines.all_mut()[at + line * stride..][..width] {
-                whole if whole.len() == 64 => T::convert(s, M::values(from), scale, whole),
-                part => vectorized!(s, T::convert(s, M::values(from), scale, part)),
-            };
+impl<M: Magnitude, T: Coefficient> Output<'_, M, T> {
+    /// Tells whether the samples fit the type of the lines.
+    #[inline(always)]
+    fn write<S: Lanes, const LONG: bool>(
+        &mut self,
+        s: S,
+        (layout, stream): &(Layout<S>, &Stream),
+        cursor: &Cursor,
+        above: &mut Above<M>,
+    ) -> bool {
+        let (Target { at, scale, .. }, width) = (cursor.target, cursor.width as usize);
+        let direct = M::KIND == T::KIND && cursor.direct;
+        let [top, bottom] = &mut self.scratch.0;
+        let mut lines = [top, bottom];
+        if direct {
+            let (top, bottom) = bytemuck::cast_slice_mut(&mut self.lines[at..]).split_at_mut(self.stride);
+            lines = top.first_chunk_mut().zip(bottom.first_chunk_mut()).expect("lines are padded").into();
         }
+        M::extract::<S, LONG>(s, layout, stream, above, Lines { lines, half: width <= 32 });
+        let mut fits = true;
+        if !direct {
+            for (line, from) in self.scratch.0.iter().enumerate() {
+                let from = M::values(from);
+                fits &= match &mut self.lines[at + line * self.stride..] {
+                    line if width == 64 => T::convert(s, from, scale, &mut line[..64]),
+                    line if cursor.target.padded => T::convert(s, from, scale, &mut line[..width.next_multiple_of(16)]),
+                    line => vectorized!(s, T::convert(s, from, scale, &mut line[..width])),
+                };
+            }
+        }
+        fits
     }
-    fits
+
+    #[inline(always)]
+    fn is_narrow(&self, cursor: &Cursor) -> bool {
+        [0, self.stride].into_iter().all(|line| {
+            let samples: &[i16] = bytemuck::cast_slice(&self.lines[cursor.target.at + line..][..cursor.width.into()]);
+            samples.iter().fold(true, |all, sample| all & (sample.abs() <= NARROW_LIMIT))
+        })
+    }
 }
 
 #[inline(always)]
-fn find_invalid<S: Lanes, M: Magnitude>(s: S, pool: &[Group], cursors: &mut [Cursor], batch: &[u32]) -> usize {
-    for &index in batch {
-        let cursor = &mut cursors[index as usize];
-        if magsgn::measure::<S, M>(s, cursor.quads(pool), cursor.above()).1.reduce_max() > cursor.most_bits {
-            return index as usize;
+fn find_invalid<S: Lanes, M: Magnitude>(
+    s: S,
+    pool: &[Group],
+    cursors: &[Cursor],
+    latest: &mut [Latest],
+    batch: &[u32],
+) -> usize {
+    for index in batch.iter().map(|&index| index as usize) {
+        let quads = &pool[cursors[index].place as usize].quads[cursors[index].quads as usize];
+        if magsgn::measure::<S, M>(s, quads, latest[index].get()).1.reduce_max() > cursors[index].most_bits {
+            return index;
         }
     }
     unreachable!("the caller has seen one")
@@ -336,6 +370,6 @@ fn find_invalid<S: Lanes, M: Magnitude>(s: S, pool: &[Group], cursors: &mut [Cur
 
 #[cold]
 fn damaged(members: &Members, cursor: &Cursor, fault: &str) -> Error {
-    let member = members.get(cursor.member);
+    let member = members.get(cursor.member as usize);
     member.plan.damaged_block(member.block, fault)
 }

@@ -98,11 +98,19 @@ pub(super) struct Group {
     pub parts: usize,
     pub lanes: usize,
     /// By row and part: a bit for each lane whose quads are not all zeros. Only those are in `quads`.
-    pub busy: Vec<u64>,
+    busy: Vec<u64>,
     pub magsgn: Vec<u8>,
     streams: Vec<Result<MagSgn, Fault>>,
     /// How many of its blocks are not finished.
     unfinished: usize,
+}
+
+impl Group {
+    /// For the block and part of an index of `quads`: a bit for each busy row from there on, and a 1 above them.
+    pub fn busy_rows(&self, index: usize) -> u64 {
+        let rows = self.busy[index / self.lanes..].iter().step_by(self.parts).take(32);
+        rows.rev().fold(1, |bits, row| bits << 1 | row >> (index % self.lanes) & 1)
+    }
 }
 
 /// Where a block's unstuffed MagSgn bits are, after one spare byte.

@@ -16,6 +16,8 @@ mod plain;
 mod refinement;
 mod tables;
 #[cfg(test)]
+mod test_encoder;
+#[cfg(test)]
 mod tests;
 mod unstuff;
 mod vlc;

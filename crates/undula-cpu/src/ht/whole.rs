@@ -43,7 +43,7 @@ impl WholeDecoder {
         let Self { groups, cursors, lines, samples, .. } = self;
         samples.reserve::<i32>(blocks.iter().map(|coded| size(coded.block)).sum());
         lines.reset::<i32>(blocks.iter().map(|coded| pitch(coded.block)).sum(), 2);
-        cursors.reset();
+        cursors.reset(blocks.iter().map(|coded| coded.block.width.div_ceil(64) as usize).sum());
         let (mut places, mut at, mut next) = (Vec::with_capacity(blocks.len()), MARGIN, 0);
         for (index, coded) in blocks.iter().enumerate() {
             let target = Target { at, scale: Scale::NONE, padded: true };
@@ -53,7 +53,7 @@ impl WholeDecoder {
         }
         for y in (0..blocks.iter().fold(0, |most, coded| coded.block.height.max(most)) as usize).step_by(2) {
             for (_, _, own) in places.iter().filter(|place| y < place.0.height.into()) {
-                cursors.advance::<i32>(groups, own.clone(), lines);
+                cursors.advance::<S, i32>(s, own.clone(), groups, lines);
             }
             if let Err(Stop::Failed(error)) = cursors.decode::<S, i32>(s, (groups, members), lines) {
                 return Err(error);

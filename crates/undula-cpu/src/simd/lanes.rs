@@ -68,6 +68,18 @@ pub trait Lanes: Simd {
         (low >> count) | ((high << 1) << (count ^ 31))
     }
 
+    /// To the nearest integer, ties to even. Anything for a value that does not fit.
+    #[inline(always)]
+    fn round_to_int(self, values: f32x8<Self>) -> i32x8<Self> {
+        values.round_ties_even().to_int()
+    }
+
+    /// Narrows with saturation, keeping the order.
+    #[inline(always)]
+    fn saturate_to_bytes(self, [a, b, c, d]: [i32x8<Self>; 4]) -> i8x32<Self> {
+        a.saturating_narrow(b).saturating_narrow(c.saturating_narrow(d))
+    }
+
     /// Hints that the cache line at `address` is about to be read. Any address is allowed.
     #[inline(always)]
     fn prefetch<T>(self, _address: *const T) {}

@@ -63,6 +63,21 @@ macro_rules! avx2_operations {
         }
 
         #[inline(always)]
+        fn round_to_int(self, values: f32x8<Self>) -> i32x8<Self> {
+            // SAFETY: the token proves that AVX2 is present.
+            unsafe { _mm256_cvtps_epi32(values.into()) }.simd_into(self)
+        }
+
+        #[inline(always)]
+        fn saturate_to_bytes(self, [a, b, c, d]: [i32x8<Self>; 4]) -> i8x32<Self> {
+            let first: u8x32<Self> = binary!(self, _mm256_packs_epi32, a, b);
+            let second: u8x32<Self> = binary!(self, _mm256_packs_epi32, c, d);
+            let bytes: u8x32<Self> = binary!(self, _mm256_packs_epi16, first, second);
+            let order: i32x8<Self> = [0, 4, 1, 5, 2, 6, 3, 7].simd_into(self);
+            binary!(self, _mm256_permutevar8x32_epi32, bytes, order)
+        }
+
+        #[inline(always)]
         fn prefetch<T>(self, address: *const T) {
             // SAFETY: a prefetch cannot fault.
             unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }

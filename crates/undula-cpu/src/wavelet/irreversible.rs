@@ -46,45 +46,53 @@ impl Synthesis for f32 {
     const STATE: usize = 8;
 
     #[inline(always)]
-    fn step<S: Lanes>(s: S, step: Step<Self>) -> bool {
-        if step.has(5) && step.has(0) {
-            vectorized!(s, lift::<S, false>(s, step, [[1.0; 2]; 4], [1.0, 1.0 / (K * K)]));
-        } else {
-            // Where the window ends, the neighbour that is there counts twice.
-            let counts = [0, 1, 2, 3].map(|index| {
-                let (above, below) = (step.has(index + 2) as u8, step.has(index) as u8);
-                [above * (2 - below), below * (2 - above)].map(f32::from)
-            });
-            let gains = if step.lines.len() == 1 { [1.0 / K, 0.5 / K] } else { [1.0, 1.0 / (K * K)] };
-            vectorized!(s, lift::<S, true>(s, step, counts, gains));
+    fn step<S: Lanes>(s: S, step: &mut Step<Self>) -> bool {
+        // Lossy images often have no detail in a whole line.
+        match (step.has(5) && step.has(0), step.empty) {
+            (true, [true, true, true]) => vectorized!(s, lift::<S, false>(s, step, [true; 3])),
+            (true, [_, _, true]) => vectorized!(s, lift::<S, false>(s, step, [false, false, true])),
+            (true, _) => vectorized!(s, lift::<S, false>(s, step, [false; 3])),
+            (false, _) => vectorized!(s, lift::<S, true>(s, step, [false; 3])),
         }
         true
     }
 }
 
-/// Each vertical step counts the line above and the one below, which it leaves as state. Both forms round alike, so
+/// Each vertical step takes the line above and the one below, which it leaves as state. All forms round alike, so
 /// that a window gives exactly the samples of the whole.
 #[inline(always)]
-fn lift<S: Lanes, const EDGE: bool>(
-    s: S,
-    Step { bands, pairs, state, out: [out_even, out_odd], .. }: Step<f32>,
-    counts: [[f32; 2]; 4],
-    gains: [f32; 2],
-) {
-    let lanes = S::f32s::LEN;
+fn lift<S: Lanes, const EDGE: bool>(s: S, step: &mut Step<f32>, empty: [bool; 3]) {
+    // Where the window ends, the neighbour that is there counts twice.
+    let mut counts = [[1.0; 2]; 4];
+    for (index, counts) in (0..).zip(&mut counts).filter(|_| EDGE) {
+        let (above, below) = (step.has(index + 2) as u8, step.has(index) as u8);
+        *counts = [(above * (2 - below)).into(), (below * (2 - above)).into()];
+    }
+    let gains = if EDGE && step.lines.len() == 1 { [1.0 / K, 0.5 / K] } else { [1.0, 1.0 / (K * K)] };
+    let mut taps = [[S::f32s::splat(s, 0.0); 5]; 2];
+    taps.as_flattened_mut().iter_mut().zip(TAPS.as_flattened()).for_each(|(to, &tap)| *to = S::f32s::splat(s, tap));
+    // There are too few registers for the taps. From memory they are operands, and not instructions of their own.
+    let taps = std::hint::black_box(&taps);
+
+    let (Step { bands, pairs, state, out: [out_even, out_odd], .. }, lanes) = (step, S::f32s::LEN);
     let count = pairs.div_ceil(lanes);
-    let [ll, hl, lh, hh] = bands.map(|band| &band[..LEAD + count * lanes + 2]);
+    let end = LEAD + count * lanes + 2;
+    let (ll, hl, lh, hh) = (&bands[0][..end], &bands[1][..end], &bands[2][..end], &bands[3][..end]);
     let lines = out_even.chunks_exact_mut(2 * lanes).zip(out_odd.chunks_exact_mut(2 * lanes));
     for (i, (state, (out_even, out_odd))) in state.chunks_exact_mut(8 * lanes).zip(lines).take(count).enumerate() {
-        let (mut even, mut odd) = (horizontal(s, ll, hl, i * lanes), horizontal(s, lh, hh, i * lanes));
+        let at = i * lanes..LEAD + (i + 1) * lanes + 2;
+        let mut even = horizontal(s, taps, &ll[at.clone()], (!empty[0]).then_some(&hl[at.clone()]));
+        let mut odd = match empty {
+            [_, true, true] => [S::f32s::splat(s, 0.0); 2],
+            _ => horizontal(s, taps, &lh[at.clone()], (!empty[2]).then_some(&hh[at])),
+        };
         for (side, state) in state.chunks_exact_mut(4 * lanes).enumerate() {
             let (mut middle, mut below) = (even[side], odd[side]);
             for (index, [upper, lower]) in counts.into_iter().enumerate() {
                 let above: S::f32s = load(s, &state[index * lanes..]);
                 store(below, &mut state[index * lanes..]);
                 let neighbours = if EDGE { above * upper + below * lower } else { above + below };
-                let lifted = neighbours.mul_add(WEIGHTS[index], middle);
-                (even[side], middle, below) = (below, above, lifted);
+                (even[side], middle, below) = (below, above, neighbours.mul_add(WEIGHTS[index], middle));
             }
             odd[side] = below * gains[1];
             if EDGE {
@@ -98,13 +106,15 @@ fn lift<S: Lanes, const EDGE: bool>(
 
 /// One vector of even samples and one of odd ones.
 #[inline(always)]
-fn horizontal<S: Lanes>(s: S, low: &[f32], high: &[f32], at: usize) -> [S::f32s; 2] {
-    let (end, [a, b]) = (at + LEAD + S::f32s::LEN + 2, TAPS);
-    let (low, high) = (&low[at..end], &high[at..end]);
-    let l = |pair: isize| load::<S, S::f32s>(s, &low[LEAD.wrapping_add_signed(pair)..]);
-    let h = |pair: isize| load::<S, S::f32s>(s, &high[LEAD.wrapping_add_signed(pair)..]);
+fn horizontal<S: Lanes>(s: S, [a, b]: &[[S::f32s; 5]; 2], low: &[f32], high: Option<&[f32]>) -> [S::f32s; 2] {
+    let at = |line: &[f32], pair: isize| load::<S, S::f32s>(s, &line[LEAD.wrapping_add_signed(pair)..]);
+    let l = |pair: isize| at(low, pair);
     let even = (l(-1) + l(1)).mul_add(a[2], l(0) * a[0]);
-    let even = (h(-2) + h(1)).mul_add(b[3], (h(-1) + h(0)).mul_add(b[1], even));
-    let odd = (h(-2) + h(2)).mul_add(b[4], (h(-1) + h(1)).mul_add(b[2], h(0) * b[0]));
-    [even, (l(-1) + l(2)).mul_add(a[3], (l(0) + l(1)).mul_add(a[1], odd))]
+    let odd = (l(-1) + l(2)).mul_add(a[3], (l(0) + l(1)) * a[1]);
+    let Some(high) = high else { return [even, odd] };
+    let h = |pair: isize| at(high, pair);
+    [
+        (h(-2) + h(1)).mul_add(b[3], (h(-1) + h(0)).mul_add(b[1], even)),
+        (h(-2) + h(2)).mul_add(b[4], (h(-1) + h(1)).mul_add(b[2], h(0).mul_add(b[0], odd))),
+    ]
 }

@@ -9,12 +9,14 @@ use crate::coefficient::Coefficient;
 use crate::simd::Lanes;
 use undula_format::{Span, Wavelet};
 
-/// How many coefficients of a line a step reads before the first pair.
+/// How many coefficients of a line a step may read before the first pair.
 pub const LEAD: usize = 2;
 
 pub struct Step<'a, T> {
     /// LL, HL, LH and HH, each from [`LEAD`] before the first pair, and padded.
     pub bands: [&'a [T]; 4],
+    /// Whether HL, LH and HH are known to be all zeros.
+    pub empty: [bool; 3],
     pub pairs: usize,
     /// Zeros at first. It holds [`Synthesis::STATE`] values for each pair.
     pub state: &'a mut [T],
@@ -41,36 +43,39 @@ pub trait Synthesis: Coefficient {
     const STATE: usize;
 
     /// Tells whether all values are in range.
-    fn step<S: Lanes>(s: S, step: Step<Self>) -> bool;
+    fn step<S: Lanes>(s: S, step: &mut Step<Self>) -> bool;
 }
 
-/// The symmetric extension of a low or a high line (F.3.7): which coefficients to copy where, by their pairs.
+/// The symmetric extension of a low or a high line (F.3.7), which starts [`LEAD`] before the first pair.
 #[derive(Clone, Copy, Default)]
-pub struct Mirror([(isize, Option<isize>); 4]);
+pub struct Mirror {
+    /// Where to copy to, and from.
+    copies: [[u32; 2]; 4],
+    /// With one column, the band that has none counts as zeros, which gives what F.3.6 asks for that case.
+    is_empty: bool,
+}
 
 impl Mirror {
-    /// For the low lines and the high lines of a window. With one column, the band that has none counts as zeros,
-    /// which gives what F.3.6 asks for that case.
+    /// For the low lines and the high lines of a window.
     pub fn pair(columns: Span, wavelet: Wavelet) -> [Self; 2] {
-        let (start, length, margin) = (columns.start as isize % 2, columns.len() as isize, wavelet.margin() as isize);
-        let mut mirrors = [Self::default(); 2];
+        let (start, length, margin) = (columns.start as i64 % 2, columns.len() as i64, wavelet.margin() as i64);
+        let (mut mirrors, period) = ([Self::default(); 2], (2 * (length - 1)).max(1));
         for (index, x) in (-margin..0).chain(length..length + margin).enumerate() {
-            let period = 2 * (length - 1);
-            let source = match length {
-                ..=1 => (x % 2 == 0).then_some(0),
-                _ => Some(x.rem_euclid(period).min((-x).rem_euclid(period))),
-            };
-            mirrors[(start + x) as usize % 2].0[index / 2] = ((start + x) >> 1, source.map(|x| (start + x) >> 1));
+            let (source, mirror) = (x.rem_euclid(period), &mut mirrors[(start + x) as usize % 2]);
+            mirror.copies[index / 2] =
+                [x, source.min(period - source)].map(|x| (LEAD as i64 + ((start + x) >> 1)) as u32);
+            mirror.is_empty = length <= 1 && x % 2 != 0;
         }
         mirrors
     }
 
-    /// `first` is the index of the first pair in `line`.
     #[inline(always)]
-    pub fn apply<T: Synthesis>(&self, line: &mut [T], first: usize) {
-        for &(to, from) in &self.0[..T::WAVELET.margin() as usize] {
-            line[first.wrapping_add_signed(to)] =
-                from.map_or(T::zeroed(), |from| line[first.wrapping_add_signed(from)]);
+    pub fn apply<T: Synthesis>(&self, line: &mut [T]) {
+        if self.is_empty {
+            return line[..2 * LEAD + 1].fill(T::zeroed());
+        }
+        for &[to, from] in &self.copies[..T::WAVELET.margin() as usize] {
+            line[to as usize] = line[from as usize];
         }
     }
 }

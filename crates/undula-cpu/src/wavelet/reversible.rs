@@ -14,12 +14,13 @@ macro_rules! reversible {
             const STATE: usize = 4;
 
             #[inline(always)]
-            fn step<S: Lanes>(s: S, step: Step<Self>) -> bool {
+            fn step<S: Lanes>(s: S, step: &mut Step<Self>) -> bool {
                 // The usual case gets a copy of its own, without the tests for the edges.
-                match [3, 2, 1, 0].map(|back| step.has(back)) {
-                    [true, true, true, true] => vectorized!(s, lift::<S, Self>(s, step, [true; 4], $limit)),
-                    present => vectorized!(s, lift::<S, Self>(s, step, present, $limit)),
+                if step.has(3) && step.has(0) {
+                    return lift::<S, Self>(s, step, [true; 4], $limit);
                 }
+                let present = [3, 2, 1, 0].map(|back| step.has(back));
+                vectorized!(s, lift::<S, Self>(s, step, present, $limit))
             }
         }
     };
@@ -31,13 +32,14 @@ reversible!(i32, None);
 #[inline(always)]
 fn lift<S: Lanes, T: SimdIntElement + From<i8> + std::ops::Neg<Output = T>>(
     s: S,
-    Step { bands, pairs, state, out: [out_even, out_odd], .. }: Step<T>,
+    Step { bands, pairs, state, out: [out_even, out_odd], .. }: &mut Step<T>,
     [had_low, had_high, has_low, has_high]: [bool; 4],
     limit: Option<T>,
 ) -> bool {
     let lanes = T::Native::<S>::LEN;
     let (count, zero) = (pairs.div_ceil(lanes), T::Native::<S>::splat(s, T::from(0)));
-    let [ll, hl, lh, hh] = bands.map(|band| &band[..LEAD + count * lanes + 1]);
+    let end = LEAD + count * lanes + 1;
+    let (ll, hl, lh, hh) = (&bands[0][..end], &bands[1][..end], &bands[2][..end], &bands[3][..end]);
     let mut range = Range(zero, zero);
     let lines = out_even.chunks_exact_mut(2 * lanes).zip(out_odd.chunks_exact_mut(2 * lanes));
     for (i, (state, (out_even, out_odd))) in state.chunks_exact_mut(4 * lanes).zip(lines).take(count).enumerate() {

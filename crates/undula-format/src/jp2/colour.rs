@@ -113,6 +113,11 @@ impl Boxes {
             _ => return Ok(()),
         };
         self.colour_space = space.ok_or_else(|| fields.unsupported("the colour space of a colr box"))?;
+        if let (1, ColourSpace::CieLab, Some(values)) =
+            (method, self.colour_space, fields.rest.as_chunks().0.first_chunk())
+        {
+            self.lab_ranges = Some(values.map(u32::from_be_bytes));
+        }
         self.icc_profile = matches!(method, 2 | 3).then(|| fields.rest.to_vec());
         Ok(())
     }

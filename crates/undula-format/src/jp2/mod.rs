@@ -19,6 +19,8 @@ pub struct Boxes {
     /// Of the first colour specification that is usable.
     pub colour_space: ColourSpace,
     pub icc_profile: Option<Vec<u8>>,
+    /// For CIELab, unless they are the defaults: the range and the offset of L, of a and of b (T.801 M.11.7.4.1).
+    pub lab_ranges: Option<[u32; 6]>,
     /// In pixels a metre, across and down.
     pub capture_resolution: Option<[f64; 2]>,
     pub display_resolution: Option<[f64; 2]>,

@@ -15,22 +15,32 @@ impl Packets {
             self.found.sort_by_key(|found| found.block);
         }
         for shares in self.found.chunk_by(|a, b| a.block == b.block) {
-            let mut block = plan.blocks[shares[0].block];
-            let used = match shares[shares.len() - 1].share.coder {
-                Some(Coder::Classic) => shares,
-                Some(Coder::Ht) => last_ht_set(shares, &mut block)?,
-                None => continue,
-            };
-            set_passes(used, &mut block, plan)?;
-            gather.place(plan, &mut block, used.iter().map(|found| (found.offset, found.share.length)));
-            plan.blocks[shares[0].block] = block;
+            // Nearly every block comes in one share, and gets a copy of the code that knows it.
+            match shares {
+                [only] => assemble_block(std::slice::from_ref(only), plan, gather)?,
+                _ => assemble_block(shares, plan, gather)?,
+            }
         }
         Ok(())
     }
 }
 
+#[inline(always)]
+fn assemble_block(shares: &[Found], plan: &mut Plan, gather: &mut Gather) -> Result<()> {
+    let mut block = plan.blocks[shares[0].block];
+    let used = match shares[shares.len() - 1].share.coder {
+        Some(Coder::Classic) => shares,
+        Some(Coder::Ht) => last_ht_set(shares, &mut block)?,
+        None => return Ok(()),
+    };
+    set_passes(used, &mut block, plan)?;
+    gather.place(plan, &mut block, used.iter().map(|found| (found.offset, found.share.length)));
+    plan.blocks[shares[0].block] = block;
+    Ok(())
+}
+
 /// The shares of the last HT set that is not empty, without its refinement passes if they are (T.814 B.3).
-#[inline]
+#[inline(always)]
 fn last_ht_set<'s>(shares: &'s [Found], block: &mut Block) -> Result<&'s [Found]> {
     let is_cleanup = |found: &Found| found.share.first_pass.is_multiple_of(3);
     let cleanup = shares.iter().rposition(|found| is_cleanup(found) && found.share.length > 0);
@@ -44,7 +54,7 @@ fn last_ht_set<'s>(shares: &'s [Found], block: &mut Block) -> Result<&'s [Found]
     Ok(&set[..1 + if has_bytes { refinements.count() } else { 0 }])
 }
 
-#[inline]
+#[inline(always)]
 fn set_passes(shares: &[Found], block: &mut Block, plan: &mut Plan) -> Result<()> {
     let (first, first_segment) = (&shares[0], plan.segments.len());
     let damaged = |fault: &str| Error::damaged(first.offset, format_args!("a code-block {fault}"));

@@ -49,10 +49,8 @@ impl BlockState {
         let (mut first, count) = (self.passes as u32, read_pass_count(bits));
         let end = first + count;
         self.passes = end.try_into().map_err(|_| "gives a code-block too many passes")?;
-        while bits.bit() {
-            self.extra_length_bits += 1;
-            self.length_bits(1)?;
-        }
+        self.extra_length_bits += bits.run_of(true, 30) as u8;
+        self.length_bits(1)?;
         if !style.has(Style::HT) {
             self.coder = Some(Coder::Classic);
         } else if self.coder.is_none() {

@@ -36,12 +36,16 @@ pub struct Found {
 }
 
 impl Precincts {
-    pub fn reset(&mut self, count: usize) {
+    /// `blocks` is a guess at how many the precincts will have.
+    pub fn reset(&mut self, count: usize, blocks: usize) {
         self.opened.clear();
         self.opened.resize(count, 0);
         self.bands.clear();
         self.blocks.clear();
         self.nodes.clear();
+        self.bands.reserve(3 * count.min(blocks));
+        self.blocks.reserve(blocks);
+        self.nodes.reserve(3 * blocks);
     }
 
     fn open(&mut self, packet: Packet, partition: &Partition) -> usize {
@@ -65,6 +69,7 @@ impl Precincts {
 
     /// Reads a packet header, and returns the length of its body. With a `plan`, adds the shares of its blocks to
     /// `found`.
+    #[inline(always)]
     pub fn read_header(
         &mut self,
         bits: &mut Bits,

@@ -1,7 +1,7 @@
 //! Goes through the packets of a tile, and keeps the shares of the blocks that the plan needs.
 
 use super::Grid;
-use super::bits::Bits;
+use super::bits::{Bits, Bytes};
 use super::precinct::{Found, Precincts};
 use super::progression::{Packet, for_each_packet};
 use crate::codestream::marker::{self, EOC, EPH, SOP};
@@ -24,6 +24,8 @@ pub struct TilePackets<'t> {
     pub header: &'t TileHeader<'t>,
     pub grids: &'t [Grid],
     pub precincts: usize,
+    /// How many of its blocks the plan has.
+    pub blocks: usize,
     pub layers: u16,
 }
 
@@ -53,8 +55,9 @@ impl Packets {
     pub fn read(&mut self, reader: &mut Reader, tile: &TilePackets, plan: &Plan, faults: &mut Faults) -> Result<End> {
         let mut trust_lengths = true;
         loop {
-            self.precincts.reset(tile.precincts);
+            self.precincts.reset(tile.precincts, tile.blocks);
             self.found.clear();
+            self.found.reserve(tile.blocks);
             let wanted: u64 = tile.grids.iter().map(|grid| grid.wanted.area() * tile.layers as u64).sum();
             let whole = wanted == tile.precincts as u64 * tile.header.coding.layers as u64;
             let mut walk = Walk {
@@ -165,7 +168,8 @@ impl Walk<'_, '_> {
         let (first, partition) = (self.packets.found.len(), &coding.components[packet.grid.component].partition);
         let Packets { precincts, found } = self.packets;
         let mut read_header = |reader: &mut Reader, at: &mut u64, end: u64| {
-            let mut bits = Bits::new(reader, *at, end);
+            let mut bytes = Bytes::new(reader, *at, end);
+            let mut bits = Bits::new(&mut bytes);
             let body = precincts.read_header(&mut bits, packet, partition, is_wanted.then_some(self.plan), found);
             let header_end = bits.finish()?;
             *at = header_end + 2 * coding.eph as u64;

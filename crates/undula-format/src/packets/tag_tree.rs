@@ -53,7 +53,7 @@ impl TagTree {
             let node = &mut nodes[index(level)];
             bound = bound.max(node.bound);
             if bound < threshold {
-                bound += bits.zeros((threshold - bound).into()) as u16;
+                bound += bits.run_of(false, (threshold - bound).into()) as u16;
             }
             *node = Node { bound, known: bound < threshold };
             if !node.known {
