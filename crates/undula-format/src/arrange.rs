@@ -73,7 +73,8 @@ impl Header {
         }
         let channels =
             chosen.iter().map(|&(index, window)| (Origin::Component(index), components[index].depth, window));
-        arrange(channels, planar, windows)
+        let subsampling = |index: usize| components[chosen[index].0].subsampling;
+        arrange(channels, planar || (1..chosen.len()).any(|index| subsampling(index) != subsampling(0)), windows)
     }
 
     /// Sources are the picture's channels here.
@@ -176,7 +177,7 @@ fn arrange(channels: impl Iterator<Item = (Origin, Depth, Rect)>, planar: bool, 
     }
     let sample = SampleType::fitting(channels.iter().map(|channel| channel.depth));
     let mut layout = Layout { sample, planar, channels, windows, rendering: None };
-    layout.planar |= layout.size().is_none();
+
     let (step, mut offset) = (if layout.planar { 1 } else { layout.channels.len() }, 0);
     for channel in &mut layout.channels {
         (channel.offset, channel.step) = (offset, step);

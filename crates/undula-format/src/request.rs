@@ -14,7 +14,7 @@ pub struct Request {
     pub raw: bool,
     /// Decode what there is of a file that is cut short, with a warning.
     pub partial: bool,
-    /// Store channel after channel. Channels of different sizes are always stored so.
+    /// Store channel after channel. Raw components of different subsampling are always stored so.
     pub planar: bool,
     pub format: Option<PixelFormat>,
 }
