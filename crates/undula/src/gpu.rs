@@ -1,7 +1,7 @@
 //! Opens each GPU once, and runs batches on it.
 
 use crate::batch::{Task, and_then_batch, in_groups};
-use crate::{Decoder, Device, DeviceInfo, Item, Source, Threads};
+use crate::{Decoder, Device, DeviceInfo, Image, Item, Samples, Source, Threads};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use undula_format::{Error, ErrorKind, Header, Layout, Request, Result, Warning};
 use undula_gpu::Adapter;
@@ -18,6 +18,15 @@ pub struct GpuImage {
     pub layout: Layout,
     pub header: Arc<Header>,
     pub warnings: Vec<Warning>,
+}
+
+impl GpuImage {
+    /// A copy in host memory.
+    pub fn download(&self) -> Result<Image> {
+        let mut samples = Samples::zeroed(self.layout.sample, self.layout.samples())?;
+        self.samples.download(samples.bytes_mut())?;
+        Ok(Image { samples, layout: self.layout.clone(), header: self.header.clone(), warnings: self.warnings.clone() })
+    }
 }
 
 fn check_process() -> Result<()> {

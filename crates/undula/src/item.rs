@@ -3,6 +3,7 @@
 use crate::batch::merge_warnings;
 use crate::source::{Opened, Source};
 use std::sync::Arc;
+use undula_format::layout::{Channel, Origin};
 use undula_format::{Error, ErrorKind, Header, Input, Layout, Request, Result, Warning};
 
 /// A file up to this size takes one read, which is quicker than several smaller ones.
@@ -58,6 +59,16 @@ impl<'a> Item<'a> {
         &self.layout
     }
 
+    /// Whether the channels make one array. Raw components that differ in subsampling do not, and are stored one
+    /// after another.
+    pub fn has_one_grid(&self) -> bool {
+        let subsampling = |channel: &Channel| match channel.origin {
+            Origin::Component(index) => Some(self.header.codestream.siz.components[index].subsampling),
+            _ => None,
+        };
+        self.layout.channels.windows(2).all(|pair| subsampling(&pair[0]) == subsampling(&pair[1]))
+    }
+
     /// In bytes.
     pub fn file_size(&self) -> u64 {
         self.file_size
@@ -78,12 +89,13 @@ impl<'a> Item<'a> {
     pub(crate) fn access(&self) -> Access {
         let Request { reduce, region, layers, components, .. } = &self.request;
         let needs_all = *reduce == 0 && region.is_none() && layers.is_none() && components.is_none();
-        match (self.source, &self.piped) {
-            (Source::Path(_), None) if self.file_size <= if needs_all { HUGE_FILE } else { SMALL_FILE } => {
-                Access::WholeFile
-            }
-            (Source::Path(_), None) => Access::PartsOfFile,
-            _ => Access::Borrowed,
+        match self.source {
+            Source::Memory(_) => Access::Borrowed,
+            _ if self.piped.is_some() => Access::Borrowed,
+            _ if needs_all && self.file_size <= HUGE_FILE => Access::WholeFile,
+            Source::Path(_) if self.file_size <= SMALL_FILE => Access::WholeFile,
+            Source::Path(_) => Access::PartsOfFile,
+            Source::Seekable(_) => Access::Borrowed,
         }
     }
 

@@ -69,10 +69,14 @@ pub(crate) enum Opened<'a> {
 }
 
 impl<'a> Source<'a> {
-    /// A path is read at once if `whole` says so, or if it is a pipe, which can be read only once.
+    /// It is read at once if `whole` says so, or if it is a pipe, which can be read only once.
     pub(crate) fn open(self, whole: bool) -> Result<Opened<'a>> {
         let mut file = match self {
             Self::Memory(bytes) => return Ok(Opened::Borrowed(Input::Memory(bytes))),
+            Self::Seekable(file) if whole => {
+                let mut bytes = vec![0; file.size() as usize];
+                return Ok(file.read_at(0, &mut bytes).map(|()| Opened::Whole(bytes))?);
+            }
             Self::Seekable(file) => return Ok(Opened::Borrowed(Input::Seekable(file))),
             Self::Path(path) => File::open(path)?,
         };

@@ -3,7 +3,6 @@
 use crate::batch::merge_warnings;
 use crate::image::Samples;
 use crate::{Decoder, Item, Source};
-use std::sync::mpsc;
 use undula_format::{Error, Layout, Region, Request, Result, Warning};
 
 /// A size for strips that costs little speed. Two strips are in memory at a time.
@@ -12,38 +11,43 @@ pub const STRIP_BYTES: usize = 96 << 20;
 impl Decoder {
     /// Hands `each` the rows of the item in strips of about `strip_bytes`, while the next strip is decoded. A strip
     /// is laid out as a picture of its own.
-    pub fn decode_strips<E: From<Error> + Send>(
+    pub fn decode_strips<E: From<Error>>(
         &self,
         item: &Item,
         strip_bytes: usize,
         mut each: impl FnMut(&Layout, &[u8]) -> Result<(), E>,
     ) -> Result<Vec<Warning>, E> {
         let decoder = self.choose([item].into_iter());
-        let strips = strips(item, strip_bytes)?;
-        let (sample, most) = (item.layout().sample, strips.iter().map(|strip| strip.layout().samples()).max());
-        let (to_decoder, empty) = mpsc::channel();
-        let (to_caller, full) = mpsc::channel();
-        for _ in strips.iter().take(2) {
-            _ = to_decoder.send(Samples::zeroed(sample, most.unwrap_or(0))?);
+        let decode = |request: Request, spare: Option<Samples>| {
+            let strip = item.with_request(request)?;
+            let (sample, count, bytes) = (strip.layout().sample, strip.layout().samples(), strip.layout().bytes());
+            let spare = spare.filter(|buffer| buffer.bytes().len() >= bytes);
+            let mut buffer = spare.map_or_else(|| Samples::zeroed(sample, count), Ok)?;
+            let warnings = decoder.decode_into(&strip, &mut buffer.bytes_mut()[..bytes])?;
+            Ok::<_, Error>((strip, buffer, warnings))
+        };
+        let mut requests = strips(item, strip_bytes);
+        let mut decoded = requests.next().map(|request| decode(request, None)).transpose()?;
+        let (mut spare, mut warnings) = (None, Vec::new());
+        while let Some((strip, buffer, more)) = decoded {
+            merge_warnings(&mut warnings, more);
+            let mut hand_over = || each(strip.layout(), &buffer.bytes()[..strip.layout().bytes()]);
+            decoded = match requests.next() {
+                Some(next) if self.threads != Some(1) => {
+                    let result = std::thread::scope(|scope| {
+                        let decoding = scope.spawn(|| decode(next, spare.take()));
+                        hand_over().map(|()| decoding.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                    });
+                    spare = Some(buffer);
+                    Some(result??)
+                }
+                next => {
+                    hand_over()?;
+                    next.map(|next| decode(next, Some(buffer))).transpose()?
+                }
+            };
         }
-        std::thread::scope(|scope| {
-            let strips = &strips;
-            scope.spawn(move || {
-                strips.iter().zip(empty).try_for_each(|(strip, mut buffer)| {
-                    let result = decoder.decode_into(strip, &mut buffer.bytes_mut()[..strip.layout().bytes()]);
-                    to_caller.send(result.map(|warnings| (buffer, warnings)))
-                })
-            });
-            // Leaving this closure drops both ends, which stops the other thread.
-            let (to_decoder, mut all_warnings) = (to_decoder, Vec::new());
-            for (strip, result) in strips.iter().zip(full) {
-                let (buffer, warnings) = result?;
-                each(strip.layout(), &buffer.bytes()[..strip.layout().bytes()])?;
-                merge_warnings(&mut all_warnings, warnings);
-                _ = to_decoder.send(buffer);
-            }
-            Ok(all_warnings)
-        })
+        Ok(warnings)
     }
 
     /// Decodes every sample of the codestream, keeps none, and gives the faults that decoding went past.
@@ -53,30 +57,27 @@ impl Decoder {
     }
 }
 
-fn strips<'a>(item: &Item<'a>, strip_bytes: usize) -> Result<Vec<Item<'a>>> {
+/// There is at least one.
+fn strips(item: &Item, strip_bytes: usize) -> impl Iterator<Item = Request> {
     let (picture, siz, request) = (&item.header().picture, &item.header().codestream.siz, item.request());
     let [across, down] = picture.subsampling;
     let steps = siz.components.iter().map(|component| component.subsampling);
-    // Regions are in pixels, and cannot take in every sample of a component that is finer than those.
-    if item.layout().bytes() <= strip_bytes || steps.clone().any(|[x, y]| x % across != 0 || y % down != 0) {
-        return Ok(vec![item.clone()]);
-    }
     let whole = Region { x: 0, y: 0, width: picture.area.width(), height: picture.area.height() };
-    let region = request.region.unwrap_or(whole);
+    let (region, bytes) = (request.region.unwrap_or(whole), item.layout().bytes());
+    // Regions are in pixels, and cannot take in every sample of a component that is finer than those.
+    let is_one = bytes <= strip_bytes || steps.clone().any(|[x, y]| x % across != 0 || y % down != 0);
     // So many rows leave a sample of every component.
-    let least = u64::from(steps.map(|[_, y]| y / down).max().unwrap_or(1)) << request.reduce;
-    let rows = ((region.height as u128 * strip_bytes as u128 / item.layout().bytes() as u128) as u64).max(2 * least);
+    let least = u64::from(steps.map(|[_, y]| y / down).fold(1, u32::max)) << request.reduce;
+    let rows = ((u128::from(region.height) * strip_bytes.min(bytes) as u128 / bytes as u128) as u64).max(2 * least);
     // Strips that end with a row of tiles or of blocks share the least work.
     let (tile_rows, tile_top) = (u64::from(siz.tile_size[1].div_ceil(down)), siz.tile_origin[1].div_ceil(down));
     let step = if (least..=rows).contains(&tile_rows) { rows - rows % tile_rows } else { 1 << rows.ilog2() };
-    let (top, above) = (u64::from(region.y), u64::from(picture.area.y.start - tile_top));
+    let (mut top, above) = (u64::from(region.y), u64::from(picture.area.y.start - tile_top));
     let bottom = top + u64::from(region.height);
-    let cuts = ((above + top + least).div_ceil(step)..).map(|count| count * step - above);
-    let cuts: Vec<u64> =
-        [top].into_iter().chain(cuts.take_while(|cut| cut + least <= bottom)).chain([bottom]).collect();
-    let strip = |cuts: &[u64]| {
-        let region = Region { y: cuts[0] as u32, height: (cuts[1] - cuts[0]) as u32, ..region };
-        item.with_request(Request { region: Some(region), ..request.clone() })
-    };
-    cuts.windows(2).map(strip).collect()
+    let cuts = ((above + top + least).div_ceil(step)..).map(move |count| count * step - above);
+    cuts.take_while(move |cut| !is_one && cut + least <= bottom).chain([bottom]).map(move |cut| {
+        let strip = Region { y: top as u32, height: (cut - top) as u32, ..region };
+        top = cut;
+        Request { region: if is_one { request.region } else { Some(strip) }, ..request.clone() }
+    })
 }

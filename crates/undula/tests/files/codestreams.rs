@@ -136,8 +136,12 @@ fn the_data_overrules_tlm_and_plt() {
     for (changes, word) in faults {
         let mut wrong = file.clone();
         changes.iter().for_each(|&(at, by)| wrong[at] = wrong[at].wrapping_add_signed(by));
-        for request in [raw(), Request { region, ..raw() }] {
-            assert_decodes(&wrong, &request, &planes(&undula::decode(&file, &request).unwrap()), &[word]);
+        assert_decodes(&wrong, &raw(), &samples_of(&file), &[word]);
+        // A window need not read the wrong entry, and so may not warn of it.
+        let window = Request { region, ..raw() };
+        for Target { name, decoder } in TARGETS.iter() {
+            let [ours, expected] = [&wrong, &file].map(|file| decoder.decode(file, &window).unwrap().samples);
+            assert!(ours == expected, "{name}: {word}");
         }
     }
 }

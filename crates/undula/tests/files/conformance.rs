@@ -17,10 +17,11 @@ fn parse_pgx(file: &[u8]) -> Vec<i32> {
     let header = str::from_utf8(header).unwrap();
     let bits: usize = header.split(|c: char| !c.is_ascii_digit()).find_map(|word| word.parse().ok()).unwrap();
     let (size, signed) = (bits.div_ceil(8).next_power_of_two(), header.contains('-'));
-    assert!(header.contains("ML") || size == 1);
+    let low_first = header.contains("LM");
     let sample = |bytes: &[u8]| {
-        let high = if signed { bytes[0] as i8 as i32 } else { bytes[0] as i32 };
-        bytes[1..].iter().fold(high, |value, &byte| value << 8 | byte as i32)
+        let byte = |index: usize| bytes[if low_first { size - 1 - index } else { index }];
+        let high = if signed { byte(0) as i8 as i32 } else { byte(0) as i32 };
+        (1..size).fold(high, |value, index| value << 8 | byte(index) as i32)
     };
     data.chunks_exact(size).map(sample).collect()
 }
