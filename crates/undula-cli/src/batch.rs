@@ -1,0 +1,118 @@
+//! Takes inputs through the decoder in bounded memory: small ones in batches, and large ones in strips.
+
+use crate::console::Console;
+use crate::inputs::Input;
+use anyhow::{Result, anyhow};
+use rayon::prelude::*;
+use undula::{Decoder, ErrorKind, Image, Item, Layout, Request, STRIP_BYTES, Warning, and_then_batch};
+
+/// The most headers that are held at a time. The device is chosen for all of them together.
+const MOST_ITEMS: usize = 8192;
+/// About the most bytes of small images that are held at a time.
+const BATCH_BYTES: usize = 128 << 20;
+
+/// What becomes of each picture.
+pub trait Sink: Sync {
+    /// Refuses an item before it is decoded.
+    fn check(&self, _: &Input, _: &Item) -> Result<()> {
+        Ok(())
+    }
+
+    fn take(&self, input: &Input, pixels: &Pixels) -> Result<Vec<Warning>>;
+
+    /// What to print for an item that succeeded.
+    fn verdict(&self, _warned: bool) -> Option<&'static str> {
+        None
+    }
+}
+
+/// A picture that has been decoded, or that is decoded while it is read.
+pub struct Pixels<'a> {
+    pub item: &'a Item<'a>,
+    decoded: Option<Image>,
+    decoder: Decoder,
+    console: &'a Console,
+}
+
+impl Pixels<'_> {
+    pub fn for_each_strip(&self, mut each: impl FnMut(&Layout, &[u8]) -> Result<()>) -> Result<Vec<Warning>> {
+        let mut each = |layout: &Layout, bytes: &[u8]| {
+            tracing::info_span!("write").in_scope(|| each(layout, bytes))?;
+            self.console.advance(bytes.len() as f64 / self.item.layout().bytes() as f64);
+            Ok(())
+        };
+        match &self.decoded {
+            Some(image) => each(&image.layout, image.samples.bytes()).map(|()| image.warnings.clone()),
+            None => self.decoder.decode_strips(self.item, STRIP_BYTES, each),
+        }
+    }
+}
+
+pub fn run(decoder: Decoder, inputs: &[Input], request: &Request, sink: &dyn Sink, console: &Console) -> Result<()> {
+    console.start(inputs.len());
+    for inputs in inputs.chunks(MOST_ITEMS) {
+        let opened = decoder.open_batch(inputs.iter().map(|input| (input.source(), request.clone())));
+        let check = |(item, input): (undula::Result<_>, _)| {
+            let item = item?;
+            sink.check(input, &item).map(|()| (input, item))
+        };
+        let items = opened.into_iter().zip(inputs).map(check).collect::<Vec<Result<_>>>();
+        let decoder = decoder.choose(items.iter().flatten().map(|(_, item)| item));
+        let (mut items, mut inputs) = (items.into_iter(), inputs.iter());
+        while items.len() > 0 {
+            let count =
+                batch_length(items.as_slice().iter().map(|one| one.as_ref().map_or(0, |one| one.1.layout().bytes())));
+            let results = and_then_batch(items.by_ref().take(count), |batch| decode(decoder, &batch, sink, console));
+            for (result, input) in results.into_iter().zip(&mut inputs) {
+                report(input, result, sink, console)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// How many of the next items, of these sizes, go together. One that needs strips goes alone.
+fn batch_length(sizes: impl Iterator<Item = usize>) -> usize {
+    let totals = sizes.take_while(|&size| size <= STRIP_BYTES).scan(0, |total, size| {
+        *total += size;
+        Some(*total)
+    });
+    totals.take_while(|&total| total <= BATCH_BYTES).count().max(1)
+}
+
+fn decode(decoder: Decoder, batch: &[(&Input, Item)], sink: &dyn Sink, console: &Console) -> Vec<Result<Vec<Warning>>> {
+    let take = |(input, item): &(&Input, Item), decoded: undula::Result<Option<Image>>| {
+        let taken = decoded
+            .map_err(Into::into)
+            .and_then(|decoded| sink.take(input, &Pixels { item, decoded, decoder, console }));
+        taken.map_err(|error| match error.downcast_ref().map(undula::Error::kind) {
+            Some(ErrorKind::Truncated) if !item.request().partial => {
+                anyhow!("{error}; decode --partial gives what arrived")
+            }
+            _ => error,
+        })
+    };
+    if let [one] = batch
+        && one.1.layout().bytes() > STRIP_BYTES
+    {
+        return vec![take(one, Ok(None))];
+    }
+    let images = decoder.decode_items(batch.iter().map(|one| &one.1).collect());
+    batch.par_iter().zip(images).map(|(one, image)| take(one, image.map(Some))).collect()
+}
+
+fn report(input: &Input, result: Result<Vec<Warning>>, sink: &dyn Sink, console: &Console) -> Result<()> {
+    match result {
+        Ok(warnings) => {
+            warnings.iter().for_each(|warning| console.note(format_args!("{input}: warning: {warning}")));
+            if let Some(verdict) = sink.verdict(!warnings.is_empty()).filter(|_| !console.is_quiet()) {
+                console.print(format_args!("{input}: {verdict}"))?;
+            }
+        }
+        Err(error) => {
+            console.error(format_args!("{input}: {error:#}"));
+            console.advance(1.0);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,84 @@
+//! `undula info`.
+
+use crate::console::Console;
+use crate::inputs;
+use anyhow::Result;
+use serde::Serialize;
+use std::path::PathBuf;
+use undula::{Depth, Info};
+
+pub fn run(paths: &[PathBuf], json: bool, console: &Console) -> Result<()> {
+    #[derive(Serialize)]
+    struct Named {
+        file: String,
+        #[serde(flatten)]
+        info: Info,
+    }
+    for input in inputs::list(paths, console)? {
+        match undula::info(input.source()) {
+            Ok(info) => {
+                info.warnings.iter().for_each(|warning| console.note(format_args!("{input}: warning: {warning}")));
+                if json {
+                    console.print(serde_json::to_string(&Named { file: input.to_string(), info })?)?;
+                } else {
+                    console.print(&input)?;
+                    describe(&info)
+                        .iter()
+                        .try_for_each(|(name, text)| console.print(format_args!("  {name:<13}{text}")))?;
+                }
+            }
+            Err(error) => console.error(format_args!("{input}: {error}")),
+        }
+    }
+    Ok(())
+}
+
+fn describe(info: &Info) -> Vec<(&'static str, String)> {
+    let (metadata, pair) = (&info.metadata, |[across, down]: [u32; 2]| format!("{across} × {down}"));
+    let channels =
+        info.channels.iter().map(|one| format!("{} {}", Depth { bits: one.bits, signed: one.signed }, one.role));
+    let components = info
+        .components
+        .iter()
+        .map(|one| format!("{} of {}", Depth { bits: one.bits, signed: one.signed }, pair([one.width, one.height])));
+    let samples: f64 = info.components.iter().map(|one| f64::from(one.width) * f64::from(one.height)).sum();
+    let stored = match (info.palette, info.stored_colour_space) {
+        (true, _) => ", through a palette".into(),
+        (_, stored) if stored != info.colour_space => format!(", stored as {stored}"),
+        _ => String::new(),
+    };
+    let wavelet = if info.reversible { "reversible 5/3" } else { "irreversible 9/7" };
+    let transform = if info.colour_transform { ", with a colour transform" } else { "" };
+    let rate = 8.0 * info.file_size as f64 / samples;
+    let mut lines = vec![
+        ("container", format!("{}, {} bytes, {rate:.2} bits a sample", info.container, info.file_size)),
+        ("size", pair([info.width, info.height])),
+        ("colour", format!("{}{stored}", info.colour_space)),
+        ("channels", runs(channels.collect())),
+        ("components", runs(components.collect())),
+        ("coder", format!("{}, in blocks of {}", info.coder, pair(info.block_size))),
+        ("wavelet", format!("{wavelet}{transform}")),
+        ("levels", info.levels.to_string()),
+        ("layers", info.layers.to_string()),
+        ("progression", info.progression.to_string()),
+        ("tiles", format!("{} of {}", pair(info.tiles), pair(info.tile_size))),
+    ];
+    lines.extend((info.origin != [0, 0]).then(|| ("origin", format!("{}, {}", info.origin[0], info.origin[1]))));
+    for (kind, pixels) in [("captured", metadata.capture_resolution), ("to display", metadata.display_resolution)] {
+        let per_inch = pixels.map(|pixels| pixels.map(|per_metre| per_metre * 0.0254));
+        lines.extend(per_inch.map(|[x, y]| ("resolution", format!("{x:.1} × {y:.1} pixels an inch, {kind}"))));
+    }
+    let binary = [("ICC profile", &metadata.icc_profile), ("EXIF", &metadata.exif), ("GeoJP2", &metadata.geo_jp2)];
+    let texts = [("XML", &metadata.xml[..]), ("GMLJP2", &metadata.gml), ("XMP", metadata.xmp.as_slice())];
+    let binary = binary.into_iter().filter_map(|(name, bytes)| Some((name, bytes.as_ref()?.len())));
+    let texts = texts.into_iter().flat_map(|(name, texts)| texts.iter().map(move |text| (name, text.len())));
+    lines.extend(binary.chain(texts).map(|(name, size)| (name, format!("{size} bytes"))));
+    lines.extend(info.comments.iter().map(|comment| ("comment", comment.clone())));
+    lines
+}
+
+/// As in `u8 colour (3), u1 alpha`.
+fn runs(parts: Vec<String>) -> String {
+    let run = |run: &[String]| if run.len() > 1 { format!("{} ({})", run[0], run.len()) } else { run[0].clone() };
+    parts.chunk_by(|a, b| a == b).map(run).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,82 @@
+//! The `undula` command.
+
+#![forbid(unsafe_code)]
+
+mod args;
+mod batch;
+mod console;
+mod decode;
+mod info;
+mod inputs;
+mod output;
+mod write;
+
+use anyhow::Result;
+use args::{Cli, Command, Common};
+use clap::Parser;
+use console::Console;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Instant;
+use undula::{Decoder, Profile, Request};
+
+/// A mistake in the arguments, found before any work is done.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Usage(String);
+
+fn main() -> ExitCode {
+    let Cli { command, common } = Cli::parse();
+    let (console, start) = (Console::new(common.quiet), Instant::now());
+    let profile = common.profile.then(|| Profile::start().expect("nothing else subscribes"));
+    let result = run(command, &common, &console);
+    console.finish();
+    if let Some(profile) = profile {
+        eprintln!("{}{:<24}{:.3} ms", profile.report(), "elapsed", start.elapsed().as_secs_f64() * 1e3);
+    }
+    match result {
+        Ok(()) => ExitCode::from(u8::from(console.has_failures())),
+        Err(error) => {
+            console.error(format_args!("{error:#}"));
+            ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+        }
+    }
+}
+
+fn run(command: Command, common: &Common, console: &Console) -> Result<()> {
+    match command {
+        Command::Decode(args) => decode::run(&args, common, console),
+        Command::Info { inputs, json } => info::run(&inputs, json, console),
+        Command::Verify { inputs } => verify(&inputs, common, console),
+        Command::Devices => undula::devices().into_iter().try_for_each(|one| {
+            let description = one.description.unwrap_or_else(|error| format!("not available: {error}"));
+            console.print(format_args!("{:<8}{description}", one.device))
+        }),
+    }
+}
+
+impl Common {
+    fn decoder(&self) -> Result<Decoder> {
+        let count = self.threads.map_or(0, |count| count.get());
+        if count > 0 {
+            // It also bounds the threads that write the files.
+            rayon::ThreadPoolBuilder::new().num_threads(count).build_global()?;
+        }
+        Ok(Decoder::new(self.device)?.threads(count))
+    }
+}
+
+fn verify(paths: &[PathBuf], common: &Common, console: &Console) -> Result<()> {
+    struct Discard;
+    impl batch::Sink for Discard {
+        fn take(&self, _: &inputs::Input, pixels: &batch::Pixels) -> Result<Vec<undula::Warning>> {
+            pixels.for_each_strip(|_, _| Ok(()))
+        }
+
+        fn verdict(&self, warned: bool) -> Option<&'static str> {
+            Some(if warned { "ok, with warnings" } else { "ok" })
+        }
+    }
+    let request = Request { raw: true, planar: true, ..Request::default() };
+    batch::run(common.decoder()?, &inputs::list(paths, console)?, &request, &Discard, console)
+}

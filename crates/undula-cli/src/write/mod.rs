@@ -1,0 +1,108 @@
+//! The output formats, and what each can hold.
+
+mod picture;
+mod plain;
+mod png;
+mod tiff;
+mod tiff_tags;
+
+use crate::batch::Pixels;
+use crate::output::Output;
+use anyhow::{Result, bail, ensure};
+use clap::ValueEnum;
+pub use picture::Picture;
+use std::fmt;
+use std::io::{self, Write};
+use undula::{Role, Warning};
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Png,
+    Tif,
+    Tiff,
+    Pgm,
+    Ppm,
+    Pnm,
+    Pgx,
+    Npy,
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().expect("none is skipped").get_name())
+    }
+}
+
+impl Format {
+    /// The same for all the extensions of one format.
+    pub fn family(self) -> Self {
+        match self {
+            Self::Tif => Self::Tiff,
+            Self::Pgm | Self::Ppm => Self::Pnm,
+            other => other,
+        }
+    }
+
+    /// Refuses a picture that the format cannot hold, and names the way out.
+    pub fn check(self, picture: &Picture) -> Result<()> {
+        let (layout, name) = (picture.layout, self.to_string().to_uppercase());
+        let same_sizes = self == Self::Pgx || picture.item.has_one_grid();
+        ensure!(same_sizes, "{name} cannot hold components of different sizes: write .pgx, or leave out --raw");
+        if matches!(self.family(), Self::Tiff | Self::Pgx | Self::Npy) {
+            return Ok(());
+        }
+        let (channels, colours) = (layout.channels.len(), picture.colours());
+        let bits = layout.channels.iter().map(|channel| channel.depth.bits).max().unwrap_or(0);
+        let fitting = match self {
+            Self::Png => channels <= colours + 1,
+            Self::Pgm => channels == 1,
+            Self::Ppm => (channels, colours) == (3, 3),
+            _ => channels == colours,
+        };
+        let (what, other_way) = if !picture.is_grey_or_rgb() {
+            (format!("the colour space {}", picture.space), "")
+        } else if layout.sample.is_signed() {
+            ("signed samples".into(), ", or scale them with --pixels")
+        } else if bits > 16 {
+            (format!("samples of {bits} bits"), ", or scale them with --pixels")
+        } else if !fitting {
+            let what = format!("{channels} channel{}", if channels == 1 { "" } else { "s" });
+            (what, ", or choose others with --components or --pixels")
+        } else if picture.roles.contains(&Role::PremultipliedAlpha) {
+            ("premultiplied alpha".into(), "")
+        } else {
+            return Ok(());
+        };
+        bail!("{name} cannot hold {what}: write .tif or .npy{other_way}")
+    }
+
+    /// There is one output, but for PGX, which has one for each channel.
+    pub fn write(self, picture: &Picture, pixels: &Pixels, outputs: &[Output]) -> Result<Vec<Warning>> {
+        match self {
+            Self::Png => png::write(picture, pixels, &outputs[0]),
+            Self::Tif | Self::Tiff => tiff::write(picture, pixels, &outputs[0]),
+            Self::Pgm | Self::Ppm | Self::Pnm => plain::write_pnm(pixels, &outputs[0]),
+            Self::Pgx => plain::write_pgx(pixels, outputs),
+            Self::Npy => plain::write_npy(pixels, &outputs[0]),
+        }
+    }
+}
+
+/// Writes the low `kept` bytes of each sample of `size` bytes, the highest first.
+fn write_big_endian(out: &mut impl Write, samples: &[u8], size: usize, kept: usize) -> io::Result<()> {
+    fn convert<const SIZE: usize, const KEPT: usize>(out: &mut impl Write, samples: &[u8]) -> io::Result<()> {
+        let big_endian = |sample: &[u8; SIZE]| -> [u8; KEPT] {
+            std::array::from_fn(|at| sample[if cfg!(target_endian = "big") { SIZE - KEPT + at } else { KEPT - 1 - at }])
+        };
+        let mut pieces = samples.as_chunks().0.chunks(1 << 16);
+        pieces.try_for_each(|piece| out.write_all(piece.iter().map(big_endian).collect::<Vec<_>>().as_flattened()))
+    }
+    match (size, kept) {
+        (1, _) => out.write_all(samples),
+        (2, 1) => convert::<2, 1>(out, samples),
+        (2, _) => convert::<2, 2>(out, samples),
+        (_, 1) => convert::<4, 1>(out, samples),
+        (_, 2) => convert::<4, 2>(out, samples),
+        _ => convert::<4, 4>(out, samples),
+    }
+}

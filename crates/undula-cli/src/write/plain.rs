@@ -1,0 +1,56 @@
+//! The formats that are a line of text and then the samples: PGM and PPM, PGX, and NumPy's.
+
+use super::write_big_endian;
+use crate::batch::Pixels;
+use crate::output::Output;
+use anyhow::Result;
+use std::io::Write;
+use undula::{Channel, Warning};
+
+pub fn write_pnm(pixels: &Pixels, output: &Output) -> Result<Vec<Warning>> {
+    let (layout, mut out) = (pixels.item.layout(), output.append()?);
+    let (Channel { width, height, .. }, size) = (layout.channels[0], layout.sample.size());
+    let most = layout.channels.iter().map(|channel| channel.depth.most()).max().unwrap_or(0);
+    writeln!(out, "P{}\n{width} {height}\n{most}", if layout.channels.len() == 1 { 5 } else { 6 })?;
+    let warnings = pixels.for_each_strip(|_, bytes| Ok(write_big_endian(&mut out, bytes, size, size)?))?;
+    out.flush()?;
+    Ok(warnings)
+}
+
+/// The layout is planar.
+pub fn write_pgx(pixels: &Pixels, outputs: &[Output]) -> Result<Vec<Warning>> {
+    let (whole, mut is_first) = (pixels.item.layout(), true);
+    // A reader takes the closing of a pipe for its end, so the first output stays open.
+    let mut first = outputs[0].append()?;
+    pixels.for_each_strip(|strip, bytes| {
+        for (index, (channel, output)) in strip.channels.iter().zip(outputs).enumerate() {
+            let out = if index == 0 { &mut first } else { &mut output.append()? };
+            let (Channel { width, height, depth, .. }, size) = (whole.channels[index], whole.sample.size());
+            if is_first {
+                writeln!(out, "PG ML {} {} {width} {height}", if depth.signed { '-' } else { '+' }, depth.bits)?;
+            }
+            let plane = &bytes[channel.offset * size..][..width as usize * channel.height as usize * size];
+            write_big_endian(out, plane, size, usize::from(depth.bits.div_ceil(8)).next_power_of_two())?;
+            out.flush()?;
+        }
+        is_first = false;
+        Ok(())
+    })
+}
+
+pub fn write_npy(pixels: &Pixels, output: &Output) -> Result<Vec<Warning>> {
+    const MAGIC: &[u8] = b"\x93NUMPY\x01\x00";
+    let (layout, mut out) = (pixels.item.layout(), output.append()?);
+    let Channel { width, height, .. } = layout.channels[0];
+    let channels = if layout.channels.len() > 1 { format!(", {}", layout.channels.len()) } else { String::new() };
+    let order = if cfg!(target_endian = "big") { '>' } else { '<' };
+    let kind = format!("{order}{}{}", if layout.sample.is_signed() { 'i' } else { 'u' }, layout.sample.size());
+    let header = format!("{{'descr': '{kind}', 'fortran_order': False, 'shape': ({height}, {width}{channels}), }}");
+    // The samples start at a multiple of 64 bytes, after the header's length and its line feed.
+    let padded = (MAGIC.len() + 3 + header.len()).next_multiple_of(64) - MAGIC.len() - 3;
+    out.write_all(&[MAGIC, &(padded as u16 + 1).to_le_bytes()].concat())?;
+    writeln!(out, "{header:padded$}")?;
+    let warnings = pixels.for_each_strip(|_, bytes| Ok(out.write_all(bytes)?))?;
+    out.flush()?;
+    Ok(warnings)
+}
