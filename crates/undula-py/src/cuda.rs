@@ -1,0 +1,215 @@
+//! Arrays on a CUDA device, which come and go through DLPack.
+
+use crate::arguments::invalid;
+use crate::arrays::{Form, HostArray};
+use crate::decode::{Call, Destination, Filled, Object, Outcome, check_apart};
+use crate::errors;
+use dlpark::ffi::{DLDataType, DLDevice, DLDeviceType, DLManagedTensor, DLManagedTensorVersioned};
+use dlpark::metadata::Dynamic;
+use dlpark::python::consumer::stream;
+use dlpark::python::{self, DlpackExporter, DlpackStream, ExportRequest, ImportedDlpack, StreamArg};
+use dlpark::{DlpackFlags, Managed, ManagedTensorBase};
+use pyo3::exceptions::PyBufferError;
+use pyo3::prelude::*;
+use pyo3::types::{PyList, PyTuple};
+use undula::{Channel, Device, Gpu, GpuBuffer, GpuImage, Item, SampleType, and_then_batch};
+
+/// Samples on a CUDA device. `torch.from_dlpack`, `cupy.from_dlpack` and `jax.dlpack.from_dlpack` take them without
+/// a copy. They are complete when decoding returns, and so are ready on every stream.
+#[pyclass(module = "undula", frozen)]
+pub struct CudaArray {
+    buffer: GpuBuffer,
+    form: Form,
+}
+
+#[pymethods]
+impl CudaArray {
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        self.form.shape(py)
+    }
+
+    #[getter]
+    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        self.form.dtype(py)
+    }
+
+    #[getter(device)]
+    fn device_name(&self) -> String {
+        Device::Cuda(self.buffer.gpu().adapter().index).to_string()
+    }
+
+    /// A copy in host memory.
+    fn numpy<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        let array = HostArray::empty(py, &self.form)?.ok_or_else(|| errors::unnamed(py, &self.form.too_large()))?;
+        let mut host = HostArray::borrow(&array, &self.form)?;
+        // SAFETY: nothing else has the new array.
+        let bytes = unsafe { host.bytes() };
+        py.detach(|| self.buffer.download(bytes)).map_err(|error| errors::unnamed(py, &error))?;
+        Ok(array)
+    }
+
+    #[pyo3(signature = (*, stream=None, max_version=None, dl_device=None, copy=None))]
+    fn __dlpack__(
+        &self,
+        py: Python<'_>,
+        stream: Option<Object<'_>>,
+        max_version: Option<(u32, u32)>,
+        dl_device: Option<(u32, i32)>,
+        copy: Option<bool>,
+    ) -> PyResult<Py<PyAny>> {
+        python::export_dlpack(self, py, ExportRequest::parse(stream.as_ref(), max_version, dl_device, copy)?)
+    }
+
+    fn __dlpack_device__(&self) -> (u32, i32) {
+        (self.device().device_type.0, self.device().device_id)
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<undula.CudaArray: {} on {}>", self.form, self.device_name())
+    }
+}
+
+fn data_type(sample: SampleType) -> DLDataType {
+    [DLDataType::U8, DLDataType::I8, DLDataType::U16, DLDataType::I16, DLDataType::U32, DLDataType::I32]
+        [sample as usize]
+}
+
+impl CudaArray {
+    fn object(py: Python<'_>, buffer: GpuBuffer, form: Form) -> PyResult<Object<'_>> {
+        Ok(Bound::new(py, Self { buffer, form })?.into_any())
+    }
+
+    /// The array, or one for each channel where their sizes differ.
+    fn present<'py>(py: Python<'py>, item: &Item, image: &GpuImage) -> PyResult<Object<'py>> {
+        let (layout, sample) = (&image.layout, image.layout.sample);
+        if item.has_one_grid() {
+            return Self::object(py, image.samples.clone(), Form::of(item));
+        }
+        let plane = |&Channel { offset, width, height, .. }: &Channel| {
+            let axes = vec![height as usize, width as usize];
+            let bytes = offset * sample.size()..(offset + axes[0] * axes[1]) * sample.size();
+            Self::object(py, image.samples.slice(bytes), Form { axes, sample })
+        };
+        Ok(PyList::new(py, layout.channels.iter().map(plane).collect::<PyResult<Vec<_>>>()?)?.into_any())
+    }
+
+    fn export<M: ManagedTensorBase>(&self) -> PyResult<Managed<M>> {
+        let axes = &self.form.axes;
+        let strides: Vec<usize> = (1..=axes.len()).map(|after| axes[after..].iter().product()).collect();
+        let tensor = Dynamic::new(axes.as_slice(), strides).initialize::<M>(Box::new(self.buffer.clone()));
+        let mut tensor = tensor.map_err(|error| PyBufferError::new_err(error.to_string()))?;
+        let pointer = self.buffer.cuda_pointer().expect("the buffer is on a CUDA device");
+        tensor.set_data(pointer as *mut _).set_dtype(data_type(self.form.sample)).set_device(self.device());
+        // SAFETY: the tensor describes exactly the buffer, and owns a clone that keeps its memory.
+        Ok(unsafe { tensor.finish() })
+    }
+}
+
+impl DlpackExporter for CudaArray {
+    fn device(&self) -> DLDevice {
+        DLDevice { device_type: DLDeviceType::CUDA, device_id: self.buffer.gpu().adapter().index as i32 }
+    }
+
+    fn flags(&self) -> DlpackFlags {
+        DlpackFlags::empty()
+    }
+
+    fn prepare_export(&self, _: Python<'_>, _: &ExportRequest<'_>) -> PyResult<()> {
+        Ok(())
+    }
+
+    fn export_legacy(&self, _: Python<'_>) -> PyResult<Managed<DLManagedTensor>> {
+        self.export()
+    }
+
+    fn export_versioned(&self, _: Python<'_>) -> PyResult<Managed<DLManagedTensorVersioned>> {
+        self.export()
+    }
+}
+
+struct LegacyDefaultStream;
+
+// SAFETY: that stream always exists, and decoding into wrapped memory waits for the work on it.
+unsafe impl DlpackStream for LegacyDefaultStream {
+    fn as_python_arg(&self, _: Python<'_>, _: DLDevice) -> PyResult<StreamArg> {
+        Ok(stream::cuda(std::ptr::null_mut()))
+    }
+}
+
+fn is_on_cuda(array: &Object) -> bool {
+    array.hasattr("__dlpack_device__").unwrap_or(false)
+        && python::dlpack_device(array.as_borrowed()).is_ok_and(|device| device.device_type == DLDeviceType::CUDA)
+}
+
+/// The caller's array as a buffer, which is valid while the import lives.
+fn import(
+    gpu: &Gpu,
+    Destination { array, form, items }: &Destination,
+) -> PyResult<(GpuBuffer, Option<ImportedDlpack>)> {
+    if let Ok(own) = array.cast::<CudaArray>() {
+        return if own.get().form == *form { Ok((own.get().buffer.clone(), None)) } else { Err(form.mismatch()) };
+    }
+    let imported = python::from_dlpack(array.as_borrowed(), Some(&LegacyDefaultStream), None)?;
+    let tensor = imported.validate().map_err(invalid)?;
+    let has_form = tensor.shape().iter().map(|&axis| axis as usize).eq(form.axes.iter().copied())
+        && tensor.dtype() == data_type(form.sample);
+    if !has_form || !tensor.is_compact().map_err(invalid)? || imported.flags().contains(DlpackFlags::READ_ONLY) {
+        return Err(form.mismatch());
+    }
+    let (pointer, bytes) = (tensor.data_ptr() as u64 + tensor.byte_offset(), items.len() * items[0].layout().bytes());
+    // SAFETY: the producer keeps these bytes for us while `imported` lives, which the caller holds with the buffer.
+    let buffer = unsafe { gpu.wrap_cuda(pointer, bytes) }.map_err(|error| errors::unnamed(array.py(), &error))?;
+    Ok((buffer, Some(imported)))
+}
+
+impl<'py> Call<'_, 'py> {
+    pub fn is_cuda(&self) -> bool {
+        matches!(self.decoder.device(), Device::Cuda(_))
+    }
+
+    pub fn allocate_on_cuda(&self, form: &Form) -> PyResult<undula::Result<Object<'py>>> {
+        let bytes = form.axes.iter().try_fold(form.sample.size(), |bytes, &axis| bytes.checked_mul(axis));
+        let decoder = self.decoder;
+        match self.py.detach(|| decoder.gpu()?.allocate(bytes.ok_or_else(|| form.too_large())?)) {
+            Ok(buffer) => CudaArray::object(self.py, buffer, form.clone()).map(Ok),
+            Err(error) => Ok(Err(error)),
+        }
+    }
+
+    pub fn each_on_cuda(&self, items: &[undula::Result<Item>]) -> PyResult<Vec<Filled<'py>>> {
+        let (decoder, opened) = (self.decoder, items.iter().map(|item| item.as_ref().map_err(Clone::clone)));
+        let images = self.py.detach(|| and_then_batch(opened, |items| decoder.decode_items_on_gpu(items)));
+        let present = |(item, image): (&undula::Result<Item>, undula::Result<GpuImage>)| match (item, image) {
+            (Ok(item), Ok(image)) => Ok(Ok((CudaArray::present(self.py, item, &image)?, image.warnings))),
+            (Err(error), _) => Ok(Err(error.clone())),
+            (_, Err(error)) => Ok(Err(error)),
+        };
+        items.iter().zip(images).map(present).collect()
+    }
+
+    /// `None` if the arrays are in host memory.
+    pub fn fill_if_on_cuda(&self, destinations: &[Destination]) -> PyResult<Option<Vec<Outcome>>> {
+        if !destinations.first().is_some_and(|first| is_on_cuda(&first.array)) {
+            return Ok(None);
+        }
+        if !self.is_cuda() || !destinations.iter().all(|one| is_on_cuda(&one.array)) {
+            return Err(invalid(r#"out is on a CUDA device, which needs device="cuda" and all of out there"#));
+        }
+        let gpu = self.decoder.gpu().map_err(|error| errors::unnamed(self.py, &error))?;
+        let imports = destinations.iter().map(|one| import(&gpu, one)).collect::<PyResult<Vec<_>>>()?;
+        let addresses = imports
+            .iter()
+            .filter_map(|(buffer, _)| buffer.cuda_pointer().map(|at| at as usize..at as usize + buffer.len()));
+        check_apart(addresses.collect(), std::iter::empty())?;
+        let jobs = destinations.iter().zip(&imports).flat_map(|(one, (buffer, _))| {
+            let size = one.items[0].layout().bytes();
+            one.items
+                .iter()
+                .enumerate()
+                .map(move |(index, item)| (item, buffer.slice(index * size..(index + 1) * size)))
+        });
+        let (decoder, jobs) = (self.decoder, jobs.collect());
+        Ok(Some(self.py.detach(|| decoder.decode_batch_into_gpu(jobs))))
+    }
+}

@@ -1,0 +1,175 @@
+//! The extension module behind the Python package. python/undula/_undula.pyi has its types.
+
+mod arguments;
+mod arrays;
+#[cfg(feature = "gpu")]
+mod cuda;
+mod decode;
+mod errors;
+mod sources;
+
+use arguments::{Options, PerItem};
+use decode::Call;
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyByteArray, PyBytes, PyDict, PyList, PyMemoryView, PyString};
+use sources::Held;
+use undula::{Item, Request};
+
+/// Reads the header of a file, and returns its size, channels, coding and metadata as a dict.
+///
+/// `shape` and `dtype` are those of the array that `decode` returns by default.
+#[pyfunction]
+fn info<'py>(src: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    let (py, held) = (src.py(), Held::all([src.clone()])?.remove(0));
+    let item = py.detach(|| Item::open(held.source(), Request::default()));
+    let item = item.map_err(|error| errors::exception(py, &error, &held, None))?;
+    let info = item.info();
+    errors::warn(py, &info.warnings, &held, None)?;
+    let json = serde_json::to_string(&info).expect("every key is a string");
+    let fields = py.import("json")?.call_method1("loads", (json,))?;
+    let undula::Metadata { icc_profile, exif, geo_jp2, .. } = info.metadata;
+    for (name, bytes) in [("icc_profile", icc_profile), ("exif", exif), ("geo_jp2", geo_jp2)] {
+        fields.set_item(name, bytes)?;
+    }
+    let form = arrays::Form::of(&item);
+    fields.set_item("shape", form.shape(py)?)?;
+    fields.set_item("dtype", form.dtype(py)?)?;
+    Ok(fields)
+}
+
+/// Decodes a JPEG 2000 or HTJ2K image from bytes, a path or a seekable file object.
+///
+/// The result is (height, width) or (height, width, channels), in the smallest integer type that fits. It is a NumPy
+/// array, or with device="cuda" a CudaArray. Raw components of different sizes give a list of arrays.
+///
+/// reduce: how many times to halve the width and the height.
+/// region: (x, y, width, height), in full-resolution pixels from the top left corner.
+/// layers: how many quality layers to use.
+/// components: the channels to keep, in this order.
+/// raw: the codestream's own samples, without palette, channel order, upsampling or sYCC conversion.
+/// partial: decode what there is of a file that is cut short, with a warning.
+/// planar: give (channels, height, width).
+/// format: "grey8", "grey16", "rgb8", "rgb16", "rgba8" or "rgba16"; samples are scaled to its range.
+/// device: "cpu", "cuda", "cuda:N", "wgpu" or "auto".
+/// threads: how many CPU threads to use; by default one for each core.
+/// out: a C-contiguous array of the result's shape and type, on the host or the CUDA device, to fill and return.
+#[pyfunction(name = "decode")]
+#[pyo3(signature = (src, *, reduce=0, region=None, layers=None, components=None, raw=false, partial=false,
+    planar=false, format=None, device="cpu", threads=None, out=None))]
+#[allow(clippy::too_many_arguments)]
+fn decode_one<'py>(
+    src: &Bound<'py, PyAny>,
+    reduce: i64,
+    region: Option<[i64; 4]>,
+    layers: Option<i64>,
+    components: Option<Vec<i64>>,
+    raw: bool,
+    partial: bool,
+    planar: bool,
+    format: Option<&str>,
+    device: &str,
+    threads: Option<i64>,
+    out: Option<Bound<'py, PyAny>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (py, options) = (src.py(), Options::new(raw, partial, planar, format)?);
+    let requests = vec![options.request(reduce, region, layers, components)?];
+    let (decoder, sources) = (arguments::decoder(py, device, threads)?, Held::all([src.clone()])?);
+    Call { py, decoder, sources: &sources, is_batch: false }.each(requests, out.map(|out| vec![out]))?.remove(0)
+}
+
+/// Decodes many images at once, which is much quicker than one by one for small images and on a GPU.
+///
+/// The options are those of `decode`. Each of reduce, region, layers and components may also be a list, with a
+/// value for each item.
+///
+/// stack: return one array with a leading batch axis instead of a list. The items must agree in shape and type.
+/// errors: "raise" the first item's error, or "return" the exceptions in the list.
+/// out: one array with a leading batch axis, or a list of arrays.
+#[pyfunction]
+#[pyo3(signature = (srcs, *, stack=false, errors="raise", reduce=PerItem::All(0), region=PerItem::All(None),
+    layers=PerItem::All(None), components=PerItem::All(None), raw=false, partial=false, planar=false, format=None,
+    device="cpu", threads=None, out=None),
+    text_signature = "(srcs, *, stack=False, errors='raise', reduce=0, region=None, layers=None, components=None, \
+    raw=False, partial=False, planar=False, format=None, device='cpu', threads=None, out=None)")]
+#[allow(clippy::too_many_arguments)]
+fn decode_batch<'py>(
+    srcs: &Bound<'py, PyAny>,
+    stack: bool,
+    errors: &str,
+    reduce: PerItem<i64>,
+    region: PerItem<Option<[i64; 4]>>,
+    layers: PerItem<Option<i64>>,
+    components: PerItem<Option<Vec<i64>>>,
+    raw: bool,
+    partial: bool,
+    planar: bool,
+    format: Option<&str>,
+    device: &str,
+    threads: Option<i64>,
+    out: Option<Bound<'py, PyAny>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let is_bytes = srcs.is_instance_of::<PyBytes>() || srcs.is_instance_of::<PyByteArray>();
+    if is_bytes || srcs.is_instance_of::<PyString>() || srcs.is_instance_of::<PyMemoryView>() || srcs.hasattr("read")? {
+        return Err(PyTypeError::new_err("srcs is a list of sources; for one source, use decode"));
+    }
+    let outs = out.as_ref().and_then(|out| out.cast::<PyList>().ok()).map(|list| list.iter().collect());
+    let stack = stack || out.is_some() && outs.is_none();
+    if errors != "raise" && (errors != "return" || stack) {
+        return Err(PyValueError::new_err(r#"errors must be "raise", or for a list of results "return""#));
+    }
+    let (py, options) = (srcs.py(), Options::new(raw, partial, planar, format)?);
+    let sources = Held::all(srcs.try_iter()?.collect::<PyResult<Vec<_>>>()?)?;
+    let count = sources.len();
+    let request = |index| {
+        let (region, layers) = (region.get("region", index, count)?, layers.get("layers", index, count)?);
+        options.request(
+            reduce.get("reduce", index, count)?,
+            region,
+            layers,
+            components.get("components", index, count)?,
+        )
+    };
+    let requests = (0..count).map(request).collect::<PyResult<_>>()?;
+    let call = Call { py, decoder: arguments::decoder(py, device, threads)?, sources: &sources, is_batch: true };
+    if stack {
+        return call.stacked(requests, out);
+    }
+    let keep =
+        |error: PyErr| if errors == "return" { Ok(error.into_value(py).into_bound(py).into_any()) } else { Err(error) };
+    let results = call.each(requests, outs)?.into_iter().map(|result| result.or_else(keep));
+    Ok(PyList::new(py, results.collect::<PyResult<Vec<_>>>()?)?.into_any())
+}
+
+/// Decodes every sample of a file and keeps none. Damage raises Error; lesser faults are returned as texts.
+#[pyfunction]
+#[pyo3(signature = (src, *, device="cpu", threads=None))]
+fn verify(src: &Bound<'_, PyAny>, device: &str, threads: Option<i64>) -> PyResult<Vec<String>> {
+    let py = src.py();
+    let (decoder, held) = (arguments::decoder(py, device, threads)?, Held::all([src.clone()])?.remove(0));
+    let warnings = py.detach(|| decoder.verify(held.source()));
+    Ok(warnings.map_err(|error| errors::exception(py, &error, &held, None))?.iter().map(ToString::to_string).collect())
+}
+
+/// The devices that can decode here: a dict from each name to a description.
+#[pyfunction]
+fn devices(py: Python<'_>) -> PyResult<Bound<'_, PyDict>> {
+    let present =
+        py.detach(undula::devices).into_iter().filter_map(|one| Some((one.device.to_string(), one.description.ok()?)));
+    pyo3::types::IntoPyDict::into_py_dict(present, py)
+}
+
+#[pymodule]
+mod _undula {
+    #[cfg(feature = "gpu")]
+    #[pymodule_export]
+    use super::cuda::CudaArray;
+    #[pymodule_export]
+    use super::errors::{Error, Warning};
+    #[pymodule_export]
+    use super::{decode_batch, decode_one, devices, info, verify};
+
+    #[pymodule_export]
+    #[allow(non_upper_case_globals)]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+}

@@ -1,0 +1,157 @@
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar, Unpack, final, overload
+
+import numpy as np
+from numpy.typing import NDArray
+from typing_extensions import Buffer
+
+__all__ = ["CudaArray", "Error", "Warning", "__version__", "decode", "decode_batch", "devices", "info", "verify"]
+__version__: str
+
+class _File(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+    def seek(self, offset: int, whence: int, /) -> object: ...
+    def tell(self) -> int: ...
+
+_Source: TypeAlias = Buffer | NDArray[Any] | str | PathLike[str] | _File
+_Format: TypeAlias = Literal["grey8", "grey16", "rgb8", "rgb16", "rgba8", "rgba16"]
+_Host: TypeAlias = Literal["cpu", "wgpu", "auto"]
+_Numbers: TypeAlias = Sequence[int] | NDArray[np.integer[Any]]
+_Array: TypeAlias = NDArray[np.integer[Any]]
+_Out = TypeVar("_Out")
+
+class _Shared(TypedDict, total=False):
+    partial: bool
+    planar: bool
+    format: _Format | None
+    threads: int | None
+
+class _Options(_Shared, total=False):
+    reduce: int
+    region: _Numbers | None
+    layers: int | None
+    components: _Numbers | None
+
+class _BatchOptions(_Shared, total=False):
+    reduce: int | _Numbers
+    region: _Numbers | Sequence[_Numbers | None] | None
+    layers: int | Sequence[int | None] | None
+    components: _Numbers | Sequence[_Numbers | None] | None
+
+class _Channel(TypedDict):
+    bits: int
+    signed: bool
+    role: Literal["colour", "alpha", "premultiplied alpha", "other"]
+
+class _Component(TypedDict):
+    width: int
+    height: int
+    bits: int
+    signed: bool
+    subsampling: list[int]
+
+class _Info(TypedDict):
+    shape: tuple[int, ...]
+    dtype: np.dtype[np.integer[Any]]
+    container: str
+    file_size: int
+    width: int
+    height: int
+    channels: list[_Channel]
+    colour_space: str
+    stored_colour_space: str
+    palette: bool
+    components: list[_Component]
+    coder: Literal["ht", "classic", "mixed"]
+    reversible: bool
+    colour_transform: bool
+    levels: int
+    layers: int
+    progression: str
+    block_size: list[int]
+    tile_size: list[int]
+    tiles: list[int]
+    origin: list[int]
+    comments: list[str]
+    icc_profile: bytes | None
+    capture_resolution: list[float] | None
+    display_resolution: list[float] | None
+    xml: list[str]
+    gml: list[str]
+    xmp: str | None
+    exif: bytes | None
+    geo_jp2: bytes | None
+    warnings: list[str]
+
+class Error(Exception):
+    kind: Literal["not_jpeg2000", "truncated", "damaged", "unsupported", "request", "too_large", "device", "io"]
+    offset: int | None
+
+class Warning(UserWarning): ...
+
+@final
+class CudaArray:
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype[np.integer[Any]]: ...
+    @property
+    def device(self) -> str: ...
+    def numpy(self) -> _Array: ...
+    def __dlpack__(
+        self,
+        *,
+        stream: object = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+
+def info(src: _Source) -> _Info: ...
+@overload
+def decode(
+    src: _Source, *, raw: Literal[False] = False, device: _Host = "cpu", out: None = None, **options: Unpack[_Options]
+) -> _Array: ...
+@overload
+def decode(
+    src: _Source, *, raw: bool = False, device: str = "cpu", out: None = None, **options: Unpack[_Options]
+) -> Any: ...
+@overload
+def decode(src: _Source, *, raw: bool = False, device: str = "cpu", out: _Out, **options: Unpack[_Options]) -> _Out: ...
+@overload
+def decode_batch(
+    srcs: Iterable[_Source],
+    *,
+    stack: Literal[False] = False,
+    errors: Literal["raise"] = "raise",
+    raw: Literal[False] = False,
+    device: _Host = "cpu",
+    out: None = None,
+    **options: Unpack[_BatchOptions],
+) -> list[_Array]: ...
+@overload
+def decode_batch(
+    srcs: Iterable[_Source],
+    *,
+    stack: Literal[True],
+    errors: Literal["raise"] = "raise",
+    raw: bool = False,
+    device: _Host = "cpu",
+    out: None = None,
+    **options: Unpack[_BatchOptions],
+) -> _Array: ...
+@overload
+def decode_batch(
+    srcs: Iterable[_Source],
+    *,
+    stack: bool = False,
+    errors: Literal["raise", "return"] = "raise",
+    raw: bool = False,
+    device: str = "cpu",
+    out: object = None,
+    **options: Unpack[_BatchOptions],
+) -> Any: ...
+def verify(src: _Source, *, device: str = "cpu", threads: int | None = None) -> list[str]: ...
+def devices() -> dict[str, str]: ...
