@@ -88,7 +88,7 @@ pub fn encode_cleanup(samples: &[i32], width: usize, height: usize) -> Vec<u8> {
             }
         }
         let mut codes = offsets.map(u_code);
-        if let (0, [first @ 1.., second @ 1..]) = (y, offsets) {
+        if let (0, [first @ (1..), second @ (1..)]) = (y, offsets) {
             symbols.push(first > 2 && second > 2);
             match (first > 2, second > 2) {
                 (true, true) => codes = offsets.map(|u| u_code(u - 2)),
