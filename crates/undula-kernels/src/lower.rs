@@ -33,25 +33,27 @@ const CUDA_PRELUDE: &str = "#define __activemask() 0xffffffffu\n";
 pub fn lower(kernel: Kernel, dialect: Dialect) -> Result<Lowered, CompilationError> {
     DIALECT.set(dialect);
     let definition = define(kernel, kernel.threads(dialect));
+    // CubeCL names the entry point after the function, with a hash of its variant.
+    let entry = definition.settings.kernel_name.clone();
+    let rename = |source: &str| source.replace(&entry, &kernel.name());
     let writable = |buffers: &[Visibility]| buffers.iter().map(|buffer| *buffer == Visibility::ReadWrite).collect();
     Ok(match dialect {
         Dialect::Cuda => {
             let mut options = CompilationOptions::default();
             options.supports_features.grid_constants = true;
             let code = CppCompiler::<Cuda>::default().compile(definition, &options)?;
-            let source = format!("{CUDA_PRELUDE}{}", code.source);
+            let source = format!("{CUDA_PRELUDE}{}", rename(&code.source));
             Lowered { source, shared_bytes: code.shared_memory_size, writable: writable(&code.buffers) }
         }
         Dialect::Wgsl => {
             let code = WgslCompiler.compile(definition, &WgpuCompilationOptions::default())?;
-            Lowered { source: code.to_string(), shared_bytes: 0, writable: writable(&code.buffers) }
+            Lowered { source: rename(&code.to_string()), shared_bytes: 0, writable: writable(&code.buffers) }
         }
     })
 }
 
 fn define(kernel: Kernel, threads: u32) -> KernelDefinition {
     let settings = KernelSettings::new(*CubeDim::new_1d(threads), ExecutionMode::Unchecked, AddressType::U32);
-    let settings = settings.kernel_name(kernel.name());
     // A buffer argument and a `u32` argument, as they are known before a launch.
     const B: BufferCompilationArg = BufferCompilationArg { inplace: None };
     const U: () = ();
