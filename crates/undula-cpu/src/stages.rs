@@ -11,8 +11,8 @@ use crate::workspace::run_pieces;
 use rayon::prelude::*;
 use undula_format::{Rect, Result, Span};
 
-/// A resolution with fewer samples in a component is not worth a stage.
-const LEAST_SAMPLES: u64 = 100_000;
+/// A stripe of fewer samples takes less time than waking a thread, and leaves lanes empty.
+const LEAST_SAMPLES: u64 = 150_000;
 /// More stripes balance better, but each decodes a few lines twice.
 const STRIPES_PER_THREAD: usize = 3;
 
@@ -43,7 +43,7 @@ fn stripe<'a>(stack: &Stack<'a>, rows: Span) -> Stack<'a> {
 fn coarser_slabs(level: SimdLevel, threads: usize, stack: &Stack) -> Result<Vec<Slab>> {
     let last = stack.resolutions.end - 1;
     let window = stack.window_of(last).low_pass();
-    if last == 0 || window.is_empty() || stack.window.area() < LEAST_SAMPLES {
+    if last == 0 || window.is_empty() || worthwhile_stripes(stack) < 2 {
         return Ok(Vec::new());
     }
     // The components need not wait for each other.
@@ -56,6 +56,9 @@ fn coarser_slabs(level: SimdLevel, threads: usize, stack: &Stack) -> Result<Vec<
     });
     Ok(slabs.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
 }
+
+fn worthwhile_stripes(stack: &Stack) -> usize {
+(stack.window.area() * stack.components.len() as u64 / LEAST_SAMPLES) as usize }
 
 /// At most `most` spans that make up the rows of the window.
 fn stripes(stack: &Stack, most: usize) -> Vec<Span> {
@@ -70,7 +73,7 @@ fn stripes(stack: &Stack, most: usize) -> Vec<Span> {
         edges.clear();
     }
     edges.insert(0, rows.start);
-    let count = most.min(edges.len());
+    let count = most.min(edges.len()).min(worthwhile_stripes(stack).max(1));
     let edge = |index: usize| edges.get(index * edges.len() / count).copied().unwrap_or(rows.end);
     (0..count).map(|index| Span::new(edge(index), edge(index + 1))).collect()
 }
