@@ -3,6 +3,7 @@
 use crate::errors;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use undula::{Decoder, Device, Region, Request};
 
 /// One value for a whole batch, or one for each item.
@@ -61,6 +62,11 @@ impl Options {
     }
 }
 
+pub fn preload_nvrtc(py: Python<'_>) -> PyResult<()> {
+    static PRELOAD: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    PRELOAD.import(py, "undula._nvrtc", "preload")?.call0().map(drop)
+}
+
 pub fn decoder(py: Python<'_>, device: &str, threads: Option<i64>) -> PyResult<Decoder> {
     if let Some(count @ ..1) = threads {
         return Err(invalid(format_args!("threads cannot be {count}")));
@@ -68,7 +74,8 @@ pub fn decoder(py: Python<'_>, device: &str, threads: Option<i64>) -> PyResult<D
     let decoder = match device.parse().map_err(invalid)? {
         // Taking the GIL back may take milliseconds, so it is kept where nothing has to start.
         device @ (Device::Cpu | Device::Auto) => Decoder::new(device),
-        device => py.detach(|| Decoder::new(device)),
+        Device::Wgpu => py.detach(|| Decoder::new(Device::Wgpu)),
+        device => preload_nvrtc(py).map(|()| py.detach(|| Decoder::new(device)))?,
     };
     Ok(decoder.map_err(|error| errors::unnamed(py, &error))?.threads(unsigned("threads", threads.unwrap_or(0))?))
 }

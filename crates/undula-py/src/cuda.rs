@@ -95,9 +95,7 @@ impl CudaArray {
     }
 
     fn export<M: ManagedTensorBase>(&self) -> PyResult<Managed<M>> {
-        let axes = &self.form.axes;
-        let strides: Vec<usize> = (1..=axes.len()).map(|after| axes[after..].iter().product()).collect();
-        let tensor = Dynamic::new(axes.as_slice(), strides).initialize::<M>(Box::new(self.buffer.clone()));
+        let tensor = Dynamic::compact(self.form.axes.as_slice()).initialize_as::<M>(Box::new(self.buffer.clone()));
         let mut tensor = tensor.map_err(|error| PyBufferError::new_err(error.to_string()))?;
         let pointer = self.buffer.cuda_pointer().expect("the buffer is on a CUDA device");
         tensor.set_data(pointer as *mut _).set_dtype(data_type(self.form.sample)).set_device(self.device());

@@ -154,6 +154,7 @@ fn verify(src: &Bound<'_, PyAny>, device: &str, threads: Option<i64>) -> PyResul
 /// The devices that can decode here: a dict from each name to a description.
 #[pyfunction]
 fn devices(py: Python<'_>) -> PyResult<Bound<'_, PyDict>> {
+    arguments::preload_nvrtc(py)?;
     let present =
         py.detach(undula::devices).into_iter().filter_map(|one| Some((one.device.to_string(), one.description.ok()?)));
     pyo3::types::IntoPyDict::into_py_dict(present, py)

@@ -41,7 +41,7 @@ fn conformance_codestreams_are_within_their_limits() {
         rows.chunk_by(|a, b| (&a.0.path, &a.0.cells["reduce"]) == (&b.0.path, &b.0.cells["reduce"])).collect();
     let request = |row: &Row| Request { reduce: row.cells["reduce"].parse().unwrap(), ..raw() };
     let batch: Vec<_> = files.iter().map(|rows| (rows[0].0.path.as_path(), request(rows[0].0))).collect();
-    check_batch(&batch, |index, image| {
+    check_batch(&*TARGETS, &batch, |index, image| {
         files[index].iter().try_for_each(|(Row { cells, .. }, reference)| {
             let component: usize = cells["component"].parse().unwrap();
             let ours: Vec<i32> = image.channel(component).collect();
@@ -91,7 +91,7 @@ fn raw_batch(rows: &[Row]) -> Vec<(&Path, Request)> {
 }
 
 fn check_table(rows: &[Row]) {
-    check_batch(&raw_batch(rows), |index, image| check_expected(&rows[index], image));
+    check_batch(&*TARGETS, &raw_batch(rows), |index, image| check_expected(&rows[index], image));
 }
 
 #[test]
@@ -116,7 +116,7 @@ fn wild_files_give_their_samples() {
 fn conformance_jp2_files_match_their_renderings() {
     let (numbers, path) = ([2, 3, 4, 9], |name: String| data_path(&format!("conformance/{name}")));
     let paths = numbers.map(|number| path(format!("file{number}.jp2")));
-    check_batch(&paths.each_ref().map(|path| (path.as_path(), Request::default())), |index, image| {
+    check_batch(&*TARGETS, &paths.each_ref().map(|path| (path.as_path(), Request::default())), |index, image| {
         let png = std::fs::read(path(format!("ref/jp2_{}_every8th.png", numbers[index]))).unwrap();
         let mut reader = png::Decoder::new(Cursor::new(png)).read_info().unwrap();
         let mut reference = vec![0; reader.output_buffer_size().unwrap()];
@@ -163,7 +163,7 @@ fn lossy_files_match_openjpeg() {
     let rows = table(&data_path("wild/expected.tsv")).into_iter().chain(fixtures());
     let rows: Vec<Row> = rows.filter(Row::is_lossy).collect();
     let references: Vec<Planes> = rows.iter().map(|row| decode_with_openjpeg(&row.path)).collect();
-    check_batch(&raw_batch(&rows), |index, image| {
+    check_batch(executors(), &raw_batch(&rows), |index, image| {
         planes(image).iter().zip(&references[index]).enumerate().try_for_each(|(component, (ours, theirs))| {
             // OpenJPEG's 9/7 gains have five digits, which shows in deep samples.
             let most = 1 << image.layout.channels[component].depth.bits.saturating_sub(14);

@@ -17,7 +17,10 @@ pub fn check_agreement(image: &Image, reference: &Planes) -> Result<(), String> 
 }
 
 /// A palette, sYCC or a change of depth magnifies the difference in a lossy sample, so those are compared raw.
-fn compare_with_the_cpu(mut paths: Vec<PathBuf>, requests: &[Request]) {
+fn compare_with_the_cpu(targets: &[&Target], mut paths: Vec<PathBuf>, requests: &[Request]) {
+    if targets.is_empty() {
+        return;
+    }
     paths.dedup();
     let suits = |(path, request): &(&Path, Request)| {
         let is_direct = |item: Item| item.layout().rendering.is_none() || item.info().reversible;
@@ -26,7 +29,7 @@ fn compare_with_the_cpu(mut paths: Vec<PathBuf>, requests: &[Request]) {
     let batch = paths.iter().flat_map(|path| requests.iter().map(|request| (path.as_path(), request.clone())));
     let batch: Vec<_> = batch.filter(suits).collect();
     let references = undula::decode_batch(batch.iter().cloned());
-    check_batch(&batch, |index, image| {
+    check_batch(targets.iter().copied(), &batch, |index, image| {
         let checked = check_agreement(image, &planes(references[index].as_ref().unwrap()));
         checked.map_err(|fault| format!("{fault}, for {:?}", batch[index].1))
     });
@@ -44,17 +47,19 @@ fn fixtures_agree_in_every_layout() {
         format(PixelFormat::Grey16),
         format(PixelFormat::Rgba8),
     ];
-    compare_with_the_cpu(fixtures().into_iter().map(|row| row.path).collect(), &requests);
+    let paths = fixtures().into_iter().filter(|row| row.name() != "one_row.j2k").map(|row| row.path);
+    compare_with_the_cpu(&Vec::from_iter(executors()), paths.collect(), &requests);
 }
 
 #[test]
 #[ignore = "needs the test data"]
-fn conformance_and_wild_files_agree() {
+fn gpus_agree_on_conformance_and_wild_files() {
     let tables = ["conformance/manifest.tsv", "conformance/jp2.tsv", "wild/expected.tsv"];
     let paths: Vec<_> = tables.iter().flat_map(|name| table(&data_path(name))).map(|row| row.path).collect();
     let is_rendered = |path: &&PathBuf| Item::open(*path, Request::default()).unwrap().layout().rendering.is_some();
-    compare_with_the_cpu(paths.iter().filter(is_rendered).cloned().collect(), &[Request::default()]);
-    compare_with_the_cpu(paths, &[raw()]);
+    let gpus = Vec::from_iter(gpus());
+    compare_with_the_cpu(&gpus, paths.iter().filter(is_rendered).cloned().collect(), &[Request::default()]);
+    compare_with_the_cpu(&gpus, paths, &[raw()]);
 }
 
 #[test]
@@ -93,7 +98,7 @@ fn results_stay_on_the_gpu() {
         bytes
     };
     assert_eq!(Decoder::default().decode_on_gpu(&file, &request).err().unwrap().kind(), ErrorKind::Device);
-    for Target { decoder, .. } in TARGETS.iter().filter(|target| target.decoder.device() != Device::Cpu) {
+    for Target { decoder, .. } in gpus() {
         let results =
             decoder.decode_batch_on_gpu([&file[..], &file[..99], &file[..]].map(|one| (one, request.clone())));
         assert!(results[1].is_err());

@@ -36,6 +36,16 @@ pub static TARGETS: LazyLock<Vec<Target>> = LazyLock::new(|| {
     targets.into_iter().chain(gpus.iter().map(|name| gpu(name.parse().unwrap()))).collect()
 });
 
+pub fn gpus() -> impl Iterator<Item = &'static Target> + Clone {
+    TARGETS.iter().filter(|target| target.decoder.device() != Device::Cpu)
+}
+
+/// Each SIMD level with one count of threads, and each GPU.
+pub fn executors() -> impl Iterator<Item = &'static Target> + Clone {
+    let executor = |target: &Target| target.name.rsplit_once('/').map(|parts| parts.0.to_owned());
+    TARGETS.chunk_by(move |a, b| executor(a).is_some() && executor(a) == executor(b)).filter_map(<[_]>::last)
+}
+
 /// The samples of each channel.
 pub type Planes = Vec<Vec<i32>>;
 
@@ -114,10 +124,14 @@ pub fn fixtures() -> Vec<Row> {
     table(&fixture_path("expected.tsv"))
 }
 
-/// Decodes the files as one batch on each device, and reports all that `check` finds wrong together.
-pub fn check_batch(batch: &[(&Path, Request)], check: impl Fn(usize, &Image) -> Result<(), String>) {
+/// Decodes the files as one batch on each target, and reports all that `check` finds wrong together.
+pub fn check_batch<'a>(
+    targets: impl IntoIterator<Item = &'a Target>,
+    batch: &[(&Path, Request)],
+    check: impl Fn(usize, &Image) -> Result<(), String>,
+) {
     let mut failures = Vec::new();
-    for Target { name, decoder } in TARGETS.iter() {
+    for Target { name, decoder } in targets {
         for (index, result) in decoder.decode_batch(batch.iter().cloned()).into_iter().enumerate() {
             if let Err(fault) = result.map_err(|error| error.to_string()).and_then(|image| check(index, &image)) {
                 failures.push(format!("{name}: {}: {fault}", batch[index].0.file_name().unwrap().display()));
