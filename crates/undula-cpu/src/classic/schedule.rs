@@ -91,11 +91,12 @@ impl Buffers {
             }
 
             let (coding, waiting) = (to_code.len(), to_refine.len());
-            let (can_code, can_refine) = (coding >= fewest.significance, waiting >= fewest.refinement);
             // With few blocks, one engine must run with empty lanes. Refinement is the cheaper, and the
             // longest blocks, which set the time of the whole, must not wait for it.
-            let is_urgent = || 3 * waiting > 2 * coding || 5 * to_refine.longest() > 4 * to_code.longest();
-            refining = can_refine && (!can_code || coding < LANES && (refining || is_urgent()));
+            let is_urgent = coding < LANES && 5 * to_refine.longest() > 4 * to_code.longest();
+            let can_code = coding >= fewest.significance && !is_urgent;
+            let is_worthwhile = coding < LANES && (refining || 3 * waiting > 2 * coding);
+            refining = waiting >= fewest.refinement && (is_worthwhile || !can_code);
             if const { has_lanes::<S>() } && refining {
                 vectorized!(s, to_refine.run(s, memory, slots, &mut ended));
             } else if const { has_lanes::<S>() } && can_code {
