@@ -52,8 +52,8 @@ def draw(recipe: Recipe, shape: Pair, rng: np.random.Generator) -> np.ndarray:
         a, b, c = rng.uniform(0.02, 0.2, 3)
         level = 0.5 + 0.3 * np.sin(a * x + 2 * np.sin(b * y)) + 0.15 * np.sign(np.sin(c * (x + y)))
         level += rng.normal(0, 0.01, shape) * (x < shape[1] / 2)
-    samples: np.ndarray = np.rint(level.clip(0, 1) * (2**recipe.bits - 1)).astype("<i4")
-    return samples - (recipe.signed << (recipe.bits - 1))
+    samples = np.rint(level.clip(0, 1) * (2**recipe.bits - 1))
+    return np.array(samples - (recipe.signed << (recipe.bits - 1)), "<i4")
 
 
 def run(command: str, scratch: Path) -> None:
