@@ -20,6 +20,10 @@ use std::process::ExitCode;
 use std::time::Instant;
 use undula::{Decoder, Profile, Request};
 
+/// It asks for huge pages. With small ones, page faults take a third of the time of a large picture.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A mistake in the arguments, found before any work is done.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -32,7 +36,9 @@ fn main() -> ExitCode {
     let result = run(command, &common, &console);
     console.finish();
     if let Some(profile) = profile {
-        eprintln!("{}{:<24}{:.3} ms", profile.report(), "elapsed", start.elapsed().as_secs_f64() * 1e3);
+        let mut report = profile.report();
+        report.stages.push(("elapsed", start.elapsed()));
+        eprint!("{report}");
     }
     match result {
         Ok(()) => ExitCode::from(u8::from(console.has_failures())),

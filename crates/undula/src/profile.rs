@@ -114,15 +114,11 @@ impl Visit for Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (name, value) in &self.facts {
-            writeln!(f, "{name:<24}{value}")?;
-        }
-        for (name, count) in &self.counts {
-            writeln!(f, "{:<24}{count}", name.replace('_', " "))?;
-        }
-        for (name, time) in &self.stages {
-            writeln!(f, "{name:<24}{:.3} ms", time.as_secs_f64() * 1e3)?;
-        }
-        Ok(())
+        let facts = self.facts.iter().cloned();
+        let counts = self.counts.iter().map(|(name, count)| (*name, count.to_string()));
+        let stages = self.stages.iter().map(|(name, time)| (*name, format!("{:.3} ms", time.as_secs_f64() * 1e3)));
+        let lines: Vec<_> = facts.chain(counts).chain(stages).collect();
+        let width = lines.iter().map(|line| line.0.len()).max().unwrap_or(0);
+        lines.iter().try_for_each(|(name, value)| writeln!(f, "{:<width$}  {value}", name.replace('_', " ")))
     }
 }

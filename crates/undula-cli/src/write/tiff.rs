@@ -94,10 +94,10 @@ fn describe_samples<W: Write + Seek, K: TiffKind>(
     if count > colours {
         directory.write_tag(Tag::ExtraSamples, &extra.collect::<Vec<_>>()[..])?;
     }
-    let is_short = layout.channels.iter().any(|channel| u16::from(channel.depth.bits) < bits);
-    if is_short && bits <= 16 && !layout.sample.is_signed() {
-        let most: Vec<u16> = layout.channels.iter().map(|channel| channel.depth.most() as u16).collect();
-        directory.write_tag(MAX_SAMPLE_VALUE, &most[..])?;
+    // libtiff takes only one value for all the channels.
+    let most = layout.channels.iter().map(|channel| channel.depth.most()).fold(0, i32::max);
+    if bits <= 16 && !layout.sample.is_signed() && most < (1 << bits) - 1 {
+        directory.write_tag(MAX_SAMPLE_VALUE, &vec![most as u16; count][..])?;
     }
     Ok(())
 }
