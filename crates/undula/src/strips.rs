@@ -9,7 +9,7 @@ use undula_format::{Error, Layout, Region, Request, Result, Warning};
 pub const STRIP_BYTES: usize = 96 << 20;
 
 impl Decoder {
-    /// Hands `each` the rows of the item in strips of about `strip_bytes`, while the next strip is decoded. A strip
+    /// Hands `each` the rows of the item in strips of up to about `strip_bytes`, while the next strip is decoded. A strip
     /// is laid out as a picture of its own.
     pub fn decode_strips<E: From<Error>>(
         &self,
@@ -68,7 +68,9 @@ fn strips(item: &Item, strip_bytes: usize) -> impl Iterator<Item = Request> {
     let is_one = bytes <= strip_bytes || steps.clone().any(|[x, y]| x % across != 0 || y % down != 0);
     // So many rows leave a sample of every component.
     let least = u64::from(steps.map(|[_, y]| y / down).fold(1, u32::max)) << request.reduce;
-    let rows = ((u128::from(region.height) * strip_bytes.min(bytes) as u128 / bytes as u128) as u64).max(2 * least);
+    // The coefficients of a tile's part of the strip are held too, which counts where tiles are wide.
+    let budget = strip_bytes.min(bytes) / if siz.tile_size[0] / across > region.width / 4 { 2 } else { 1 };
+    let rows = ((u128::from(region.height) * budget as u128 / bytes as u128) as u64).max(2 * least);
     // Strips that end with a row of tiles or of blocks share the least work.
     let (tile_rows, tile_top) = (u64::from(siz.tile_size[1].div_ceil(down)), siz.tile_origin[1].div_ceil(down));
     let step = if (least..=rows).contains(&tile_rows) { rows - rows % tile_rows } else { 1 << rows.ilog2() };
