@@ -1,13 +1,13 @@
 //! Deals the tiles of a batch out to threads.
 
-use crate::SimdLevel;
 use crate::pool::Pooled;
 use crate::render::{interleaving, render};
 use crate::stack::MOST_COMPONENTS;
 use crate::stages::run_in_stages;
-use crate::stored::StoredBlocks;
+use crate::stored::Stored;
 use crate::tile::{TileWork, add_tiles};
 use crate::workspace::run_pieces;
+use crate::{SimdLevel, ht};
 use rayon::prelude::*;
 use std::borrow::Cow;
 use undula_format::plan::Coder;
@@ -34,8 +34,34 @@ pub struct Job<'a> {
 /// # Panics
 /// If a job's buffer has the wrong size.
 pub fn decode(level: SimdLevel, threads: usize, jobs: &mut [Job]) {
-    let threads = threads.max(1);
-    count_blocks(jobs);
+    count_blocks(jobs.iter().map(|job| job.plan));
+    run(level, threads.max(1), jobs, &[]);
+}
+
+/// How many spare values follow the coefficients that [`synthesize`] takes, so that it can load whole vectors.
+pub const COEFFICIENT_SLACK: usize = 16;
+
+/// The second of two steps: [`decode`] for plans that are outlines, each with its coefficients.
+///
+/// # Panics
+/// If a buffer has the wrong size.
+pub fn synthesize(level: SimdLevel, threads: usize, jobs: &mut [Job], coefficients: &[&[i32]]) {
+    assert_eq!(jobs.len(), coefficients.len(), "every job must have coefficients");
+    let given: Vec<_> = jobs
+        .iter()
+        .zip(coefficients)
+        .map(|(job, values)| Given { band_starts: job.plan.band_starts(), values })
+        .collect();
+    run(level, threads.max(1), jobs, &given);
+}
+
+struct Given<'a> {
+    band_starts: Vec<usize>,
+    values: &'a [i32],
+}
+
+/// `given` has an entry for each job, or none.
+fn run(level: SimdLevel, threads: usize, jobs: &mut [Job], given: &[Given]) {
     let mut stages: Vec<_> = jobs.iter().map(|job| second_stage(job.layout)).collect();
     let mut tiles = Vec::new();
     for (index, (job, stage)) in jobs.iter_mut().zip(&mut stages).enumerate() {
@@ -45,7 +71,7 @@ pub fn decode(level: SimdLevel, threads: usize, jobs: &mut [Job]) {
             None => add_tiles(&mut tiles, index, job.plan, job.layout, job.out),
         }
     }
-    for (index, error) in decode_tiles(level, threads, tiles).into_iter().rev() {
+    for (index, error) in decode_tiles(level, threads, tiles, given).into_iter().rev() {
         jobs[index].result = Err(error);
     }
     let finish = |(job, stage): (&mut Job, &Option<(Cow<Layout>, Pooled)>)| {
@@ -73,15 +99,15 @@ fn second_stage(layout: &Layout) -> Option<(Cow<'_, Layout>, Pooled)> {
     Some((layout, planes))
 }
 
-fn count_blocks(jobs: &[Job]) {
+pub fn count_blocks<'a>(plans: impl Iterator<Item = &'a Plan<'a>> + Clone) {
     let count = |coder: Coder| {
-        jobs.iter().flat_map(|job| &job.plan.blocks).filter(|block| block.passes > 0 && block.coder == coder).count()
+        plans.clone().flat_map(|plan| &plan.blocks).filter(|block| block.passes > 0 && block.coder == coder).count()
     };
     tracing::info!(ht_blocks = count(Coder::Ht), classic_blocks = count(Coder::Classic));
 }
 
 /// Returns the failures with their jobs, in the order of the tiles.
-fn decode_tiles(level: SimdLevel, threads: usize, tiles: Vec<TileWork>) -> Vec<(usize, Error)> {
+fn decode_tiles(level: SimdLevel, threads: usize, tiles: Vec<TileWork>, given: &[Given]) -> Vec<(usize, Error)> {
     let total: u64 = tiles.iter().map(TileWork::samples).sum();
     let share =
         if threads == 1 { u64::MAX } else { (total / (threads as u64 * TASKS_PER_THREAD)).max(LEAST_TASK_SAMPLES) };
@@ -97,7 +123,7 @@ fn decode_tiles(level: SimdLevel, threads: usize, tiles: Vec<TileWork>) -> Vec<(
     // Threads work within a tile only if it would keep the others waiting.
     let run = |task: Vec<TileWork>| {
         let is_large = task[0].samples() > share.saturating_mul(2);
-        run_task(level, if is_large { threads } else { 1 }, task)
+        run_task(level, if is_large { threads } else { 1 }, task, given)
     };
     if threads == 1 || tasks.len() == 1 {
         tasks.into_iter().flat_map(run).collect()
@@ -106,16 +132,24 @@ fn decode_tiles(level: SimdLevel, threads: usize, tiles: Vec<TileWork>) -> Vec<(
     }
 }
 
-fn run_task(level: SimdLevel, threads: usize, tiles: Vec<TileWork>) -> Vec<(usize, Error)> {
+fn run_task(level: SimdLevel, threads: usize, tiles: Vec<TileWork>, given: &[Given]) -> Vec<(usize, Error)> {
     let mut memory = Pooled::default();
-    let stored = StoredBlocks::decode(level, threads, &tiles, &mut memory);
-    let mut failures: Vec<_> = stored.failures.iter().map(|(tile, error)| (tiles[*tile].job, error.clone())).collect();
+    let stored = if given.is_empty() {
+        let runs: Vec<_> = tiles.iter().map(TileWork::blocks).collect();
+        Stored::decode(level, threads, &runs, |band, block| !ht::is_streamed(band, block), &mut memory)
+    } else {
+        tiles
+            .iter()
+            .map(|tile| Stored::within(tile.blocks(), &given[tile.job].band_starts, given[tile.job].values))
+            .collect()
+    };
+    let mut failures: Vec<_> =
+        tiles.iter().zip(&stored).filter_map(|(tile, stored)| Some((tile.job, stored.failure.clone()?))).collect();
     let _span = tracing::info_span!("streamed HT blocks, wavelet and colour").entered();
     let (mut jobs, mut pieces) = (Vec::new(), Vec::new());
-    for (index, tile) in tiles.into_iter().enumerate().filter(|(_, tile)| failures.iter().all(|one| one.0 != tile.job))
-    {
+    for (tile, stored) in tiles.into_iter().zip(&stored).filter(|(_, stored)| stored.failure.is_none()) {
         let job = tile.job;
-        pieces.extend(tile.into_pieces(stored.of_tile(index)));
+        pieces.extend(tile.into_pieces(stored));
         jobs.resize(pieces.len(), job);
     }
     let results: Vec<_> = if threads == 1 {

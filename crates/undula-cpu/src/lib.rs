@@ -4,6 +4,7 @@
 //! (`stored`). Then each row of pixels pulls the rest (`piece`): the wavelet (`pipeline`), the lines of the bands
 //! (`strip`), and the HT blocks that feed them (`ht`).
 
+mod bands;
 mod batch;
 mod classic;
 mod coded;
@@ -25,5 +26,6 @@ mod tile;
 mod wavelet;
 mod workspace;
 
-pub use batch::{Job, decode};
+pub use bands::{CoefficientJob, decode_coefficients};
+pub use batch::{COEFFICIENT_SLACK, Job, decode, synthesize};
 pub use simd::SimdLevel;

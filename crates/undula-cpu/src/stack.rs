@@ -3,6 +3,7 @@
 use crate::coefficient::{Coefficient, Kind, Values, with_kind};
 use crate::ht::{self, Members};
 use crate::pool::Pooled;
+use crate::stored::Stored;
 use std::ops::Range;
 use undula_format::plan::{Band, Block, Resolution, TileComponent};
 use undula_format::{Plan, Rect, Wavelet};
@@ -22,22 +23,7 @@ pub struct Stack<'a> {
     pub kind: Kind,
     /// The resolution before the first, if that is not the coarsest.
     pub below: &'a [Slab],
-    pub stored: Stored<'a>,
-}
-
-/// The blocks of a tile that are decoded already.
-#[derive(Clone, Copy, Default)]
-pub struct Stored<'a> {
-    /// The index in the plan of the first entry.
-    pub first: usize,
-    pub blocks: &'a [Option<Values<'a>>],
-}
-
-impl<'a> Stored<'a> {
-    #[inline(always)]
-    pub fn get(&self, blocks: Range<usize>) -> &'a [Option<Values<'a>>] {
-        &self.blocks[blocks.start - self.first..blocks.end - self.first]
-    }
+    pub stored: &'a Stored<'a>,
 }
 
 /// Some rows of a resolution of one component, which threads hand from one stage to the next.

@@ -58,7 +58,8 @@ fn coarser_slabs(level: SimdLevel, threads: usize, stack: &Stack) -> Result<Vec<
 }
 
 fn worthwhile_stripes(stack: &Stack) -> usize {
-(stack.window.area() * stack.components.len() as u64 / LEAST_SAMPLES) as usize }
+    (stack.window.area() * stack.components.len() as u64 / LEAST_SAMPLES) as usize
+}
 
 /// At most `most` spans that make up the rows of the window.
 fn stripes(stack: &Stack, most: usize) -> Vec<Span> {

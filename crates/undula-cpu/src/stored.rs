@@ -1,42 +1,55 @@
-//! Decodes, ahead of the wavelet, the blocks that cannot stream into it: all classic ones, and some HT ones.
+//! Blocks that are decoded ahead of the wavelet: all classic ones, and the HT ones that cannot stream into it.
 
+use crate::SimdLevel;
 use crate::coded::{CodedBlock, Coefficients, is_narrow, pitch};
 use crate::coefficient::Values;
 use crate::pool::Pooled;
-use crate::stack::Stored;
-use crate::tile::TileWork;
 use crate::workspace::decode_blocks;
-use crate::{SimdLevel, ht};
 use rayon::prelude::*;
-use undula_format::plan::{Block, Coder};
+use std::ops::Range;
+use undula_format::plan::{Band, Block, Coder};
 use undula_format::{Error, Plan};
 
-/// The blocks of some tiles.
-pub struct StoredBlocks<'a> {
-    /// For each tile, an entry for each of its blocks, or none at all.
-    tiles: Vec<(usize, Vec<Option<Values<'a>>>)>,
-    /// The first damaged block of each tile that has one.
-    pub failures: Vec<(usize, Error)>,
+/// Consecutive blocks of a plan.
+pub type Run<'a> = (&'a Plan<'a>, Range<usize>);
+
+/// The coefficients of a block. Each row can be read on to a multiple of 16.
+#[derive(Clone, Copy)]
+pub struct StoredBlock<'a> {
+    pub values: Values<'a>,
+    pub pitch: usize,
 }
 
-/// With the tile's index and the block's in the plan.
-fn unstreamed<'a>(tiles: &[TileWork<'a>]) -> impl Iterator<Item = (usize, usize, &'a Plan<'a>, &'a Block)> {
-    let all = tiles
-        .iter()
-        .enumerate()
-        .flat_map(|(tile, work)| work.blocks().map(move |index| (tile, index, work.plan, &work.plan.blocks[index])));
-    all.filter(|(.., plan, block)| block.passes > 0 && !ht::is_streamed(plan.band(block), block))
+/// The stored blocks of a [`Run`].
+#[derive(Default)]
+pub struct Stored<'a> {
+    /// The index in the plan of the first entry.
+    first: usize,
+    /// An entry for each block, or none at all.
+    blocks: Vec<Option<StoredBlock<'a>>>,
+    /// Of the first damaged block.
+    pub failure: Option<Error>,
 }
 
 fn bytes(plan: &Plan, block: &Block) -> usize {
     pitch(block) * block.height as usize * if is_narrow(plan.band(block), block) { 2 } else { 4 }
 }
 
-impl<'a> StoredBlocks<'a> {
-    pub fn decode(level: SimdLevel, threads: usize, tiles: &[TileWork<'a>], memory: &'a mut Pooled) -> Self {
-        let mut stored =
-            Self { tiles: tiles.iter().map(|work| (work.blocks().start, Vec::new())).collect(), failures: Vec::new() };
-        let total = unstreamed(tiles).map(|(.., plan, block)| bytes(plan, block)).sum();
+impl<'a> Stored<'a> {
+    /// Decodes the `wanted` blocks of all the runs together.
+    pub fn decode(
+        level: SimdLevel,
+        threads: usize,
+        runs: &[Run<'a>],
+        wanted: impl Fn(&Band, &Block) -> bool,
+        memory: &'a mut Pooled,
+    ) -> Vec<Self> {
+        let mut stored: Vec<_> = runs.iter().map(|run| Self { first: run.1.start, ..Self::default() }).collect();
+        let all = runs.iter().enumerate().flat_map(|(run, (plan, blocks))| {
+            blocks.clone().map(move |index| (run, index, *plan, &plan.blocks[index]))
+        });
+        let chosen = all.filter(|(.., plan, block)| block.passes > 0 && wanted(plan.band(block), block));
+        let total = chosen.clone().map(|(.., plan, block)| bytes(plan, block)).sum();
         if total == 0 {
             return stored;
         }
@@ -45,13 +58,13 @@ impl<'a> StoredBlocks<'a> {
         let (mut rest, mut places, mut coded) = (memory.all_mut::<u8>(), Vec::new(), Vec::new());
         for coder in [Coder::Classic, Coder::Ht] {
             let first = coded.len();
-            for (tile, index, plan, block) in unstreamed(tiles).filter(|(.., block)| block.coder == coder) {
+            for (run, index, plan, block) in chosen.clone().filter(|(.., block)| block.coder == coder) {
                 let own = rest.split_off_mut(..bytes(plan, block)).expect("there is room for all");
                 let out = match is_narrow(plan.band(block), block) {
                     true => Coefficients::Narrow(bytemuck::cast_slice_mut(own)),
                     false => Coefficients::Wide(bytemuck::cast_slice_mut(own)),
                 };
-                places.push((tile, index));
+                places.push((run, index));
                 coded.push(CodedBlock { plan, block, out, result: Ok(()) });
             }
             match threads {
@@ -61,24 +74,37 @@ impl<'a> StoredBlocks<'a> {
                     .for_each(|share| decode_blocks(level, share)),
             }
         }
-        for ((tile, index), CodedBlock { out, result, .. }) in places.into_iter().zip(coded) {
-            let (first, blocks) = &mut stored.tiles[tile];
-            blocks.resize(tiles[tile].blocks().len(), None);
-            blocks[index - *first] = Some(match out {
+        for ((run, index), CodedBlock { block, out, result, .. }) in places.into_iter().zip(coded) {
+            let Self { first, blocks, failure } = &mut stored[run];
+            let values = match out {
                 Coefficients::Narrow(values) => Values::Narrow(values),
                 Coefficients::Wide(values) => Values::Wide(values),
-            });
-            stored.failures.extend(result.err().map(|error| (tile, error)));
+            };
+            blocks.resize(runs[run].1.len(), None);
+            blocks[index - *first] = Some(StoredBlock { values, pitch: pitch(block) });
+            *failure = failure.take().or(result.err());
         }
         stored
     }
 
-    pub fn of_tile(&self, tile: usize) -> Stored<'_> {
-        Stored { first: self.tiles[tile].0, blocks: &self.tiles[tile].1 }
+    /// The blocks of an outline, in the buffer of all its coefficients.
+    pub fn within((plan, blocks): Run, band_starts: &[usize], coefficients: &'a [i32]) -> Self {
+        let stored = |block: &Block| {
+            let window = plan.band(block).window;
+            let at = band_starts[block.band as usize] + window.index_of(block.x, block.y);
+            Some(StoredBlock { values: Values::Wide(&coefficients[at..]), pitch: window.width() as usize })
+        };
+        Self { first: blocks.start, blocks: plan.blocks[blocks].iter().map(stored).collect(), failure: None }
+    }
+
+    /// By their indices in the plan. It is empty if the run has no stored block.
+    #[inline(always)]
+    pub fn get(&self, blocks: Range<usize>) -> &[Option<StoredBlock<'a>>] {
+        self.blocks.get(blocks.start - self.first..blocks.end - self.first).unwrap_or_default()
     }
 }
 
-/// Runs of about equal cost: one for each thread, or a few where each still keeps the lanes full.
+/// Shares of about equal cost: one for each thread, or a few where each still keeps the lanes full.
 fn share_out<'b, 'a>(mut blocks: &'b mut [CodedBlock<'a>], threads: usize) -> Vec<&'b mut [CodedBlock<'a>]> {
     let cost = |coded: &CodedBlock| coded.block.length as u64 + coded.block.rect().area() / 64 + 1;
     let count = threads * (blocks.len() / (threads * 512)).clamp(1, 4);

@@ -1,11 +1,11 @@
 //! Makes the lines of one resolution's bands, two at a time, across a whole row of blocks.
 
-use crate::coded::pitch;
 use crate::coefficient::{Coefficient, Kind, Scale, Stop};
 use crate::ht::{self, Cursors, Groups, Members, Target};
 use crate::rows::{Lines, Rows};
 use crate::simd::{Lanes, vectorized};
 use crate::stack::{Stack, View};
+use crate::stored::StoredBlock;
 use std::ops::Range;
 use undula_format::{Result, Span};
 
@@ -197,13 +197,13 @@ impl Progress {
     ) -> bool {
         let scale = Scale { step: if T::KIND == Kind::Float { view.band.step / 2.0 } else { 1.0 }, ..Scale::NONE };
         let (rows, indices, mut fits) = (rows.all_mut::<T>(), view.row(self.next_row - 1), true);
-        for (block, values) in stack.plan.blocks[indices.clone()].iter().zip(stack.stored.get(indices)) {
-            let Some(values) = values else { continue };
-            let from = values.skip((lines.start - block.y) as usize * pitch(block));
+        for (block, stored) in stack.plan.blocks[indices.clone()].iter().zip(stack.stored.get(indices)) {
+            let Some(StoredBlock { values, pitch }) = *stored else { continue };
+            let from = values.skip((lines.start - block.y) as usize * pitch);
             // A block is too short for the processor to learn that it is read in sequence.
             (0..4).for_each(|line| s.prefetch(from.address().wrapping_add(512 + 64 * line)));
             for (index, y) in lines.clone().enumerate() {
-                let from = from.skip(index * pitch(block));
+                let from = from.skip(index * pitch);
                 fits &= match &mut rows[self.lines.index(block.x, y)..][..block.width.into()] {
                     whole if whole.len() == 64 => T::convert(s, from, scale, whole),
                     part => T::convert(s, from, scale, part),

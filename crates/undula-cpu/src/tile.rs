@@ -2,7 +2,8 @@
 
 use crate::coefficient::Kind;
 use crate::piece::{Piece, Pixels, Sink};
-use crate::stack::{MOST_COMPONENTS, Stack, Stored, have_one_shape};
+use crate::stack::{MOST_COMPONENTS, Stack, have_one_shape};
+use crate::stored::{Run, Stored};
 use std::ops::Range;
 use undula_format::layout::Origin;
 use undula_format::plan::{Tile, TileComponent};
@@ -110,16 +111,15 @@ impl<'a> TileWork<'a> {
         self.components().iter().map(|component| component.window.area()).sum()
     }
 
-    /// Its blocks in the plan.
-    pub fn blocks(&self) -> Range<usize> {
+    pub fn blocks(&self) -> Run<'a> {
         let (plan, components) = (self.plan, self.components());
         let (first, last) = (components[0].resolutions.start, components[components.len() - 1].resolutions.end - 1);
-        plan.bands[plan.resolutions[first].bands.start].blocks.start
-            ..plan.bands[plan.resolutions[last].bands.end - 1].blocks.end
+        let bands = &plan.bands[plan.resolutions[first].bands.start..plan.resolutions[last].bands.end];
+        (plan, bands[0].blocks.start..bands[bands.len() - 1].blocks.end)
     }
 
     /// A piece for each output, with all its rows and resolutions.
-    pub fn into_pieces<'s>(self, stored: Stored<'s>) -> impl Iterator<Item = Piece<'s, 'a>>
+    pub fn into_pieces<'s>(self, stored: &'s Stored<'s>) -> impl Iterator<Item = Piece<'s, 'a>>
     where
         'a: 's,
     {

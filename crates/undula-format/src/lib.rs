@@ -7,6 +7,7 @@
 
 mod arrange;
 pub mod codestream;
+mod coefficients;
 mod error;
 mod faults;
 mod fields;

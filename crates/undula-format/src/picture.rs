@@ -64,7 +64,6 @@ impl Picture {
         if space == ColourSpace::Unspecified && convertible && channels.len() == 3 {
             // Nothing but chroma is ever subsampled like this.
             if steps(0) == [1, 1] && steps(1) != [1, 1] && steps(1) == steps(2) {
-                warnings.push(Warning::new(main.start, "no colour space is given; subsampled chroma is taken as sYCC"));
                 space = ColourSpace::Sycc;
             }
         }

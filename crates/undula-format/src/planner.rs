@@ -6,9 +6,12 @@ use crate::codestream::tile_parts::{SOT_LENGTH, TileParts};
 use crate::codestream::{Coding, ComponentCoding, MainHeader};
 use crate::faults::Faults;
 use crate::gather::Gather;
+use crate::jp2::ColourSpace;
 use crate::packets::{End, Grid, NO_EOC, Packets, TilePackets};
 use crate::plan::{Band, Block, Resolution, Tile, TileComponent};
-use crate::{Error, ErrorKind, Header, Input, Layout, Orientation, Plan, Reader, Rect, Request, Result, Span, Wavelet};
+use crate::{
+    Error, ErrorKind, Header, Input, Layout, Orientation, Plan, Reader, Rect, Request, Result, Span, Warning, Wavelet,
+};
 
 /// The most precincts in a tile, and blocks in a plan. Each takes memory, however short the file.
 const MOST_CELLS: u64 = 1 << 26;
@@ -17,7 +20,17 @@ impl<'a> Plan<'a> {
     /// `layout` is what `header` gave for `request`.
     pub fn new(input: Input<'a>, header: &Header, request: &Request, layout: &Layout) -> Result<Self> {
         let _span = tracing::info_span!("parse").entered();
-        let (main, mut reader) = (&header.codestream, Reader::new(input));
+        let mut plan = Self::read(input, &header.codestream, request, layout)?;
+        let is_stated = header.boxes.as_ref().is_some_and(|boxes| boxes.colour_space == ColourSpace::Sycc);
+        if !is_stated && layout.rendering.as_ref().is_some_and(|rendering| rendering.sycc) {
+            let guess = "no colour space is given; subsampled chroma is taken as sYCC";
+            plan.warnings.push(Warning::new(header.codestream.start, guess));
+        }
+        Ok(plan)
+    }
+
+    fn read(input: Input<'a>, main: &MainHeader, request: &Request, layout: &Layout) -> Result<Self> {
+        let mut reader = Reader::new(input);
         let tiles = wanted_tiles(main, request.reduce, &layout.windows);
         if tiles != main.siz.tiles()
             && let Some(parts) = TileParts::look_up(&mut reader, main)?

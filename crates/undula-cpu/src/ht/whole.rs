@@ -1,4 +1,4 @@
-//! Decodes the HT blocks that cannot stream into the wavelet: those with refinement passes or a region of interest.
+//! Decodes HT blocks whole, as those with refinement passes or a region of interest must be.
 
 use super::refinement::Refiner;
 use super::{Cursors, Groups, Members, Target};
