@@ -6,6 +6,7 @@ import multiprocessing
 import pickle
 import threading
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -139,6 +140,13 @@ def test_out(read, device):
     for wrong in [out.astype("i2"), out.astype(">u2"), out.T.copy(), np.asfortranarray(out), frozen, [0]]:
         with pytest.raises(ValueError, match=r"uint16 of shape \(47, 61\)"):
             undula.decode(data, out=wrong)
+
+
+def test_out_may_be_a_host_tensor_with_dlpack(read):
+    memory = np.zeros((47, 61), "u1")
+    tensor = SimpleNamespace(__dlpack__=memory.__dlpack__, __dlpack_device__=memory.__dlpack_device__)
+    assert undula.decode(read("grey.j2k"), out=tensor) is tensor
+    assert np.array_equal(memory, undula.decode(read("grey.j2k")))
 
 
 def test_out_may_not_overlap(read):

@@ -15,6 +15,7 @@ use anyhow::Result;
 use args::{Cli, Command, Common};
 use clap::Parser;
 use console::Console;
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
@@ -42,6 +43,8 @@ fn main() -> ExitCode {
     }
     match result {
         Ok(()) => ExitCode::from(u8::from(console.has_failures())),
+        // The reader has seen enough, as `head` does.
+        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) => ExitCode::FAILURE,
         Err(error) => {
             console.error(format_args!("{error:#}"));
             ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })

@@ -72,7 +72,9 @@ impl HostArray {
     }
 
     pub fn borrow(array: &Bound<PyAny>, form: &Form) -> PyResult<Self> {
-        let buffer = PyUntypedBuffer::get(array).map_err(|_| form.mismatch())?;
+        // PyTorch's tensors have DLPack, and not the buffer protocol.
+        let viewed = |_| PyUntypedBuffer::get(&array.py().import("numpy")?.call_method1("from_dlpack", (array,))?);
+        let buffer = PyUntypedBuffer::get(array).or_else(viewed).map_err(|_| form.mismatch())?;
         let bytes = form.sample.size();
         let element = match form.sample.is_signed() {
             true => ElementType::SignedInteger { bytes },

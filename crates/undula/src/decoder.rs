@@ -10,6 +10,8 @@ use undula_format::{Error, ErrorKind, Request, Result, Warning};
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Decoder {
     pub(crate) device: Device,
+    /// Whether `auto` chose the device, so that the CPU may take what it declines.
+    is_chosen: bool,
     pub(crate) threads: Option<usize>,
     simd: Option<SimdLevel>,
 }
@@ -43,7 +45,7 @@ impl Decoder {
             return self;
         }
         let pays = auto::gpu_pays(items, self.threads.unwrap_or_else(Threads::cores), gpu::is_started());
-        Self { device: pays.then(gpu::best).flatten().unwrap_or(Device::Cpu), ..self }
+        Self { device: pays.then(gpu::best).flatten().unwrap_or(Device::Cpu), is_chosen: true, ..self }
     }
 
     pub fn decode<'a>(&self, source: impl Into<Source<'a>>, request: &Request) -> Result<Image> {
@@ -104,7 +106,7 @@ impl Decoder {
                 let kind = result.as_ref().err().map(Error::kind);
                 let gpu_declined =
                     matches!(kind, Some(ErrorKind::Unsupported | ErrorKind::TooLarge | ErrorKind::Device));
-                if gpu_declined && self.device == Device::Auto && chosen.device != Device::Cpu {
+                if gpu_declined && chosen.is_chosen && chosen.device != Device::Cpu {
                     *result = Self { device: Device::Cpu, ..*self }.execute(vec![(item, out)]).remove(0);
                 }
                 if let Ok(warnings) = result {
