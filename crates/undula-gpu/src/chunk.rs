@@ -1,10 +1,10 @@
 //! Merges the work of a chunk's parts into one buffer of records and one list of launches. How many launches there
 //! are depends on the kinds of work and on the wavelet levels, never on the number of images, tiles or blocks.
 
-use crate::ht;
 use crate::launcher::Launch;
 use crate::slot::no_room;
 use crate::work::{JobEntry, Key, Route, Stage, Work};
+use crate::{classic, ht};
 use std::ops::RangeInclusive;
 use undula_format::Result;
 use undula_kernels::ht::LANES;
@@ -12,7 +12,7 @@ use undula_kernels::records::{Block, COLUMNS, GUARD_WORDS, Job, TEAM_PIXELS, fla
 use undula_kernels::{Kernel, Synthesis, TEAM, Target};
 
 /// About as many threads as a large GPU runs at once.
-const ENOUGH_THREADS: u64 = 1 << 16;
+pub const ENOUGH_THREADS: u64 = 1 << 16;
 
 pub struct Merged {
     pub launches: Vec<Launch>,
@@ -46,7 +46,7 @@ pub struct Merger<'m> {
 }
 
 /// Fills `words` with the records.
-pub fn merge(works: &[Work], words: &mut Vec<u32>) -> Result<Merged> {
+pub fn merge(works: &[Work], chunks_at_once: usize, words: &mut Vec<u32>) -> Result<Merged> {
     let _span = tracing::info_span!("merge").entered();
     let block_words = works.iter().map(|work| work.blocks.len()).sum::<usize>() * Block::WORDS as usize;
     let mut ends = [block_words as u64, GUARD_WORDS.into(), 0];
@@ -69,6 +69,7 @@ pub fn merge(works: &[Work], words: &mut Vec<u32>) -> Result<Merged> {
     let empty = merger.blocks(Route::Empty..=Route::Empty);
     merger.launch(Launch::new(Kernel::Clear, empty.count * LANES, &[empty.at, empty.count]));
     ht::add_launches(&mut merger);
+    classic::add_launches(&mut merger, chunks_at_once);
     let mut jobs: Vec<_> =
         works.iter().zip(&bases).flat_map(|(work, bases)| work.jobs.iter().map(move |job| (job, bases))).collect();
     jobs.sort_by_key(|(job, _)| job.stage);
@@ -86,7 +87,9 @@ fn sort_blocks(works: &[Work], bases: &[Bases], sorted: &mut [Block]) -> [u32; R
     for ((work, bases), part) in works.iter().zip(bases).zip(0u32..) {
         for (key, block) in &work.blocks {
             let (target, flags) = (block.target + bases.coefficients, block.flags | part << flag::PART_SHIFT);
-            sorted[next[bucket(key)] as usize] = Block { target, flags, ..*block };
+            let is_classic = matches!(key.route, Route::Classic | Route::BroadClassic);
+            let detail = block.detail + if is_classic { bases.words } else { 0 };
+            sorted[next[bucket(key)] as usize] = Block { target, flags, detail, ..*block };
             next[bucket(key)] += 1;
         }
     }

@@ -6,6 +6,7 @@
 
 mod buffer;
 mod chunk;
+mod classic;
 mod download;
 mod gpu;
 mod ht;

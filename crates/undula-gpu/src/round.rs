@@ -214,6 +214,7 @@ impl<'r, 'a> Round<'r, 'a> {
             _ => Work::default(),
         };
         let works: Vec<_> = self.outcomes[chunk.parts.clone()].iter().map(take).collect();
+        let at_once = self.schedule.chunks.len().min(SLOTS);
         let packed = self.progress[index].packed_bytes.load(Relaxed).next_multiple_of(4);
         let pixels = Binding { memory: self.parts[chunk.parts.start].output.memory(), range: chunk.span.clone() };
         // SAFETY: the chunk's tasks have ended, the works were made for this slot and this span, and the round
@@ -222,7 +223,7 @@ impl<'r, 'a> Round<'r, 'a> {
             if packed > 0 {
                 slot.upload(chunk.files_end..chunk.files_end + packed)?;
             }
-            slot.launch(&*self.gpu.0.launcher, self.limits.buffer, pixels, |words| chunk::merge(&works, words))
+            slot.launch(&*self.gpu.0.launcher, self.limits.buffer, pixels, |words| chunk::merge(&works, at_once, words))
         }
     }
 

@@ -68,6 +68,12 @@ pub enum Kernel {
     },
     /// SigProp, MagRef and regions of interest of HT blocks.
     Refine,
+    /// The coding passes of classic blocks, which leave bit-planes.
+    Passes {
+        broad: bool,
+    },
+    /// From those bit-planes to coefficients.
+    Expand,
     Wavelet(Synthesis),
     /// From planes to samples, for whatever the last wavelet level does not store itself.
     Store,
@@ -76,9 +82,9 @@ pub enum Kernel {
 
 impl Kernel {
     pub fn all() -> Vec<Self> {
-        let mut all = vec![Self::Probe, Self::Clear, Self::Refine, Self::Store, Self::Render];
+        let mut all = vec![Self::Probe, Self::Clear, Self::Refine, Self::Expand, Self::Store, Self::Render];
         for broad in [false, true] {
-            all.push(Self::Vlc { broad });
+            all.extend([Self::Vlc { broad }, Self::Passes { broad }]);
             all.extend([false, true].map(|narrow| Self::MagSgn { broad, narrow }));
         }
         for target in [Target::Plane, Target::Grey, Target::Rgb] {
@@ -94,6 +100,7 @@ impl Kernel {
         let suffix = |wanted: bool, text: &'static str| if wanted { text } else { "" };
         match self {
             Self::Vlc { broad } => format!("vlc{}", suffix(broad, "_broad")),
+            Self::Passes { broad } => format!("passes{}", suffix(broad, "_broad")),
             Self::MagSgn { broad, narrow } => format!("magsgn{}{}", suffix(broad, "_broad"), suffix(narrow, "_16")),
             Self::Wavelet(Synthesis { reversible, narrow, target }) => {
                 format!("wavelet_{}_{target:?}{}", if reversible { 53 } else { 97 }, suffix(narrow, "_16"))
@@ -110,6 +117,7 @@ impl Kernel {
             Self::Refine => TEAM,
             Self::MagSgn { .. } if dialect == Dialect::Wgsl => TEAM,
             Self::Vlc { .. } => crate::ht::VLC_THREADS,
+            Self::Passes { .. } => crate::classic::THREADS,
             _ => 128,
         }
     }
@@ -119,7 +127,8 @@ impl Kernel {
         match self {
             Self::Probe => &[Status],
             Self::Clear | Self::Wavelet(Synthesis { target: Target::Plane, .. }) => &[Records, Coefficients],
-            Self::Vlc { .. } => &[Records, Bytes, Scratch, Status],
+            Self::Vlc { .. } | Self::Passes { .. } => &[Records, Bytes, Scratch, Status],
+            Self::Expand => &[Records, Scratch, Coefficients, Status],
             Self::MagSgn { .. } => &[Records, Bytes, Scratch, Coefficients, Status],
             Self::Refine => &[Records, Bytes, Coefficients, Status],
             Self::Wavelet(_) | Self::Store => &[Records, Coefficients, Pixels],

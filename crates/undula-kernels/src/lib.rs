@@ -5,6 +5,7 @@
 //!
 //! Kernels use 32-bit words only. They trust the records, which the host makes, but never the coded bytes.
 
+pub mod classic;
 pub mod ht;
 mod kernel;
 pub mod records;

@@ -1,7 +1,7 @@
 //! Turns a kernel into source text, with CubeCL as a compiler only: no device takes part.
 
 use crate::prelude::*;
-use crate::{Dialect, Kernel, Target, blocks, ht, pixels, probe, wavelet};
+use crate::{Dialect, Kernel, Target, blocks, classic, ht, pixels, probe, wavelet};
 use cubecl::ir::{DeviceIdentity, HardwareProperties, MemoryDeviceProperties, features::Features};
 use cubecl::{CompilationError, Compiler, WgpuCompilationOptions, profile::TimingMethod};
 use cubecl_cpp::shared::{CompilationOptions, CppCompiler};
@@ -70,6 +70,8 @@ fn define(kernel: Kernel, threads: u32) -> KernelDefinition {
             define!(ht::magsgn::decode_magsgn::DecodeMagsgn, B, B, B, B, B, U, U, U, U, threads, broad, narrow)
         }
         Kernel::Refine => define!(ht::refine::refine::Refine, B, B, B, B, U, U),
+        Kernel::Passes { broad } => define!(classic::passes::decode_passes::DecodePasses, B, B, B, B, U, U, U, broad),
+        Kernel::Expand => define!(classic::expand::expand::Expand, B, B, B, B, U, U),
         Kernel::Wavelet(variant) if variant.target == Target::Plane => {
             define!(wavelet::to_plane::ToPlane, B, B, U, U, U, variant)
         }

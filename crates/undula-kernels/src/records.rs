@@ -45,7 +45,7 @@ record! {
         start,
         /// Of all its segments.
         length,
-        /// The coder's own. For HT, the length of the cleanup segment.
+        /// The coder's own. For HT, the length of the cleanup segment; for classic, the place of its segments.
         detail,
         /// Its first coefficient.
         target,
@@ -72,6 +72,19 @@ pub mod flag {
     pub const PART_SHIFT: u32 = 16;
 }
 
+record! {
+    /// A thread's share of the kernel `Passes`: a classic block, and its room in the scratch buffer.
+    Lane {
+        /// The place of the block's record.
+        block,
+        /// For a segment without its stuffing.
+        stream,
+        /// The first four words of its masks, and the step to the next four.
+        masks,
+        pitch,
+    }
+}
+
 /// How a block breaks its coder's rules. A part's status word is the complement of `block.start << 3 | damage`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Damage {
@@ -79,6 +92,7 @@ pub enum Damage {
     VlcOverrun,
     Exponent,
     MagSgnOverrun,
+    SegmentationSymbol,
     /// Not damage, but coefficients of more bit-planes than undula takes.
     TooDeep,
 }
@@ -86,7 +100,14 @@ pub enum Damage {
 impl Damage {
     /// The `start` of the block that a status word other than zero is about, and its damage.
     pub fn from_status(status: u32) -> (u32, Self) {
-        let all = [Self::SuffixLength, Self::VlcOverrun, Self::Exponent, Self::MagSgnOverrun, Self::TooDeep];
+        let all = [
+            Self::SuffixLength,
+            Self::VlcOverrun,
+            Self::Exponent,
+            Self::MagSgnOverrun,
+            Self::SegmentationSymbol,
+            Self::TooDeep,
+        ];
         (!status >> 3, all[!status as usize & 7])
     }
 }

@@ -1,9 +1,9 @@
 //! Gives each band a plane of coefficients, and each block its record.
 
 use super::Builder;
-use crate::ht;
+use crate::{classic, ht};
 use undula_format::plan::{Band, Block, Coder, Resolution};
-use undula_format::{Error, ErrorKind, Result, Wavelet};
+use undula_format::{Result, Wavelet};
 use undula_kernels::records::{self, flag};
 
 /// Which kernels a block goes through. A chunk lists its blocks in this order, so that each launch takes one range.
@@ -15,6 +15,8 @@ pub enum Route {
     BroadRefined,
     BroadWide,
     BroadNarrow,
+    Classic,
+    BroadClassic,
     Empty,
 }
 
@@ -56,8 +58,11 @@ impl Builder<'_> {
     pub(super) fn fits_narrow(&self, resolution: &Resolution) -> bool {
         self.plan.bands[resolution.bands.clone()].iter().all(|band| {
             let bits = band.planes + u8::from(band.wavelet == Wavelet::Irreversible);
-            let fits = |block: &Block| block.x.is_multiple_of(2) && !ht::is_refined(block, band);
-            bits < 15 && self.plan.blocks[band.blocks.clone()].iter().all(fits)
+            let fits = |block: &Block| match block.coder {
+                Coder::Ht => bits < 15 && !ht::is_refined(block, band),
+                Coder::Classic => block.passes == 0 || classic::fits_narrow(block, band),
+            };
+            self.plan.blocks[band.blocks.clone()].iter().all(|block| block.x.is_multiple_of(2) && fits(block))
         })
     }
 
@@ -77,10 +82,7 @@ impl Builder<'_> {
             let (key, detail) = match block.coder {
                 _ if block.passes == 0 => (Key { route: Route::Empty, rank: 0 }, 0),
                 Coder::Ht => ht::describe(self.plan, block, band, narrow),
-                Coder::Classic => {
-                    let message = "not supported: classic (MQ-coded) blocks on a GPU; decode this file on the CPU";
-                    return Err(Error::new(ErrorKind::Unsupported, message));
-                }
+                Coder::Classic => classic::describe(self.plan, block, &mut self.work.words),
             };
             let aligned =
                 block.x.is_multiple_of(8) && (block.width.is_multiple_of(8) || block.rect().x.end == end.x.end);

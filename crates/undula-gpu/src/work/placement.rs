@@ -67,6 +67,7 @@ impl Placement {
             Damage::VlcOverrun => "runs out of VLC bits",
             Damage::Exponent => "has a coefficient of more bit-planes than its band",
             Damage::MagSgnOverrun => "runs out of magnitude bits",
+            Damage::SegmentationSymbol => "has a wrong segmentation symbol",
             Damage::TooDeep => return plan.too_deep_block(block),
         };
         plan.damaged_block(block, cause)

@@ -1,5 +1,6 @@
 //! The batch pipeline against the CPU's results.
 
+mod classic;
 mod support;
 
 use fastrand::Rng;

@@ -33,9 +33,10 @@ fn cases_in(folder: &Path) -> Vec<Case> {
     paths.sort();
     let read = |path: &PathBuf| {
         let case = Case::new(path.file_name()?.to_str()?, std::fs::read(path).ok()?, Request::default()).ok()?;
-        let is_ht =
-            |block: &undula_format::plan::Block| block.coder == undula_format::plan::Coder::Ht || block.passes == 0;
-        case.plan().is_ok_and(|plan| plan.blocks.iter().all(is_ht)).then(|| case.clone())
+        // The conversion from sYCC would magnify the difference that the 9/7 wavelet is allowed.
+        let is_lossy = case.plan().ok()?.tile_components.iter().any(|one| one.wavelet == Wavelet::Irreversible);
+        let raw = is_lossy && case.layout.rendering.as_ref().is_some_and(|rendering| rendering.sycc);
+        Case::new(&case.name, case.bytes, Request { raw, ..case.request }).ok()
     };
     paths
         .iter()

@@ -1,0 +1,109 @@
+//! The look-up tables of the kernel `Passes`.
+//!
+//! A *window* has a sample's neighbours in these bits:
+//!
+//! ```text
+//! 10  6  2
+//!  9  .  1
+//!  8  4  0
+//! ```
+//!
+//! A context's *state* is its Qe, plus 65,536 times the index of what follows it after an MPS. What follows an LPS
+//! comes next. The index has the parity of the MPS, so the one that is taken gives the decision.
+
+use super::THREADS;
+use undula_format::Orientation;
+use undula_format::tables::{MQ_AFTER_LPS, MQ_AFTER_MPS, MQ_QE, MQ_SWITCHES};
+
+pub(super) const AROUND: u32 = 0x757;
+pub(super) const CROSS: u32 = 0x252;
+/// These come from a search: the windows whose products agree in the top 8 and 7 bits share their context.
+pub(super) const ZERO_HASH: u32 = 0x0AAC_0000;
+pub(super) const SIGN_HASH: u32 = 0x0101_0000;
+
+/// Where each kind of context starts, after the nine for zero coding.
+const SIGN: u32 = 9;
+pub(super) const REFINEMENT: u32 = SIGN + 5;
+pub(super) const RUN_LENGTH: u32 = REFINEMENT + 3;
+/// Its state never changes and halves the interval. Its decisions are the bits themselves, so the passes that bypass
+/// the MQ coder (D.6) need no decoder of their own.
+pub(super) const RAW: u32 = RUN_LENGTH + 1;
+
+/// Where each table starts. The first is Table C.2. Contexts are given times [`THREADS`].
+pub(super) const SUCCESSORS: u32 = 0;
+/// Table D.1, by hashed window: for LL and LH, for HL, and for HH.
+pub(super) const ZERO_CONTEXTS: u32 = SUCCESSORS + 192;
+/// Table D.3, by hashed window with each sign in the bit above. Bit 0 is the one to XOR.
+pub(super) const SIGN_CONTEXTS: u32 = ZERO_CONTEXTS + 3 * 256;
+/// It stands in for both of those in a raw pass.
+pub(super) const RAW_CONTEXTS: u32 = SIGN_CONTEXTS + 128;
+/// By the rows of a cell, less one, and a sample's row: its neighbours that lie in those rows.
+pub(super) const INSIDE: u32 = RAW_CONTEXTS + 256;
+pub(super) const ENTRIES: u32 = INSIDE + 16;
+
+/// The state of the context [`RAW`], after those of Table C.2.
+const RAW_INDEX: u8 = 47;
+
+pub fn tables() -> Vec<u32> {
+    let mut table = vec![0; ENTRIES as usize];
+    let mut set = |at: u32, entry: u32| table[at as usize] = entry;
+    let mut set_successors =
+        |before: u32, after: [u32; 2]| (0..2).for_each(|i| set((before >> 16) + i, after[i as usize]));
+    for (index, mps) in (0..RAW_INDEX).flat_map(|index| [(index, false), (index, true)]) {
+        let after_lps = state(MQ_AFTER_LPS[index as usize], mps ^ MQ_SWITCHES.contains(&index));
+        set_successors(state(index, mps), [state(MQ_AFTER_MPS[index as usize], mps), after_lps]);
+    }
+    set_successors(first_state(RAW), [first_state(RAW); 2]);
+    for window in 0..2048 {
+        if window & !AROUND == 0 {
+            for (table, orientation) in (0..).zip([Orientation::Lh, Orientation::Hl, Orientation::Hh]) {
+                let hash = window.wrapping_mul(ZERO_HASH) >> 24;
+                set(ZERO_CONTEXTS + 256 * table + hash, zero_context(orientation, window) * THREADS);
+            }
+        }
+        // Only significant neighbours have signs.
+        if window & !(3 * (window & CROSS)) == 0 {
+            set(SIGN_CONTEXTS + (window.wrapping_mul(SIGN_HASH) >> 25), sign_entry(window));
+        }
+    }
+    (RAW_CONTEXTS..INSIDE).for_each(|at| set(at, RAW * THREADS));
+    for (last, row) in (0..16).map(|index| (index / 4, index % 4)) {
+        set(INSIDE + 4 * last + row, 0x202 | if row > 0 { 0x444 } else { 0 } | if row < last { 0x111 } else { 0 });
+    }
+    table
+}
+
+fn state(index: u8, mps: bool) -> u32 {
+    let qe = MQ_QE.get(index as usize).map_or(0x4000, |qe| u32::from(*qe));
+    (SUCCESSORS + 2 * u32::from(index) + 95 * u32::from(mps)) << 16 | qe
+}
+
+/// Table D.7.
+pub(super) fn first_state(context: u32) -> u32 {
+    match context {
+        0 => state(4, false),
+        RUN_LENGTH => state(3, false),
+        RAW => state(RAW_INDEX, true),
+        _ => state(0, false),
+    }
+}
+
+fn zero_context(orientation: Orientation, window: u32) -> u32 {
+    let [h, v, d] = [0x202, 0x050, 0x505].map(|neighbours| (window & neighbours).count_ones());
+    let (h, v) = if orientation == Orientation::Hl { (v, h) } else { (h, v) };
+    match (orientation, h, v, d) {
+        (Orientation::Hh, _, _, 0 | 1) => 3 * d + (h + v).min(2),
+        (Orientation::Hh, _, _, 2) => 6 + (h + v).min(1),
+        (Orientation::Hh, ..) | (_, 2, _, _) => 8,
+        (_, 1, 0, _) => 5 + d.min(1),
+        (_, 1, _, _) => 7,
+        (_, _, 0, _) => d.min(2),
+        _ => 2 + v,
+    }
+}
+
+fn sign_entry(window: u32) -> u32 {
+    let sign = |bit: u32| (window >> bit & 1) as i32 - (window >> bit & 2) as i32;
+    let tilt = 3 * (sign(9) + sign(1)).signum() + (sign(6) + sign(4)).signum();
+    (SIGN + tilt.unsigned_abs()) * THREADS + u32::from(tilt < 0)
+}
