@@ -100,6 +100,14 @@ impl Parts {
     }
 }
 
+/// Its first block's suffix length is out of range, which only the block decoder can see.
+pub fn damaged_block() -> Vec<u8> {
+    let mut file = fixture("no_levels.jhc");
+    let end = file.len() - 2;
+    file[end - 2..end].copy_from_slice(&[0, 0]);
+    file
+}
+
 pub fn boxed(kind: &[u8; 4], content: &[u8]) -> Vec<u8> {
     [&(content.len() as u32 + 8).to_be_bytes()[..], kind, content].concat()
 }

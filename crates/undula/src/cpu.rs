@@ -9,20 +9,37 @@ use undula_format::{Plan, Result, Warning};
 const GROUP_SAMPLES: usize = 16 << 20;
 
 pub fn decode(level: SimdLevel, threads: Threads, jobs: Vec<(&Item, &mut [u8])>) -> Vec<Result<Vec<Warning>>> {
+    announce(level);
+    with_plans(threads, jobs, |planned| {
+        let jobs =
+            planned.into_iter().map(|(item, plan, out)| Job { plan, layout: item.layout(), out, result: Ok(()) });
+        let mut jobs: Vec<_> = jobs.collect();
+        undula_cpu::decode(level, threads.0, &mut jobs);
+        jobs.into_iter().map(|job| job.result.map(|()| job.plan.warnings.clone())).collect()
+    })
+}
+
+/// Names the device in the profile.
+pub fn announce(level: SimdLevel) {
     tracing::info!(device = %format_args!("cpu ({})", level.name()));
+}
+
+/// Makes the plans in parallel, and hands them to `execute` a group at a time.
+pub fn with_plans<Out, R>(
+    threads: Threads,
+    jobs: Vec<(&Item, Out)>,
+    execute: impl Fn(Vec<(&Item, &Plan, Out)>) -> Vec<Result<R>>,
+) -> Vec<Result<R>> {
     in_groups(threads, jobs, GROUP_SAMPLES * threads.0, |tasks| {
         let (inputs, outs): (Vec<_>, Vec<_>) =
             tasks.into_iter().map(|task| ((task.item, task.opened), task.out)).unzip();
         let plans = threads.map(&inputs, |(item, opened)| {
             Plan::new(opened.input(), item.header(), item.request(), item.layout()).map(|plan| (*item, plan))
         });
-        let jobs = plans.iter().zip(outs).map(|(planned, out)| {
+        let planned = plans.iter().zip(outs).map(|(planned, out)| {
             let (item, plan) = planned.as_ref().map_err(Clone::clone)?;
-            Ok(Job { plan, layout: item.layout(), out, result: Ok(()) })
+            Ok((*item, plan, out))
         });
-        and_then_batch(jobs, |mut jobs| {
-            undula_cpu::decode(level, threads.0, &mut jobs);
-            jobs.into_iter().map(|job| job.result.map(|()| job.plan.warnings.clone())).collect()
-        })
+        and_then_batch(planned, &execute)
     })
 }

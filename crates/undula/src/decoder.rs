@@ -35,6 +35,10 @@ impl Decoder {
         Self { simd: Some(level), ..self }
     }
 
+    pub(crate) fn level(&self) -> SimdLevel {
+        self.simd.unwrap_or_else(SimdLevel::best)
+    }
+
     pub fn device(&self) -> Device {
         self.device
     }
@@ -120,8 +124,7 @@ impl Decoder {
     fn execute(&self, jobs: Vec<(&Item, &mut [u8])>) -> Vec<Result<Vec<Warning>>> {
         if self.device == Device::Cpu {
             let count = if auto::threads_pay(jobs.iter().map(|job| job.0)) { self.threads } else { Some(1) };
-            let level = self.simd.unwrap_or_else(SimdLevel::best);
-            return Threads::run(count, |threads| cpu::decode(level, threads, jobs));
+            return Threads::run(count, |threads| cpu::decode(self.level(), threads, jobs));
         }
         match gpu::open(self.device) {
             Ok(gpu) => Threads::run(self.threads, |threads| gpu::decode_to_host(&gpu, threads, jobs)),

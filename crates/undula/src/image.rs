@@ -1,6 +1,7 @@
 //! Decoded samples in host memory.
 
 use crate::Item;
+use bytemuck::Zeroable;
 use bytemuck::allocation::try_zeroed_vec;
 use std::sync::Arc;
 use undula_format::{Error, ErrorKind, Header, Layout, Result, SampleType, Warning};
@@ -41,19 +42,22 @@ macro_rules! with_samples {
     };
 }
 
+/// The pages are not touched, so a damaged file that declares a huge size costs nothing.
+pub(crate) fn zeroed<T: Zeroable>(count: usize) -> Result<Vec<T>> {
+    let message = format_args!("too large: {count} samples do not fit in memory; decode a region or a reduction");
+    try_zeroed_vec(count).map_err(|()| Error::new(ErrorKind::TooLarge, message))
+}
+
 impl Samples {
-    /// The pages are not touched, so a damaged file that declares a huge size costs nothing.
     pub(crate) fn zeroed(sample: SampleType, count: usize) -> Result<Self> {
-        let samples = match sample {
-            SampleType::U8 => try_zeroed_vec(count).map(Self::U8),
-            SampleType::I8 => try_zeroed_vec(count).map(Self::I8),
-            SampleType::U16 => try_zeroed_vec(count).map(Self::U16),
-            SampleType::I16 => try_zeroed_vec(count).map(Self::I16),
-            SampleType::U32 => try_zeroed_vec(count).map(Self::U32),
-            SampleType::I32 => try_zeroed_vec(count).map(Self::I32),
-        };
-        let message = format_args!("too large: {count} samples do not fit in memory; decode a region or a reduction");
-        samples.map_err(|()| Error::new(ErrorKind::TooLarge, message))
+        match sample {
+            SampleType::U8 => zeroed(count).map(Self::U8),
+            SampleType::I8 => zeroed(count).map(Self::I8),
+            SampleType::U16 => zeroed(count).map(Self::U16),
+            SampleType::I16 => zeroed(count).map(Self::I16),
+            SampleType::U32 => zeroed(count).map(Self::U32),
+            SampleType::I32 => zeroed(count).map(Self::I32),
+        }
     }
 
     /// In the host's byte order.

@@ -17,6 +17,7 @@
 
 mod auto;
 mod batch;
+mod coefficients;
 mod cpu;
 mod decoder;
 mod device;
@@ -32,6 +33,7 @@ mod strips;
 mod threads;
 
 pub use batch::and_then_batch;
+pub use coefficients::{Band, Coefficients};
 pub use decoder::Decoder;
 pub use device::{Device, DeviceInfo, devices};
 #[cfg(feature = "gpu")]
@@ -49,8 +51,8 @@ pub use undula_format::jp2::ColourSpace;
 pub use undula_format::layout::Channel;
 pub use undula_format::picture::Role;
 pub use undula_format::{
-    self as format, Depth, Error, ErrorKind, Header, Layout, PixelFormat, ReadAt, Region, Request, Result, SampleType,
-    Warning,
+    self as format, Depth, Error, ErrorKind, Header, Layout, Orientation, PixelFormat, ReadAt, Region, Request, Result,
+    SampleType, Warning,
 };
 
 /// [`Decoder::decode`] on the CPU.

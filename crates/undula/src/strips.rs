@@ -9,8 +9,8 @@ use undula_format::{Error, Layout, Region, Request, Result, Warning};
 pub const STRIP_BYTES: usize = 96 << 20;
 
 impl Decoder {
-    /// Hands `each` the rows of the item in strips of up to about `strip_bytes`, while the next strip is decoded. A strip
-    /// is laid out as a picture of its own.
+    /// Hands `each` the rows of the item in strips of up to about `strip_bytes`, while the next is decoded.
+    /// A strip is laid out as a picture of its own.
     pub fn decode_strips<E: From<Error>>(
         &self,
         item: &Item,

@@ -4,11 +4,9 @@ use crate::*;
 
 #[test]
 fn a_bad_file_gives_its_name_the_cause_and_the_offset() {
-    let (good, mut bad_marker, mut bad_block) = (fixture("rgb.jhc"), fixture("rgb.jhc"), fixture("no_levels.jhc"));
+    let (good, mut bad_marker, bad_block) = (fixture("rgb.jhc"), fixture("rgb.jhc"), damaged_block());
     let cod = find_segment(&bad_marker, COD).start;
     bad_marker[cod] = 0;
-    let end = bad_block.len() - 2;
-    bad_block[end - 2..end].fill(0);
     for (file, cause, offset) in [
         (&[][..], "empty", "(at byte 0)".into()),
         (b"\x89PNG\r\n\x1a\n", "a PNG file", "(at byte 0)".into()),

@@ -4,14 +4,6 @@ use crate::support::*;
 use std::io::Cursor;
 use undula::{Decoder, ErrorKind, Item, PixelFormat, Request, Samples, Seekable};
 
-/// Its first block's suffix length is out of range, which only the block decoder can see.
-fn damaged_block() -> Vec<u8> {
-    let mut file = fixture("no_levels.jhc");
-    let end = file.len() - 2;
-    file[end - 2..end].copy_from_slice(&[0, 0]);
-    file
-}
-
 #[test]
 fn a_bad_item_fails_alone() {
     let (good, other, damaged) = (fixture("rgb.jhc"), fixture("signed.j2k"), damaged_block());

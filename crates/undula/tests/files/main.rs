@@ -6,4 +6,5 @@ mod codestreams;
 mod conformance;
 mod devices;
 mod support;
+mod two_steps;
 mod windows;

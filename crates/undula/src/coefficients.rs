@@ -1,0 +1,138 @@
+//! Decoding in two steps: from streams to wavelet coefficients, and from a batch of those to pixels.
+
+use crate::batch::and_then_batch;
+use crate::image::{Samples, zeroed};
+use crate::{Decoder, Device, Image, Item, Threads, cpu};
+use std::ops::Range;
+use std::sync::Arc;
+use undula_cpu::{COEFFICIENT_SLACK, CoefficientJob, Job};
+use undula_format::{Error, ErrorKind, Header, Layout, Orientation, Plan, Rect, Result, Warning, Wavelet};
+
+/// The quantised wavelet coefficients that a request needs. They no longer depend on the file.
+#[derive(Clone, Debug)]
+pub struct Coefficients {
+    outline: Plan<'static>,
+    /// With the spare values that the CPU wants after them.
+    values: Vec<i32>,
+    layout: Layout,
+    pub header: Arc<Header>,
+    pub warnings: Vec<Warning>,
+}
+
+/// One band of one component of one tile.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Band {
+    /// Counts the tiles that the request needs, in raster order.
+    pub tile: usize,
+    /// Its index in the codestream. With a colour transform, the first three are luma and chroma.
+    pub component: usize,
+    /// 0 for the LL band, and higher for each finer level.
+    pub resolution: usize,
+    pub orientation: Orientation,
+    /// The coefficients that are there, on the band's own grid (T.800 B.5).
+    pub area: Rect,
+    /// What a value of 1 is worth, in units of a sample. It is 1 for the 5/3 wavelet.
+    pub step: f32,
+    /// Where its rows lie in [`Coefficients::values`].
+    pub values: Range<usize>,
+}
+
+impl Coefficients {
+    /// Of the picture that they make.
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// In the order of their values: by tile, by component, and from the coarsest.
+    pub fn bands(&self) -> Vec<Band> {
+        let (plan, starts, mut bands) = (&self.outline, self.outline.band_starts(), Vec::new());
+        for (tile, members) in plan.tiles.iter().enumerate() {
+            for member in &plan.tile_components[members.components.clone()] {
+                for (resolution, level) in plan.resolutions[member.resolutions.clone()].iter().enumerate() {
+                    bands.extend(level.bands.clone().map(|index| {
+                        let (band, values) = (&plan.bands[index], starts[index]..starts[index + 1]);
+                        // The values of the 9/7 wavelet are in half steps.
+                        let step = if band.wavelet == Wavelet::Reversible { 1.0 } else { band.step / 2.0 };
+                        let (component, orientation, area) = (member.component, band.orientation, band.window);
+                        Band { tile, component, resolution, orientation, area, step, values }
+                    }));
+                }
+            }
+        }
+        bands
+    }
+
+    /// Band after band, each row by row.
+    pub fn values(&self) -> &[i32] {
+        &self.values[..self.values.len() - COEFFICIENT_SLACK]
+    }
+
+    pub fn values_mut(&mut self) -> &mut [i32] {
+        let count = self.values.len() - COEFFICIENT_SLACK;
+        &mut self.values[..count]
+    }
+}
+
+/// The two steps give exactly the pixels of one. [`Device::Auto`] takes the CPU for them.
+impl Decoder {
+    /// The first step: decodes the blocks, and stops before the inverse wavelet.
+    pub fn coefficients(&self, items: Vec<&Item>) -> Vec<Result<Coefficients>> {
+        if let Err(error) = self.check_two_steps() {
+            return vec![Err(error); items.len()];
+        }
+        cpu::announce(self.level());
+        Threads::run(self.threads, |threads| {
+            cpu::with_plans(threads, items.into_iter().map(|item| (item, ())).collect(), |planned| {
+                let buffers = planned.into_iter().map(|(item, plan, ())| {
+                    let count = plan.band_starts().pop().unwrap_or(0);
+                    Ok((item, plan, zeroed(count + COEFFICIENT_SLACK)?))
+                });
+                and_then_batch(buffers, |buffers| self.decode_blocks(threads, buffers))
+            })
+        })
+    }
+
+    fn decode_blocks(&self, threads: Threads, mut buffers: Vec<(&Item, &Plan, Vec<i32>)>) -> Vec<Result<Coefficients>> {
+        let jobs = buffers.iter_mut().map(|(_, plan, out)| CoefficientJob { plan, out, result: Ok(()) });
+        let mut jobs: Vec<_> = jobs.collect();
+        undula_cpu::decode_coefficients(self.level(), threads.0, &mut jobs);
+        let results: Vec<_> = jobs.into_iter().map(|job| job.result).collect();
+        let finish = |(result, (item, plan, values)): (Result<()>, (&Item, &Plan, _))| {
+            let (layout, header) = (item.layout().clone(), item.header.clone());
+            let warnings = item.with_header_warnings(plan.warnings.clone());
+            result.map(|()| Coefficients { outline: plan.outline(), values, layout, header, warnings })
+        };
+        results.into_iter().zip(buffers).map(finish).collect()
+    }
+
+    /// The second step: one inverse transform for the whole batch, whose items may differ in every way.
+    pub fn synthesize(&self, batch: &[&Coefficients]) -> Vec<Result<Image>> {
+        let blank = |&one: &_| -> Result<(&Coefficients, Image)> {
+            self.check_two_steps()?;
+            let Coefficients { layout, header, warnings, .. }: &Coefficients = one;
+            let samples = Samples::zeroed(layout.sample, layout.samples())?;
+            Ok((one, Image { samples, layout: layout.clone(), header: header.clone(), warnings: warnings.clone() }))
+        };
+        and_then_batch(batch.iter().map(blank), |mut images| {
+            let values: Vec<&[i32]> = images.iter().map(|(one, _)| &one.values[..]).collect();
+            let jobs = images.iter_mut().map(|(one, image)| Job {
+                plan: &one.outline,
+                layout: &one.layout,
+                out: image.samples.bytes_mut(),
+                result: Ok(()),
+            });
+            let mut jobs: Vec<_> = jobs.collect();
+            cpu::announce(self.level());
+            Threads::run(self.threads, |threads| undula_cpu::synthesize(self.level(), threads.0, &mut jobs, &values));
+            let results: Vec<_> = jobs.into_iter().map(|job| job.result).collect();
+            results.into_iter().zip(images).map(|(result, (_, image))| result.map(|()| image)).collect()
+        })
+    }
+
+    fn check_two_steps(&self) -> Result<()> {
+        match self.device {
+            Device::Auto | Device::Cpu => Ok(()),
+            _ => Err(Error::new(ErrorKind::Unsupported, "not supported: decoding in two steps on a GPU")),
+        }
+    }
+}
