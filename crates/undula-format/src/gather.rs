@@ -1,7 +1,6 @@
 //! Brings together the bytes of blocks that are scattered over layers, or that are still in a file.
 
-use crate::plan::Block;
-use crate::{Input, Plan, ReadAt, Result};
+use crate::{Input, ReadAt, Result};
 
 /// A gap that costs less to read than a second call.
 const BRIDGED_GAP: u64 = 4096;
@@ -26,22 +25,27 @@ impl Piece {
 }
 
 impl Gather {
-    /// Sets where a block starts, from the file offset and the length of each of its pieces.
+    /// Where a block starts, from the file offset and the length of each of its pieces. The rest is the plan's.
     #[inline(always)]
-    pub fn place(&mut self, plan: &mut Plan, block: &mut Block, pieces: impl Iterator<Item = (u64, u32)> + Clone) {
+    pub fn place(
+        &mut self,
+        data: &[u8],
+        origins: &mut Vec<(usize, u64)>,
+        pieces: impl Iterator<Item = (u64, u32)> + Clone,
+    ) -> usize {
         let pieces = pieces.filter(|piece| piece.1 > 0);
-        let Some((first, _)) = pieces.clone().next() else { return };
+        let Some((first, _)) = pieces.clone().next() else { return 0 };
         let end = pieces.clone().try_fold(first, |end, (from, length)| (from == end).then_some(end + length as u64));
-        if end.is_some() && !plan.data.is_empty() {
-            block.start = first as usize;
-            return;
+        if end.is_some() && !data.is_empty() {
+            return first as usize;
         }
-        block.start = plan.data.len() + self.size;
-        plan.origins.push((block.start, first));
+        let start = data.len() + self.size;
+        origins.push((start, first));
         for (from, length) in pieces {
             self.pieces.push(Piece { from, to: self.size, length: length as usize });
             self.size += length as usize;
         }
+        start
     }
 
     pub fn read(mut self, input: Input) -> Result<Vec<u8>> {

@@ -94,7 +94,7 @@ impl<'p, 'a> Planner<'p, 'a> {
 
     fn run(mut self, tiles: Rect, parts: &TileParts) -> Result<Plan<'a>> {
         let (main, packed) = (self.main, split_packet_headers(self.main)?);
-        let (mut packets, mut gather) = (Packets::default(), Gather::default());
+        let (mut packets, mut gather) = (Packets::reused(), Gather::default());
         for (column, row) in tiles.points() {
             let (index, area) = (main.siz.tiles().index_of(column, row), main.siz.tile(column, row));
             let own_parts = parts.of_tile(index);
@@ -110,6 +110,7 @@ impl<'p, 'a> Planner<'p, 'a> {
             }
             packets.assemble(&mut self.plan, &mut gather, layers)?;
         }
+        packets.keep();
         if let Some(offset) = parts.unterminated.filter(|_| !self.faults.is_incomplete()) {
             self.faults.warn(offset, NO_EOC);
         }

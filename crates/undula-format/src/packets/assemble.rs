@@ -4,7 +4,7 @@ use super::Packets;
 use super::contribution::left_in_segment;
 use super::precinct::Found;
 use crate::gather::Gather;
-use crate::plan::{Block, Coder, MOST_PLANES, Segment, too_deep};
+use crate::plan::{Band, Block, Coder, MOST_PLANES, Segment, too_deep};
 use crate::{Error, Plan, Result};
 
 impl Packets {
@@ -27,15 +27,15 @@ impl Packets {
 
 #[inline(always)]
 fn assemble_block(shares: &[Found], plan: &mut Plan, gather: &mut Gather) -> Result<()> {
-    let mut block = plan.blocks[shares[0].block];
+    let Plan { blocks, bands, segments, origins, data, .. } = plan;
+    let block = &mut blocks[shares[0].block];
     let used = match shares[shares.len() - 1].share.coder {
         Some(Coder::Classic) => shares,
-        Some(Coder::Ht) => last_ht_set(shares, &mut block)?,
+        Some(Coder::Ht) => last_ht_set(shares, block)?,
         None => return Ok(()),
     };
-    set_passes(used, &mut block, plan)?;
-    gather.place(plan, &mut block, used.iter().map(|found| (found.offset, found.share.length)));
-    plan.blocks[shares[0].block] = block;
+    set_passes(used, block, &bands[block.band as usize], segments)?;
+    block.start = gather.place(data, origins, used.iter().map(|found| (found.offset, found.share.length)));
     Ok(())
 }
 
@@ -55,13 +55,13 @@ fn last_ht_set<'s>(shares: &'s [Found], block: &mut Block) -> Result<&'s [Found]
 }
 
 #[inline(always)]
-fn set_passes(shares: &[Found], block: &mut Block, plan: &mut Plan) -> Result<()> {
-    let (first, first_segment) = (&shares[0], plan.segments.len());
+fn set_passes(shares: &[Found], block: &mut Block, band: &Band, segments: &mut Vec<Segment>) -> Result<()> {
+    let (first, first_segment) = (&shares[0], segments.len());
     let damaged = |fault: &str| Error::damaged(first.offset, format_args!("a code-block {fault}"));
     let (mut segment, mut left) = (Segment::default(), 0);
     for Found { share, .. } in shares {
         if left == 0 {
-            plan.segments.extend((block.segment_count > 0).then(|| std::mem::take(&mut segment)));
+            segments.extend((block.segment_count > 0).then(|| std::mem::take(&mut segment)));
             left = left_in_segment(block.coder, block.style, share.first_pass.into());
             block.segment_count += 1;
         }
@@ -72,9 +72,9 @@ fn set_passes(shares: &[Found], block: &mut Block, plan: &mut Plan) -> Result<()
     }
     if block.segment_count > 1 {
         block.first_segment = first_segment as u32;
-        plan.segments.push(segment);
+        segments.push(segment);
     }
-    let band = plan.band(block);
+
     let plane = band.planes as i32 - 1 - first.zero_planes as i32 - first.share.first_pass as i32 / 3;
     if block.passes as i32 > 3 * plane + 1 {
         return Err(damaged("has more passes than its band has bit-planes"));

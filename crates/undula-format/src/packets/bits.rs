@@ -93,6 +93,11 @@ impl<'b, 'r, 'a> Bits<'b, 'r, 'a> {
         let mut length = 0;
         loop {
             self.ensure(16);
+            // Most runs of zeros are empty, and a predicted branch is quicker than counting.
+            if !bit && length < most && (self.word as i64) < 0 {
+                self.skip(1);
+                return length;
+            }
             let limit = (most - length).min(16);
             let run = ((if bit { !self.word } else { self.word }) | 1 << (63 - limit)).leading_zeros();
             self.skip(run + (run < limit) as u32);

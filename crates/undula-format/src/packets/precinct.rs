@@ -48,6 +48,11 @@ impl Precincts {
         self.nodes.reserve(3 * blocks);
     }
 
+    /// Of the longest list.
+    pub fn capacity(&self) -> usize {
+        self.opened.capacity().max(self.blocks.capacity())
+    }
+
     fn open(&mut self, packet: Packet, partition: &Partition) -> usize {
         if self.opened[packet.precinct] == 0 {
             self.opened[packet.precinct] = self.bands.len() as u32 + 1;
@@ -60,7 +65,7 @@ impl Precincts {
                 if !cells.is_empty() {
                     let nodes = TagTree::new(cells.width(), cells.height()).nodes;
                     self.blocks.resize(first_block + cells.area() as usize, BlockState::default());
-                    self.nodes.resize(first_node + 2 * nodes, Node::default());
+                    self.nodes.resize(first_node + 2 * nodes, 0);
                 }
             }
         }

@@ -8,6 +8,7 @@ use crate::codestream::marker::{self, EOC, EPH, SOP};
 use crate::codestream::tile_header::{Body, TileHeader, WRONG_PLT};
 use crate::faults::Faults;
 use crate::{Error, ErrorKind, Input, Plan, Reader, Rect, Result};
+use std::cell::Cell;
 use std::ops::ControlFlow;
 
 /// Its buffers serve one tile after another.
@@ -51,7 +52,21 @@ impl From<Error> for Stop {
     }
 }
 
+thread_local!(static IDLE: Cell<Packets> = Cell::default());
+
 impl Packets {
+    /// With the buffers of this thread's latest plan, since fresh pages cost a third as much as parsing.
+    pub fn reused() -> Self {
+        IDLE.take()
+    }
+
+    pub fn keep(self) {
+        const MOST_ENTRIES: usize = 1 << 16;
+        if self.found.capacity().max(self.precincts.capacity()) <= MOST_ENTRIES {
+            IDLE.set(self);
+        }
+    }
+
     pub fn read(&mut self, reader: &mut Reader, tile: &TilePackets, plan: &Plan, faults: &mut Faults) -> Result<End> {
         let mut trust_lengths = true;
         loop {

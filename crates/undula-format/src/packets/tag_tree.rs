@@ -2,12 +2,9 @@
 
 use super::bits::Bits;
 
-/// A lower bound, and whether it is the value itself.
-#[derive(Clone, Copy, Default)]
-pub struct Node {
-    bound: u16,
-    known: bool,
-}
+/// A lower bound, with [`KNOWN`] if it is the value itself.
+pub type Node = u32;
+const KNOWN: Node = 1 << 16;
 
 /// The shape of a tree whose nodes lie in a slice, the leaves first.
 pub struct TagTree {
@@ -43,22 +40,23 @@ impl TagTree {
         let (mut level, mut bound) = (0, 0);
         while level < self.depth {
             let node = nodes[index(level)];
-            if node.known {
-                bound = node.bound;
+            if node >= KNOWN {
+                bound = node as u16;
                 break;
             }
             level += 1;
         }
         for level in (0..level).rev() {
             let node = &mut nodes[index(level)];
-            bound = bound.max(node.bound);
+            bound = bound.max(*node as u16);
             if bound < threshold {
                 bound += bits.run_of(false, (threshold - bound).into()) as u16;
             }
-            *node = Node { bound, known: bound < threshold };
-            if !node.known {
+            if bound >= threshold {
+                *node = bound.into();
                 return Err(level);
             }
+            *node = bound as Node | KNOWN;
         }
         Ok(bound)
     }
