@@ -9,8 +9,8 @@ pub struct Quantisation {
     pub guard_bits: u8,
     /// Whether all steps follow from the first.
     derived: bool,
-    /// An exponent of 5 bits above a mantissa of 11.
-    steps: Arc<[u16]>,
+    /// An exponent of 5 bits above a mantissa of 11. All empty `Arc`s share one count, which threads would fight over.
+    steps: Option<Arc<[u16]>>,
 }
 
 impl Quantisation {
@@ -21,13 +21,13 @@ impl Quantisation {
             1 | 2 => fields.rest.as_chunks().0.iter().copied().map(u16::from_be_bytes).collect(),
             _ => return Err(fields.unsupported("deadzone or trellis-coded quantisation (JPEG 2000 Part 2)")),
         };
-        Ok(Self { guard_bits: style >> 5, derived: style & 31 == 1, steps })
+        Ok(Self { guard_bits: style >> 5, derived: style & 31 == 1, steps: Some(steps) })
     }
 
     /// The magnitude bit-planes and the step of a band, unless the marker is too short to have them.
     pub(crate) fn band(&self, resolution: usize, orientation: Orientation, bits: u8) -> Option<(u8, f32)> {
         let finer = resolution.saturating_sub(1);
-        let step = *self.steps.get(if self.derived { 0 } else { 3 * finer + orientation as usize })?;
+        let step = *self.steps.as_ref()?.get(if self.derived { 0 } else { 3 * finer + orientation as usize })?;
         let exponent = (step >> 11) as i32 - if self.derived { finer as i32 } else { 0 };
         let range = bits as i32 + (orientation as u8).count_ones() as i32;
         let size = (1.0 + (step & 0x7FF) as f32 / 2048.0) * f32::from_bits(((127 + range - exponent) as u32) << 23);
