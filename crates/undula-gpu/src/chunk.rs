@@ -70,10 +70,7 @@ pub fn merge(works: &[Work], chunks_at_once: usize, words: &mut Vec<u32>) -> Res
     merger.launch(Launch::new(Kernel::Clear, empty.count * LANES, &[empty.at, empty.count]));
     ht::add_launches(&mut merger);
     classic::add_launches(&mut merger, chunks_at_once);
-    let mut jobs: Vec<_> =
-        works.iter().zip(&bases).flat_map(|(work, bases)| work.jobs.iter().map(move |job| (job, bases))).collect();
-    jobs.sort_by_key(|(job, _)| job.stage);
-    jobs.chunk_by(|(one, _), (other, _)| one.stage == other.stage).for_each(|jobs| merger.add_stage(jobs));
+    group_jobs(works, &bases).iter().for_each(|(stage, jobs)| merger.add_stage(*stage, jobs));
     Ok(Merged { scratch_bytes: bytes(merger.scratch_words)?, launches: merger.launches, coefficient_bytes })
 }
 
@@ -94,6 +91,21 @@ fn sort_blocks(works: &[Work], bases: &[Bases], sorted: &mut [Block]) -> [u32; R
         }
     }
     firsts
+}
+
+/// The stages in their order, each with its jobs.
+fn group_jobs(works: &[Work], bases: &[Bases]) -> Vec<(Stage, Vec<(JobEntry, Bases)>)> {
+    let mut stages: Vec<(Stage, Vec<_>)> = Vec::new();
+    for (work, &bases) in works.iter().zip(bases) {
+        for &job in &work.jobs {
+            match stages.iter_mut().find(|(stage, _)| *stage == job.stage) {
+                Some((_, jobs)) => jobs.push((job, bases)),
+                None => stages.push((job.stage, vec![(job, bases)])),
+            }
+        }
+    }
+    stages.sort_by_key(|(stage, _)| *stage);
+    stages
 }
 
 impl Merger<'_> {
@@ -124,8 +136,7 @@ impl Merger<'_> {
     }
 
     /// Lists the job of each team, and tells each job where its part's places start.
-    fn add_stage(&mut self, jobs: &[(&JobEntry, &Bases)]) {
-        let Stage { kernel, into_scratch, .. } = jobs[0].0.stage;
+    fn add_stage(&mut self, Stage { kernel, into_scratch, .. }: Stage, jobs: &[(JobEntry, Bases)]) {
         let threads = |job: &JobEntry, pairs: u32| job.width.div_ceil(COLUMNS) * job.height.div_ceil(2 * pairs);
         let pairs = match kernel {
             Kernel::Wavelet(variant) => {
@@ -159,6 +170,6 @@ impl Merger<'_> {
 
 /// How many pairs of rows a thread takes. Each strip reads a few rows beyond its own, but short ones fill the GPU.
 fn strip_pairs(variant: Synthesis, threads_with_one: u64) -> u32 {
-    let most = if variant.reversible { crate::tune(4, 8) } else { crate::tune(5, 16) } as u64;
-    (threads_with_one / crate::tune(6, ENOUGH_THREADS as usize) as u64).next_power_of_two().clamp(2, most) as u32
+    let most = if variant.reversible { 8 } else { 32 };
+    (threads_with_one / ENOUGH_THREADS).next_power_of_two().clamp(2, most) as u32
 }

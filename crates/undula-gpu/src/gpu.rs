@@ -54,7 +54,7 @@ impl Gpu {
     }
 
     fn new((launcher, adapter): (impl Launcher, Adapter)) -> Self {
-        let memory_limit = adapter.memory.map_or(1 << 30, |memory| usize::try_from(memory / 8).unwrap_or(usize::MAX));
+        let memory_limit = adapter.memory.map_or(2 << 30, |memory| usize::try_from(memory / 8).unwrap_or(usize::MAX));
         let (pool, idle_slots, idle_staging) = Default::default();
         let (launcher, memory_limit) = (Box::new(launcher), memory_limit.into());
         Self(Arc::new(Shared { launcher, pool, idle_slots, idle_staging, adapter, memory_limit }))
@@ -65,7 +65,7 @@ impl Gpu {
     }
 
     /// About the most bytes that a call uses for its intermediate results, and that the pool of buffers keeps.
-    /// It starts as an eighth of the device's memory, or 1 GiB where that is not known.
+    /// It starts as an eighth of the device's memory, or 2 GiB where that is not known.
     pub fn memory_limit(&self) -> usize {
         self.0.memory_limit.load(Relaxed)
     }
@@ -89,7 +89,7 @@ impl Gpu {
         let mut outputs = Vec::with_capacity(items.len());
         self.allocate_each(&sizes, &mut outputs);
         let parts = items.iter().zip(&outputs).enumerate();
-        let parts = parts.filter_map(|(index, (item, output))| Some(Part::new(index, *item, output.as_ref().ok()?)));
+        let parts = parts.filter_map(|(index, (item, output))| Some(Part::new(index, item, output.as_ref().ok()?)));
         let results = pipeline::decode(self, parts.collect(), items.len(), threads);
         outputs
             .into_iter()
@@ -131,7 +131,7 @@ impl Gpu {
         };
         let checks: Vec<_> = items.iter().zip(outputs).map(check).collect();
         let parts = (0..items.len()).filter(|&index| checks[index].is_ok());
-        let parts = parts.map(|index| Part::new(index, items[index], &outputs[index]));
+        let parts = parts.map(|index| Part::new(index, &items[index], &outputs[index]));
         let results = pipeline::decode(self, parts.collect(), items.len(), threads);
         checks.into_iter().zip(results).map(|(check, result)| check.and(result)).collect()
     }

@@ -4,8 +4,8 @@ use crate::chunk::Merger;
 use crate::launcher::Launch;
 use crate::work::{Key, Route};
 use std::sync::LazyLock;
-use undula_format::Plan;
 use undula_format::plan::{Band, Block, Coder};
+use undula_format::{Orientation, Plan};
 use undula_kernels::ht::{INTERLEAVED, LANES, STEP_COLUMNS, runs, tables};
 use undula_kernels::{Kernel, TEAM};
 
@@ -18,6 +18,8 @@ pub fn is_refined(block: &Block, band: &Band) -> bool {
 /// A block's key, and the `detail` of its record.
 #[inline]
 pub fn describe(plan: &Plan, block: &Block, band: &Band, narrow: bool) -> (Key, u32) {
+    // LL is stored in 32 bits. If it has so few planes, the other bands are narrow, and it need not cost a launch.
+    let narrow = narrow || band.orientation == Orientation::Ll && band.planes <= 12;
     let route = match (u32::from(block.width) > STEP_COLUMNS, narrow, is_refined(block, band)) {
         (false, _, true) => Route::Refined,
         (false, true, _) => Route::Narrow,

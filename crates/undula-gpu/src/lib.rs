@@ -29,12 +29,3 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
-
-#[doc(hidden)]
-pub static TUNE: [std::sync::atomic::AtomicUsize; 8] = [const { std::sync::atomic::AtomicUsize::new(0) }; 8]; // TUNE
-fn tune(index: usize, default: usize) -> usize {
-    match TUNE[index].load(std::sync::atomic::Ordering::Relaxed) {
-        0 => default,
-        value => value,
-    }
-}

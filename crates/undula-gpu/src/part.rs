@@ -41,21 +41,56 @@ impl Strip {
 pub struct Part<'a> {
     /// Of its item in the batch.
     pub index: usize,
-    item: Item<'a>,
+    item: &'a Item<'a>,
     /// These replace the item's. The layout's offsets are those in the item's buffer.
     strip: Option<Box<(Request, Layout)>>,
     pub output: &'a Buffer,
-    /// The bytes of its blocks, once they have proved more than was estimated.
-    pub known_bytes: Option<usize>,
+    /// Those that it decodes or stores, whichever are more.
+    pub samples: usize,
+    pub bytes: Bytes<'a>,
+    pub is_ht: bool,
+}
+
+/// What a part uploads.
+#[derive(Clone, Copy)]
+pub enum Bytes<'a> {
+    /// Nearly all of the file is needed as it lies, so it is uploaded while it is parsed.
+    File(&'a [u8]),
+    /// Only its blocks: a generous guess at their length, or what it has proved to be.
+    Guessed(usize),
+    Known(usize),
+}
+
+impl Bytes<'_> {
+    pub fn len(self) -> usize {
+        match self {
+            Self::File(file) => file.len(),
+            Self::Guessed(length) | Self::Known(length) => length,
+        }
+    }
 }
 
 impl<'a> Part<'a> {
-    pub fn new(index: usize, item: Item<'a>, output: &'a Buffer) -> Self {
-        Self { index, item, strip: None, output, known_bytes: None }
+    pub fn new(index: usize, item: &'a Item<'a>, output: &'a Buffer) -> Self {
+        Self::of_strip(index, item, None, output)
+    }
+
+    fn of_strip(index: usize, item: &'a Item<'a>, strip: Option<Box<(Request, Layout)>>, output: &'a Buffer) -> Self {
+        let (request, layout) = strip.as_deref().map_or((item.request, item.layout), |strip| (&strip.0, &strip.1));
+        let (main, samples) = (&item.header.codestream, layout.samples().max(layout.direct().samples()));
+        let is_whole =
+            request.region.is_none() && request.reduce == 0 && layout.direct().channels.len() == layout.windows.len();
+        let bytes = match item.input {
+            Input::Memory(file) if is_whole && main.coding.layers == 1 => Bytes::File(file),
+            input => Bytes::Guessed(
+                input.size().min(samples.saturating_mul(layout.direct().sample.size()) as u64 + (64 << 10)) as usize,
+            ),
+        };
+        Self { index, item, strip, output, samples, bytes, is_ht: main.siz.capabilities & 1 << 14 != 0 }
     }
 
     pub fn item(&self) -> Item<'_> {
-        self.strip.as_deref().map_or(self.item, |(request, layout)| Item { request, layout, ..self.item })
+        self.strip.as_deref().map_or(*self.item, |(request, layout)| Item { request, layout, ..*self.item })
     }
 
     pub fn plan(&self) -> Result<Plan<'_>> {
@@ -66,14 +101,8 @@ impl<'a> Part<'a> {
     pub fn split(&self, most_samples: usize) -> Result<impl Iterator<Item = Self>> {
         Ok(Strip::split(&self.item(), most_samples)?.into_iter().map(|Strip { request, mut layout, offsets }| {
             layout.channels.iter_mut().zip(offsets).for_each(|(channel, offset)| channel.offset = offset);
-            Self { strip: Some(Box::new((request, layout))), ..Self::new(self.index, self.item, self.output) }
+            Self::of_strip(self.index, self.item, Some(Box::new((request, layout))), self.output)
         }))
-    }
-
-    /// The samples that it decodes or stores, whichever are more.
-    pub fn samples(&self) -> usize {
-        let layout = self.item().layout;
-        layout.samples().max(layout.direct().samples())
     }
 
     /// The bytes that it writes among, in its output's allocation.
@@ -83,21 +112,6 @@ impl<'a> Part<'a> {
         let end = last.offset + (last.width as usize * last.height as usize * last.step).saturating_sub(last.step - 1);
         let place = |sample: usize| self.output.range.start + sample * layout.sample.size();
         place(first.offset)..place(end)
-    }
-
-    /// The file, if nearly all of it is needed as it lies. It can then be uploaded while it is parsed.
-    pub fn whole_file(&self) -> Option<&[u8]> {
-        let Item { input: Input::Memory(file), header, request, layout } = self.item() else { return None };
-        let is_whole =
-            request.region.is_none() && request.reduce == 0 && !layout.windows.iter().any(|window| window.is_empty());
-        (is_whole && header.codestream.coding.layers == 1 && self.known_bytes.is_none()).then_some(file)
-    }
-
-    /// A generous guess at the bytes of its blocks.
-    pub fn estimated_bytes(&self) -> usize {
-        let Item { input, layout, .. } = self.item();
-        let guess = || input.size().min((self.samples() * layout.direct().sample.size() + (64 << 10)) as u64) as usize;
-        self.known_bytes.unwrap_or_else(guess)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Takes a batch through as many rounds as it needs. One is enough, unless memory runs short.
 
 use crate::Gpu;
-use crate::part::{Part, merge};
+use crate::part::{Bytes, Part, merge};
 use crate::round::{Outcome, Round};
 use crate::schedule::Limits;
 use undula_format::{Error, ErrorKind, Result, Warning};
@@ -13,11 +13,10 @@ const FEWEST_SAMPLES: usize = 4096;
 pub fn decode(gpu: &Gpu, mut pending: Vec<Part>, items: usize, threads: usize) -> Vec<Result<Vec<Warning>>> {
     let (mut results, mut limits) = (vec![Ok(Vec::new()); items], Limits::of(gpu));
     while !pending.is_empty() {
-        let mut parts = Vec::with_capacity(pending.len());
-        for part in pending.drain(..) {
-            if part.samples() <= limits.samples && part.span().len() < limits.span {
-                parts.push(part);
-            } else if let Err(error) = split(&part, limits, &mut parts) {
+        let mut parts = std::mem::take(&mut pending);
+        let is_large = |part: &mut Part| part.samples > limits.samples || part.span().len() >= limits.span;
+        for part in parts.extract_if(.., is_large).collect::<Vec<_>>() {
+            if let Err(error) = split(&part, limits, &mut parts) {
                 results[part.index] = Err(error);
             }
         }
@@ -34,7 +33,7 @@ pub fn decode(gpu: &Gpu, mut pending: Vec<Part>, items: usize, threads: usize) -
                     pending.push(part);
                 }
                 Outcome::NeedsBytes(bytes) => {
-                    part.known_bytes = Some(bytes);
+                    part.bytes = Bytes::Known(bytes);
                     pending.push(part);
                 }
                 Outcome::Waiting => unreachable!("every chunk is launched or fails"),

@@ -2,8 +2,8 @@
 //! whoever ends the last task of a chunk launches its kernels.
 
 use crate::launcher::Binding;
-use crate::part::Part;
-use crate::schedule::{Limits, SLOTS, Schedule, Task};
+use crate::part::{Bytes, Part};
+use crate::schedule::{Limits, MOST_SLOTS, Schedule, Task};
 use crate::slot::{Slot, no_room};
 use crate::work::{Placement, Work};
 use crate::{Gpu, chunk, lock};
@@ -20,7 +20,7 @@ pub enum Outcome {
     Waiting,
     /// It has succeeded, unless its chunk ends otherwise. The launch takes its work.
     Decoded {
-        work: Option<Work>,
+        work: Option<Box<Work>>,
         placement: Placement,
         warnings: Vec<Warning>,
     },
@@ -75,7 +75,7 @@ pub struct Round<'r, 'a> {
     progress: Vec<Progress>,
     /// For each parcel.
     pieces_staged: Vec<AtomicUsize>,
-    slots: [RwLock<Option<Slot>>; SLOTS],
+    slots: [RwLock<Option<Slot>>; MOST_SLOTS],
     queue: Mutex<Queue>,
     queue_changed: Condvar,
 }
@@ -91,7 +91,7 @@ impl<'r, 'a> Round<'r, 'a> {
         limits: Limits,
         threads: usize,
     ) -> impl Iterator<Item = Outcome> + use<> {
-        let schedule = Schedule::new(parts, limits);
+        let schedule = tracing::info_span!("schedule").in_scope(|| Schedule::new(parts, limits));
         let (progress, pieces_staged) = (defaults(schedule.chunks.len()), defaults(schedule.parcels.len()));
         let (next_task, slots, queue, queue_changed) = Default::default();
         let outcomes = defaults(parts.len());
@@ -110,7 +110,9 @@ impl<'r, 'a> Round<'r, 'a> {
         };
         let finish = || {
             round.work();
-            for _ in 0..round.progress.len().min(SLOTS) {
+            // Chunks that other threads have begun need slots first.
+            (0..round.progress.len()).for_each(|chunk| _ = round.slot_of(chunk));
+            for _ in 0..round.progress.len().min(limits.slots) {
                 round.finish_oldest();
             }
         };
@@ -123,7 +125,7 @@ impl<'r, 'a> Round<'r, 'a> {
         }
         let mut idle = lock(&gpu.0.idle_slots);
         idle.extend(round.slots.into_iter().rev().filter_map(|slot| slot.into_inner().ok()?));
-        idle.truncate(SLOTS);
+        idle.truncate(MOST_SLOTS);
         round.outcomes.into_iter().map(|outcome| outcome.into_inner().unwrap_or_else(PoisonError::into_inner))
     }
 
@@ -141,21 +143,25 @@ impl<'r, 'a> Round<'r, 'a> {
         let _on_panic = Abandon(self);
         while let Some(task) = self.schedule.tasks.get(self.next_task.fetch_add(1, Relaxed)) {
             let progress = &self.progress[task.chunk];
-            let Some(index) = *progress.slot.get_or_init(|| self.take_slot(task.chunk)) else { return };
+            let Some(index) = self.slot_of(task.chunk) else { return };
             let slot = self.slots[index].read().unwrap_or_else(PoisonError::into_inner);
-            let slot_of = || slot.as_ref().expect("a chunk without a slot has failed");
-            progress.attempt(|| self.perform(task, slot_of()));
+            let held = || slot.as_ref().expect("a chunk without a slot has failed");
+            progress.attempt(|| self.perform(task, held()));
             if progress.tasks_done.fetch_add(1, AcqRel) + 1 == self.schedule.chunks[task.chunk].tasks {
-                progress.attempt(|| self.launch(task.chunk, slot_of()));
+                progress.attempt(|| self.launch(task.chunk, held()));
                 lock(&self.queue).launched.push_back((index, task.chunk));
                 self.queue_changed.notify_all();
             }
         }
     }
 
+    fn slot_of(&self, chunk: usize) -> Option<usize> {
+        *self.progress[chunk].slot.get_or_init(|| self.take_slot(chunk))
+    }
+
     fn take_slot(&self, chunk: usize) -> Option<usize> {
         let mut queue = lock(&self.queue);
-        let fresh = (queue.slots_taken < SLOTS).then_some(queue.slots_taken);
+        let fresh = (queue.slots_taken < self.limits.slots).then_some(queue.slots_taken);
         queue.slots_taken += 1;
         drop(queue);
         let index = fresh.or_else(|| self.finish_oldest())?;
@@ -171,7 +177,7 @@ impl<'r, 'a> Round<'r, 'a> {
 
     fn perform(&self, task: &Task, slot: &Slot) -> Result<()> {
         let part = &self.parts[task.part];
-        if let (Some((piece, parcel)), Some(origin), Some(file)) = (&task.piece, task.origin, part.whole_file()) {
+        if let (Some((piece, parcel)), Some(origin), Bytes::File(file)) = (&task.piece, task.origin, part.bytes) {
             let _span = tracing::info_span!("stage").entered();
             // SAFETY: the schedule gives this range to this task alone, and a parcel is sent only when it is whole.
             unsafe {
@@ -193,8 +199,9 @@ impl<'r, 'a> Round<'r, 'a> {
         let _span = tracing::info_span!("describe").entered();
         let bytes = Placement::packed_bytes(&plan, task.origin);
         let reserve = |used: usize| Some(used + bytes).filter(|end| *end <= chunk.packed_room);
-        let Ok(before) = self.progress[task.chunk].packed_bytes.fetch_update(Relaxed, Relaxed, reserve) else {
-            let is_last_try = part.known_bytes.is_some_and(|known| known >= bytes) || bytes > self.limits.coded;
+        let packed = &self.progress[task.chunk].packed_bytes;
+        let Ok(before) = (if bytes == 0 { Ok(0) } else { packed.fetch_update(Relaxed, Relaxed, reserve) }) else {
+            let is_last_try = matches!(part.bytes, Bytes::Known(known) if known >= bytes) || bytes > self.limits.coded;
             return Ok(if is_last_try { Outcome::NoRoom(no_room()) } else { Outcome::NeedsBytes(bytes) });
         };
         let placement = Placement { file: task.origin, packed: chunk.files_end + before };
@@ -202,7 +209,7 @@ impl<'r, 'a> Round<'r, 'a> {
         placement.pack(&plan, |at, bytes| unsafe { slot.staging().write(at, bytes) });
         let output = part.output.range.start.wrapping_sub(chunk.span.start);
         Ok(match Work::new(&plan, part.item().layout, placement, output) {
-            Ok(work) => Outcome::Decoded { work: Some(work), placement, warnings: plan.warnings },
+            Ok(work) => Outcome::Decoded { work: Some(Box::new(work)), placement, warnings: plan.warnings },
             Err(error) => Outcome::of(error),
         })
     }
@@ -210,11 +217,11 @@ impl<'r, 'a> Round<'r, 'a> {
     fn launch(&self, index: usize, slot: &Slot) -> Result<()> {
         let chunk = &self.schedule.chunks[index];
         let take = |outcome| match &mut *lock(outcome) {
-            Outcome::Decoded { work, .. } => work.take().unwrap_or_default(),
+            Outcome::Decoded { work, .. } => *work.take().unwrap_or_default(),
             _ => Work::default(),
         };
         let works: Vec<_> = self.outcomes[chunk.parts.clone()].iter().map(take).collect();
-        let at_once = self.schedule.chunks.len().min(SLOTS);
+        let at_once = self.schedule.chunks.len().min(self.limits.slots);
         let packed = self.progress[index].packed_bytes.load(Relaxed).next_multiple_of(4);
         let pixels = Binding { memory: self.parts[chunk.parts.start].output.memory(), range: chunk.span.clone() };
         // SAFETY: the chunk's tasks have ended, the works were made for this slot and this span, and the round

@@ -3,18 +3,21 @@
 //! All threads take tasks from one list, in order, so the first upload starts after the first pieces and not after
 //! the first image.
 
-use crate::Gpu;
 use crate::launcher::{ALIGNMENT, MOST_PARTS};
-use crate::part::Part;
+use crate::part::{Bytes, Part};
+use crate::{Api, Gpu};
 use std::ops::Range;
 use undula_kernels::records::GUARD_BYTES;
 
-/// How many chunks are under way at once.
-pub const SLOTS: usize = 8;
+pub const MOST_SLOTS: usize = 16;
 /// What a chunk needs on the device for each sample, at most and for usual streams.
 const BYTES_PER_SAMPLE: usize = 8;
-const CHUNK_SAMPLES: usize = 128 << 20;
-const CHUNK_BYTES: usize = 16 << 20;
+/// There are fewer slots, down to two, rather than chunks that are smaller than this.
+const ENOUGH_SAMPLES: usize = 32 << 20;
+const CHUNK_WEIGHT: usize = 16 << 20;
+const LEAST_WEIGHT: usize = 4 << 20;
+/// One thread merges a chunk, which takes longer the more parts it has.
+const PART_WEIGHT: usize = 48 << 10;
 /// Each upload has a fixed cost, but a long one starts late.
 const PARCEL_BYTES: usize = 4 << 20;
 const PIECE_BYTES: usize = 128 << 10;
@@ -23,6 +26,8 @@ const WIDEST_SPAN: u64 = 1 << 33;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
+    /// How many chunks are under way at once.
+    pub slots: usize,
     /// Of a chunk, and so of a part.
     pub samples: usize,
     /// In bytes: of each of a chunk's buffers, of a part's coded data, and of the output that a chunk writes among.
@@ -35,10 +40,13 @@ impl Limits {
     pub fn of(gpu: &Gpu) -> Self {
         let (memory, largest) = (gpu.memory_limit(), gpu.0.launcher.largest_buffer());
         let buffer = memory.clamp(16 << 20, 1 << 30).min(largest);
-        let samples = (memory / SLOTS).min(buffer) / BYTES_PER_SAMPLE;
+        // wgpu runs one chunk's kernels at a time, so there fewer and larger chunks are better.
+        let most_slots = if gpu.adapter().api == Api::Cuda { MOST_SLOTS } else { 4 };
+        let slots = (memory / BYTES_PER_SAMPLE / ENOUGH_SAMPLES).clamp(2, most_slots);
+        let samples = ((memory / slots).min(buffer) / BYTES_PER_SAMPLE).max(1);
         // A status word has 29 bits for a block's place.
         let coded = buffer / 4;
-        Self { samples: samples.clamp(1, CHUNK_SAMPLES), buffer, coded, span: WIDEST_SPAN.min(largest as u64) as usize }
+        Self { slots, samples, buffer, coded, span: WIDEST_SPAN.min(largest as u64) as usize }
     }
 }
 
@@ -76,23 +84,40 @@ pub struct Schedule {
     pub tasks: Vec<Task>,
 }
 
+/// A measure of a part's work: its bytes, or as many as it would have at one bit a sample.
+fn weight(part: &Part) -> usize {
+    part.bytes.len().max(part.samples / 8) + PART_WEIGHT
+}
+
+/// Large chunks are the most efficient. But nothing overlaps the parsing of the first one or the kernels of the last,
+/// so HT chunks, whose kernels are short, are smaller towards both ends of the batch.
+fn chunk_weight(first: &Part, before: usize, left: usize) -> usize {
+    if first.is_ht { before.min(left / 2).clamp(LEAST_WEIGHT, CHUNK_WEIGHT) } else { CHUNK_WEIGHT }
+}
+
 impl Schedule {
     pub fn new(parts: &[Part], limits: Limits) -> Self {
         let mut schedule = Self { tasks: Vec::with_capacity(parts.len()), ..Self::default() };
+        let (total, mut before, mut room) = (parts.iter().map(weight).sum::<usize>(), 0, 0);
         for (index, part) in parts.iter().enumerate() {
-            let file = part.whole_file().filter(|file| file.len() <= limits.coded);
-            let bytes = file.map_or_else(|| part.estimated_bytes().min(limits.coded), <[u8]>::len).next_multiple_of(64);
-            let (samples, span) = (part.samples(), part.span());
+            let file = match part.bytes {
+                Bytes::File(file) if file.len() <= limits.coded => Some(file),
+                _ => None,
+            };
+            let (bytes, samples, span) =
+                (part.bytes.len().min(limits.coded).next_multiple_of(64), part.samples, part.span());
             let span = span.start / ALIGNMENT * ALIGNMENT..span.end.next_multiple_of(4);
             let joined = |chunk: &Chunk| chunk.span.start.min(span.start)..chunk.span.end.max(span.end);
             let has_room = |chunk: &Chunk| {
-                chunk.files_end + chunk.packed_room + bytes <= crate::tune(0, CHUNK_BYTES).min(limits.coded)
-                    && chunk.samples + samples <= limits.samples.min(crate::tune(1, CHUNK_SAMPLES))
+                weight(part) <= room
+                    && chunk.files_end + chunk.packed_room + bytes <= limits.coded
+                    && chunk.samples + samples <= limits.samples
                     && chunk.parts.len() < MOST_PARTS
                     && joined(chunk).len() <= limits.span
                     && parts[chunk.parts.start].output.shares_memory_with(part.output)
             };
             if !schedule.chunks.last().is_some_and(has_room) {
+                room = chunk_weight(part, before, total - before);
                 let (parts, span) = (index..index, span.clone());
                 schedule.chunks.push(Chunk {
                     parts,
@@ -106,6 +131,7 @@ impl Schedule {
             let chunk = schedule.chunks.last_mut().expect("one was pushed");
             (chunk.parts.end, chunk.span) = (index + 1, joined(chunk));
             chunk.samples += samples;
+            (before, room) = (before + weight(part), room.saturating_sub(weight(part)));
             let origin = file.map(|_| chunk.files_end);
             *(if file.is_some() { &mut chunk.files_end } else { &mut chunk.packed_room }) += bytes;
             schedule.add_tasks(index, origin, file.map_or(0, <[u8]>::len));
@@ -116,19 +142,14 @@ impl Schedule {
     /// A long file is parsed beside its pieces; a short one where it is staged, and so in the cache.
     fn add_tasks(&mut self, part: usize, origin: Option<usize>, length: usize) {
         let (chunk, first) = (self.chunks.len() - 1, self.tasks.len());
-        let piece_bytes = crate::tune(3, PIECE_BYTES);
-        let is_short = length > 0 && length <= 2 * piece_bytes;
+        let is_short = length > 0 && length <= 2 * PIECE_BYTES;
         if !is_short {
             self.tasks.push(Task { chunk, part, origin, piece: None, parses: true });
         }
-        let step = if is_short { length } else { piece_bytes };
+        let step = if is_short { length } else { PIECE_BYTES };
         for start in (0..length).step_by(step) {
             let (piece, at) = (start..(start + step).min(length), origin.unwrap_or(0) + start);
-            if !self
-                .parcels
-                .last()
-                .is_some_and(|parcel| parcel.bytes.end == at && parcel.bytes.len() < crate::tune(2, PARCEL_BYTES))
-            {
+            if !self.parcels.last().is_some_and(|parcel| parcel.bytes.end == at && parcel.bytes.len() < PARCEL_BYTES) {
                 self.parcels.push(Parcel { bytes: at..at, tasks: 0 });
             }
             let parcel = self.parcels.last_mut().expect("one was pushed");

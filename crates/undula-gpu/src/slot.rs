@@ -67,14 +67,6 @@ impl Mirrored {
         self.host.reserve(bytes, most, |bytes| launcher.allocate_staging(bytes))?;
         self.device.reserve(bytes, most, |bytes| launcher.allocate(bytes))
     }
-
-    /// # Safety
-    /// The range must stay as it is until the stream has finished.
-    unsafe fn upload(&self, stream: &dyn Stream, range: Range<usize>) -> Result<()> {
-        tracing::info!(uploaded_bytes = range.len());
-        // SAFETY: the caller rules out writes.
-        unsafe { stream.upload(self.host.held().0.read(range.clone()), &*self.device.held().0, range.start) }
-    }
 }
 
 /// The pipeline answers it by trying smaller chunks.
@@ -100,8 +92,9 @@ impl Slot {
     /// # Safety
     /// That range of [`Self::staging`] must stay as it is until the stream has finished.
     pub unsafe fn upload(&self, range: Range<usize>) -> Result<()> {
-        // SAFETY: passed on.
-        unsafe { self.bytes.upload(&*self.stream, range) }
+        tracing::info!(uploaded_bytes = range.len());
+        // SAFETY: the caller rules out writes.
+        unsafe { self.stream.upload(self.staging().read(range.clone()), &*self.bytes.device.held().0, range.start) }
     }
 
     /// Uploads the records that `merge` writes, and launches their kernels.
@@ -121,8 +114,9 @@ impl Slot {
         if merged.launches.is_empty() {
             return Ok(());
         }
+        words.resize(words.len().next_multiple_of(4), 0);
         let (_span, words) = (tracing::info_span!("launch").entered(), bytemuck::cast_slice(words));
-        tracing::info!(launches = merged.launches.len());
+        tracing::info!(launches = merged.launches.len(), uploaded_bytes = words.len());
         records.reserve(launcher, words.len(), most)?;
         scratch.reserve(merged.scratch_bytes, most, |bytes| launcher.allocate(bytes))?;
         coefficients.reserve(merged.coefficient_bytes, most, |bytes| launcher.allocate(bytes))?;
@@ -130,8 +124,9 @@ impl Slot {
         let bindings = Bindings { records: records.device.binding(), bytes, scratch, coefficients, pixels };
         // SAFETY: the lock and the caller keep the records to this chunk, and the buffers have the sizes that they need.
         unsafe {
-            records.host.held().0.write(0, words);
-            records.upload(&*self.stream, 0..words.len())?;
+            let staging = &records.host.held().0;
+            staging.write(0, words);
+            self.stream.upload_at_once(staging.read(0..words.len()), bindings.records.memory)?;
             self.stream.launch(&bindings, &merged.launches)
         }
     }

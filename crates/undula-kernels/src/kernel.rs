@@ -56,12 +56,15 @@ impl Synthesis {
 pub enum Kernel {
     /// Shows whether a driver lets a long loop run to its end.
     Probe,
+    /// Copies from host memory that the device can see.
+    Fetch,
     /// Zeroes the blocks that have no passes.
     Clear,
     /// MEL and VLC of HT blocks. `broad` ones are over 64 samples wide.
     Vlc {
         broad: bool,
     },
+    /// `narrow` works on 16-bit values, and stores them in either format.
     MagSgn {
         broad: bool,
         narrow: bool,
@@ -82,7 +85,8 @@ pub enum Kernel {
 
 impl Kernel {
     pub fn all() -> Vec<Self> {
-        let mut all = vec![Self::Probe, Self::Clear, Self::Refine, Self::Expand, Self::Store, Self::Render];
+        let mut all =
+            vec![Self::Probe, Self::Fetch, Self::Clear, Self::Refine, Self::Expand, Self::Store, Self::Render];
         for broad in [false, true] {
             all.extend([Self::Vlc { broad }, Self::Passes { broad }]);
             all.extend([false, true].map(|narrow| Self::MagSgn { broad, narrow }));
@@ -126,6 +130,7 @@ impl Kernel {
         use Role::*;
         match self {
             Self::Probe => &[Status],
+            Self::Fetch => &[Bytes, Records],
             Self::Clear | Self::Wavelet(Synthesis { target: Target::Plane, .. }) => &[Records, Coefficients],
             Self::Vlc { .. } | Self::Passes { .. } => &[Records, Bytes, Scratch, Status],
             Self::Expand => &[Records, Scratch, Coefficients, Status],

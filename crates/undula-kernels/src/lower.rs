@@ -1,7 +1,7 @@
 //! Turns a kernel into source text, with CubeCL as a compiler only: no device takes part.
 
 use crate::prelude::*;
-use crate::{Dialect, Kernel, Target, blocks, classic, ht, pixels, probe, wavelet};
+use crate::{Dialect, Kernel, Target, blocks, classic, ht, memory, pixels, probe, wavelet};
 use cubecl::ir::{DeviceIdentity, HardwareProperties, MemoryDeviceProperties, features::Features};
 use cubecl::{CompilationError, Compiler, WgpuCompilationOptions, profile::TimingMethod};
 use cubecl_cpp::shared::{CompilationOptions, CppCompiler};
@@ -64,6 +64,7 @@ fn define(kernel: Kernel, threads: u32) -> KernelDefinition {
     }
     match kernel {
         Kernel::Probe => define!(probe::long_loop::LongLoop, B, U),
+        Kernel::Fetch => define!(memory::fetch::Fetch, B, B, U),
         Kernel::Clear => define!(blocks::clear::Clear, B, B, U, U),
         Kernel::Vlc { broad } => define!(ht::vlc::decode_vlc::DecodeVlc, B, B, B, B, U, U, U, U, broad),
         Kernel::MagSgn { broad, narrow } => {

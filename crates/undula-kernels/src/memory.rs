@@ -3,6 +3,7 @@
 //! The place of a vector is a multiple of its length.
 
 use crate::prelude::*;
+use crate::team::thread_index;
 use crate::words::read;
 
 pub type Pair = Vector<u32, Const<2>>;
@@ -93,5 +94,13 @@ pub fn store_masked(pixels: &mut [Atomic<u32>], at: u32, value: u32, mask: u32) 
     } else if mask != 0 {
         pixels[at as usize].fetch_and(!mask);
         pixels[at as usize].fetch_or(value & mask);
+    }
+}
+
+/// Takes a thread for each vector.
+#[cube(launch)]
+pub fn fetch(from: &[Four], to: &mut [Four], count: u32) {
+    if thread_index() < count {
+        to[thread_index() as usize] = from[thread_index() as usize];
     }
 }

@@ -8,7 +8,7 @@ use crate::memory::{load, store};
 use crate::pixels::{find_job, inverse_colour};
 use crate::prelude::*;
 use crate::records::{COLUMNS, Job, Level, Output, Plane};
-use crate::words::{low_halves, permute, shift_signed};
+use crate::words::{low_halves, permute, shift_signed, signed_half};
 use crate::{Synthesis, Target};
 use undula_format::Wavelet;
 
@@ -116,7 +116,7 @@ impl Strip {
             words[3] = coefficients[(at + 2) as usize];
             #[unroll]
             for i in 0..8usize {
-                values[i] = shift_signed(words[comptime![i / 2]] << comptime![16 - i as u32 % 2 * 16], 16u32);
+                values[i] = signed_half(words[comptime![i / 2]], comptime![i % 2]);
             }
         } else {
             let at = start + self.column / 2;

@@ -90,3 +90,9 @@ pub fn byte_at(bytes: &[u32], at: u32) -> u32 {
 pub fn shift_signed(word: u32, shift: u32) -> u32 {
     (word as i32 >> shift as i32) as u32
 }
+
+/// The low half of a word, or with `half` 1 the high one, as a signed value.
+#[cube]
+pub fn signed_half(word: u32, #[comptime] half: usize) -> u32 {
+    shift_signed(word << comptime![16 - 16 * half as u32], 16u32)
+}

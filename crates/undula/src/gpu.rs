@@ -131,22 +131,26 @@ impl Decoder {
         &self,
         batch: impl IntoIterator<Item = (S, Request)>,
     ) -> Vec<Result<GpuImage>> {
-        and_then_batch(self.open_batch(batch), |items| self.decode_items_on_gpu(items.iter().collect()))
+        self.decode_opened_on_gpu(self.open_batch(batch))
+    }
+
+    /// One pass that moves each item's layout and header into its image: for thousands of tiles, copies would show.
+    fn decode_opened_on_gpu(&self, opened: Vec<Result<Item>>) -> Vec<Result<GpuImage>> {
+        let mut results = self.decode_new(opened.iter().flatten()).into_iter();
+        let image = |item: Result<Item>| {
+            let (item, decoded) = (item?, results.next().expect("one for each item")?);
+            let warnings = item.with_header_warnings(decoded.warnings);
+            Ok(GpuImage { samples: decoded.pixels, layout: item.layout, header: item.header, warnings })
+        };
+        opened.into_iter().map(image).collect()
     }
 
     pub fn decode_items_on_gpu(&self, items: Vec<&Item>) -> Vec<Result<GpuImage>> {
-        let jobs = items.iter().map(|&item| (item, ())).collect();
-        let results = self.on_gpu(jobs, |gpu, items, _, threads| gpu.decode(items, threads));
-        let image = |(decoded, item): (Result<undula_gpu::Decoded>, &Item)| {
-            let (decoded, layout, header) = (decoded?, item.layout().clone(), item.header.clone());
-            Ok(GpuImage {
-                samples: decoded.pixels,
-                layout,
-                header,
-                warnings: item.with_header_warnings(decoded.warnings),
-            })
-        };
-        results.into_iter().zip(items).map(image).collect()
+        self.decode_opened_on_gpu(items.into_iter().cloned().map(Ok).collect())
+    }
+
+    fn decode_new<'a>(&self, items: impl Iterator<Item = &'a Item<'a>>) -> Vec<Result<undula_gpu::Decoded>> {
+        self.on_gpu(items.map(|item| (item, ())).collect(), |gpu, items, _, threads| gpu.decode(items, threads))
     }
 
     /// Each buffer is on this decoder's GPU, and has the size of its item's layout.

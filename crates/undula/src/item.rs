@@ -20,7 +20,7 @@ pub struct Item<'a> {
     file_size: u64,
     pub(crate) header: Arc<Header>,
     request: Request,
-    layout: Layout,
+    pub(crate) layout: Layout,
 }
 
 /// What decoding an item reads.

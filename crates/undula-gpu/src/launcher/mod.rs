@@ -1,7 +1,6 @@
 //! What the pipeline needs of a GPU's interface: memory, uploads and launches.
 
 mod cuda;
-mod nvrtc;
 mod webgpu;
 
 pub use cuda::{Cuda, cuda_adapters};
@@ -64,11 +63,20 @@ pub trait Launcher: Any + Send + Sync {
 
 /// Runs the work of one chunk at a time, in order.
 pub trait Stream: Send + Sync {
-    /// `at` and the length are multiples of four.
+    /// `at` and the length are multiples of four. The uploads of all streams go in turn, so the oldest chunk is first.
     ///
     /// # Safety
     /// `from` must stay as it is until [`Self::finish`] returns or the stream is dropped.
     unsafe fn upload(&self, from: &[u8], to: &Memory, at: usize) -> Result<()>;
+
+    /// Goes past the uploads that are waiting, where the interface can.
+    ///
+    /// # Safety
+    /// As for [`Self::upload`]. `from` must be the start of a [`Staging`], have a multiple of 16 bytes, and fit `to`.
+    unsafe fn upload_at_once(&self, from: &[u8], to: &Memory) -> Result<()> {
+        // SAFETY: passed on.
+        unsafe { self.upload(from, to, 0) }
+    }
 
     /// # Safety
     /// The kernels must stay within their bindings, which must live until [`Self::finish`] returns.

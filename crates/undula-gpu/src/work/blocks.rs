@@ -52,14 +52,19 @@ impl Area {
     }
 }
 
+/// Whether 16 bits hold every coefficient of a band's HT blocks, whatever their bytes are. A magnitude may reach
+/// `1 << planes`, and the 9/7 wavelet counts half steps.
+#[inline]
+fn is_shallow(band: &Band) -> bool {
+    band.planes < if band.wavelet == Wavelet::Reversible { 15 } else { 14 }
+}
+
 impl Builder<'_> {
-    /// Whether 16 bits hold every coefficient of a resolution's bands, whatever their bytes are. An HT magnitude may
-    /// reach `1 << planes`, and the 9/7 wavelet counts half steps.
+    /// Whether a resolution's bands can have two coefficients to a word.
     pub(super) fn fits_narrow(&self, resolution: &Resolution) -> bool {
         self.plan.bands[resolution.bands.clone()].iter().all(|band| {
-            let bits = band.planes + u8::from(band.wavelet == Wavelet::Irreversible);
             let fits = |block: &Block| match block.coder {
-                Coder::Ht => bits < 15 && !ht::is_refined(block, band),
+                Coder::Ht => is_shallow(band) && !ht::is_refined(block, band),
                 Coder::Classic => block.passes == 0 || classic::fits_narrow(block, band),
             };
             self.plan.blocks[band.blocks.clone()].iter().all(|block| block.x.is_multiple_of(2) && fits(block))

@@ -1,10 +1,11 @@
 //! The batch pipeline against the CPU's results.
 
 mod classic;
+mod counts;
 mod support;
 
+use counts::count;
 use fastrand::Rng;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use support::{Case, GPU, check_batch, data, download, fixtures, items, open};
 use undula_format::{ErrorKind, PixelFormat, Region, Request, Wavelet};
 use undula_gpu::Gpu;
@@ -92,6 +93,16 @@ fn images_larger_than_the_memory_limit_go_in_strips() {
 
 #[test]
 #[ignore = "needs a GPU or a software Vulkan"]
+fn more_threads_than_slots_all_finish() {
+    let (gpu, case) = (open(), fixtures().into_iter().find(|case| case.name == "no_levels.jhc").unwrap());
+    // Two slots, and a chunk for each item.
+    gpu.set_memory_limit(16 * case.layout.samples());
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(8).build().unwrap();
+    (0..30).for_each(|_| pool.install(|| check_batch(&gpu, &vec![case.clone(); 7], 8)));
+}
+
+#[test]
+#[ignore = "needs a GPU or a software Vulkan"]
 fn a_wrong_output_fails_its_item_alone() {
     let case = fixtures().into_iter().find(|case| case.layout.sample.size() == 2).unwrap();
     let (bytes, all) = (case.layout.bytes(), GPU.allocate(case.layout.bytes() + 2).unwrap());
@@ -146,30 +157,6 @@ fn damaged_refinement_passes_end_as_on_the_cpu() {
         case.layout.samples() < 300_000 && case.plan().unwrap().blocks.iter().any(|block| block.passes > 1)
     });
     check_damaged(&cases, 100);
-}
-
-/// Sums one field of the events on this thread.
-struct Counter(&'static str, &'static AtomicU64);
-
-impl tracing::field::Visit for &Counter {
-    fn record_u64(&mut self, field: &tracing::field::Field, value: u64) {
-        self.1.fetch_add(if field.name() == self.0 { value } else { 0 }, Relaxed);
-    }
-    fn record_debug(&mut self, _: &tracing::field::Field, _: &dyn std::fmt::Debug) {}
-}
-
-impl<S: tracing::Subscriber> tracing_subscriber::Layer<S> for Counter {
-    fn on_event(&self, event: &tracing::Event, _: tracing_subscriber::layer::Context<S>) {
-        event.record(&mut &*self);
-    }
-}
-
-fn count(field: &'static str, cases: &[Case]) -> u64 {
-    use tracing_subscriber::layer::SubscriberExt;
-    let total = &*Box::leak(Box::default());
-    let subscriber = tracing_subscriber::registry().with(Counter(field, total));
-    tracing::subscriber::with_default(subscriber, || check_batch(&GPU, cases, 1));
-    total.load(Relaxed)
 }
 
 #[test]

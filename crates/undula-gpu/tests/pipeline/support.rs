@@ -8,6 +8,7 @@ use undula_gpu::{Gpu, Item};
 
 /// CUDA if `UNDULA_DEVICES` names it, else wgpu. Each call opens it anew, with pools and limits of its own.
 pub fn open() -> Gpu {
+    crate::counts::install();
     let cuda = std::env::var("UNDULA_DEVICES").is_ok_and(|devices| devices.contains("cuda"));
     if cuda { Gpu::cuda(0) } else { Gpu::wgpu(true) }.unwrap()
 }
@@ -98,9 +99,6 @@ impl Case {
         assert_eq!(found.len(), expected.len());
         let pairs = samples(&found, self.layout.sample).zip(samples(&expected, self.layout.sample));
         let wrong = pairs.enumerate().find(|(_, (found, expected))| found.abs_diff(*expected) > tolerance);
-        if std::env::var_os("ALL").is_some() {
-            return eprintln!("{} {lossy} {wrong:?}", self.name);
-        } // TUNE
         assert_eq!(wrong, None, "{context}, of {:?}", self.layout.channels);
     }
 }

@@ -1,6 +1,6 @@
 //! Compiles CUDA C++ with NVRTC, which is loaded at run time, and keeps the results on disk.
 
-use super::device_error;
+use crate::launcher::device_error;
 use cudarc::nvrtc::{result, sys};
 use std::ffi::{CStr, CString};
 use std::hash::{DefaultHasher, Hash, Hasher};

@@ -1,16 +1,20 @@
 //! Launches through the CUDA driver, which is loaded at run time. All work is in the device's primary context,
 //! which PyTorch, CuPy and JAX use too.
 
-use super::{ALIGNMENT, Adapter, Api, Bindings, Compiled, Launch, Launcher, MOST_PARTS, Memory, Source, Stream};
-use super::{device_error, nvrtc, out_of_memory};
+mod nvrtc;
+mod stream;
+
+use super::{ALIGNMENT, Adapter, Api, Compiled, Launcher, MOST_PARTS, Memory, Source, Stream};
+use super::{device_error, out_of_memory};
 use crate::staging::Staging;
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUpointer_attribute, CUresult};
 use cudarc::driver::{DriverError, result};
-use std::ffi::{CString, c_void};
+use std::ffi::CString;
 use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
+use stream::CudaStream;
 use undula_format::{Error, ErrorKind, Result};
-use undula_kernels::{Dialect, Kernel};
+use undula_kernels::Kernel;
 
 static SOURCES: &[Source] = include!(concat!(env!("OUT_DIR"), "/cu.rs"));
 
@@ -58,6 +62,8 @@ struct Context {
     /// Such as 90.
     architecture: i32,
     functions: Compiled<Function>,
+    /// The uploads of all streams share this one, so that they go in turn.
+    uploads: Handle<sys::CUstream_st>,
 }
 
 struct Function {
@@ -75,6 +81,10 @@ impl Context {
         // SAFETY: it undoes the push, and may be given a null pointer.
         unsafe { sys::cuCtxPopCurrent_v2(null_mut()) };
         result
+    }
+
+    fn new_stream(&self) -> Result<Handle<sys::CUstream_st>, DriverError> {
+        self.enter(|| result::stream::create(result::stream::StreamKind::NonBlocking)).map(Handle)
     }
 
     fn load(&self, kernel: Kernel, source: &Source) -> Result<Function> {
@@ -97,6 +107,9 @@ impl Drop for Context {
         // SAFETY: every stream holds this context, so no kernel is running, and it was retained once.
         unsafe {
             _ = self.enter(|| modules.try_for_each(|function| result::module::unload(function.module.0)));
+            if !self.uploads.0.is_null() {
+                _ = self.enter(|| result::stream::destroy(self.uploads.0));
+            }
             _ = result::primary_ctx::release(self.device);
         }
     }
@@ -131,7 +144,10 @@ impl Cuda {
             let major = result::device::get_attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
             let minor = result::device::get_attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
             let handle = Handle(result::primary_ctx::retain(device)?);
-            Ok(Context { device, handle, architecture: 10 * major + minor, functions: Compiled::new(SOURCES) })
+            let (architecture, functions) = (10 * major + minor, Compiled::new(SOURCES));
+            let mut context = Context { device, handle, architecture, functions, uploads: Handle(null_mut()) };
+            context.uploads = context.new_stream()?;
+            Ok(context)
         };
         Ok((Self(Arc::new(open().map_err(failed)?)), adapter))
     }
@@ -194,11 +210,7 @@ impl Launcher for Cuda {
     }
 
     fn stream(&self) -> Result<Box<dyn Stream>> {
-        let mut status = self.allocate_staging(4 * MOST_PARTS)?;
-        status.as_mut_slice().fill(0);
-        let handle =
-            self.0.enter(|| result::stream::create(result::stream::StreamKind::NonBlocking)).map_err(failed)?;
-        Ok(Box::new(CudaStream { context: self.0.clone(), handle: Handle(handle), status }))
+        Ok(Box::new(CudaStream::new(self.0.clone(), self.allocate_staging(4 * MOST_PARTS)?)?))
     }
 
     fn download(&self, from: &Memory, at: usize, to: &mut [u8]) -> Result<()> {
@@ -208,71 +220,5 @@ impl Launcher for Cuda {
 
     fn wait_for_others(&self) -> Result<()> {
         self.0.enter(result::ctx::synchronize).map_err(failed)
-    }
-}
-
-struct CudaStream {
-    context: Arc<Context>,
-    handle: Handle<sys::CUstream_st>,
-    /// Kernels write these host words themselves, which is rare, and saves every chunk two transfers.
-    status: Staging,
-}
-
-impl CudaStream {
-    fn wait(&self) -> Result<()> {
-        // SAFETY: the stream is alive.
-        self.context.enter(|| unsafe { result::stream::synchronize(self.handle.0) }).map_err(failed)
-    }
-}
-
-impl Stream for CudaStream {
-    unsafe fn upload(&self, from: &[u8], to: &Memory, at: usize) -> Result<()> {
-        // SAFETY: the caller keeps `from`, and the driver checks the device's range.
-        self.context
-            .enter(|| unsafe { result::memcpy_htod_async(address(to, at), from, self.handle.0) })
-            .map_err(failed)
-    }
-
-    unsafe fn launch(&self, bindings: &Bindings, launches: &[Launch]) -> Result<()> {
-        let functions = self.context.functions.get(launches, |kernel, source| self.context.load(kernel, source))?;
-        let launch = |(launch, function): (&Launch, &Function)| {
-            let status = self.status.start().addr() as u64;
-            let buffers = bindings.of(launch).map(|one| one.map_or(status, |one| address(one.memory, one.range.start)));
-            let mut buffers: Vec<u64> = buffers.collect();
-            // CubeCL's last parameter has the arguments, then lengths that no kernel reads.
-            let mut info = [0u32; 32];
-            info[..launch.arguments.len()].copy_from_slice(&launch.arguments);
-            let pointers = buffers.iter_mut().map(|address| std::ptr::from_mut(address).cast());
-            let mut parameters: Vec<*mut c_void> = pointers.chain([info.as_mut_ptr().cast()]).collect();
-            let threads = launch.kernel.threads(Dialect::Cuda);
-            let (grid, block) = ((launch.threads.div_ceil(threads), 1, 1), (threads, 1, 1));
-            // SAFETY: the parameters follow `Kernel::buffers`, and the caller answers for the kernel's accesses.
-            unsafe {
-                result::launch_kernel(
-                    function.handle.0,
-                    grid,
-                    block,
-                    function.shared_bytes,
-                    self.handle.0,
-                    &mut parameters,
-                )
-            }
-        };
-        self.context.enter(|| launches.iter().zip(functions).try_for_each(launch)).map_err(failed)
-    }
-
-    fn finish(&self, parts: usize) -> Result<Vec<u32>> {
-        self.wait()?;
-        let words = self.status.start().cast::<u32>();
-        // SAFETY: the words lie in `status`, and nothing else uses them once the stream is idle.
-        Ok((0..parts.min(MOST_PARTS)).map(|part| unsafe { words.add(part).replace(0) }).collect())
-    }
-}
-
-impl Drop for CudaStream {
-    fn drop(&mut self) {
-        _ = self.wait();
-        // SAFETY: this is its only owner.
-        _ = self.context.enter(|| unsafe { result::stream::destroy(self.handle.0) });
     }
 }

@@ -1,0 +1,106 @@
+//! Uploads and launches on a CUDA stream.
+
+use super::{Context, Function, Handle, address, failed};
+use crate::launcher::{Bindings, Launch, MOST_PARTS, Memory, Stream};
+use crate::staging::Staging;
+use cudarc::driver::sys::{self, CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT};
+use cudarc::driver::{DriverError, result};
+use std::ffi::c_void;
+use std::sync::Arc;
+use undula_format::Result;
+use undula_kernels::{Dialect, Kernel};
+
+pub(super) struct CudaStream {
+    context: Arc<Context>,
+    handle: Handle<sys::CUstream_st>,
+    /// It follows this stream's latest upload.
+    uploaded: Handle<sys::CUevent_st>,
+    /// Kernels write these host words themselves, which is rare, and saves every chunk two transfers.
+    status: Staging,
+}
+
+impl CudaStream {
+    pub fn new(context: Arc<Context>, mut status: Staging) -> Result<Self> {
+        status.as_mut_slice().fill(0);
+        let uploaded = context.enter(|| result::event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING));
+        let (uploaded, handle) = (Handle(uploaded.map_err(failed)?), context.new_stream().map_err(failed)?);
+        Ok(Self { context, handle, uploaded, status })
+    }
+
+    fn wait(&self) -> Result<()> {
+        // SAFETY: the event and the stream are alive.
+        let wait =
+            || unsafe { result::stream::synchronize(self.handle.0).and(result::event::synchronize(self.uploaded.0)) };
+        self.context.enter(wait).map_err(failed)
+    }
+
+    fn functions(&self, launches: &[Launch]) -> Result<Vec<&Function>> {
+        self.context.functions.get(launches, |kernel, source| self.context.load(kernel, source))
+    }
+
+    /// # Safety
+    /// The context must be entered, and the kernel must stay within `buffers`, which follow `Kernel::buffers`.
+    unsafe fn start(&self, launch: &Launch, function: &Function, buffers: &mut [u64]) -> Result<(), DriverError> {
+        // CubeCL's last parameter has the arguments, then lengths that no kernel reads.
+        let mut info = [0u32; 32];
+        info[..launch.arguments.len()].copy_from_slice(&launch.arguments);
+        let pointers = buffers.iter_mut().map(|address| std::ptr::from_mut(address).cast());
+        let mut parameters: Vec<*mut c_void> = pointers.chain([info.as_mut_ptr().cast()]).collect();
+        let (threads, stream) = (launch.kernel.threads(Dialect::Cuda), self.handle.0);
+        let (grid, block) = ((launch.threads.div_ceil(threads), 1, 1), (threads, 1, 1));
+        // SAFETY: passed on.
+        unsafe { result::launch_kernel(function.handle.0, grid, block, function.shared_bytes, stream, &mut parameters) }
+    }
+}
+
+impl Stream for CudaStream {
+    unsafe fn upload(&self, from: &[u8], to: &Memory, at: usize) -> Result<()> {
+        let uploads = self.context.uploads.0;
+        // SAFETY: the caller keeps `from`, and the driver checks the device's range.
+        let upload = || unsafe {
+            result::memcpy_htod_async(address(to, at), from, uploads)?;
+            result::event::record(self.uploaded.0, uploads)
+        };
+        self.context.enter(upload).map_err(failed)
+    }
+
+    /// A kernel fetches them, since the copy engine would first empty its queue, on whichever stream they came.
+    unsafe fn upload_at_once(&self, from: &[u8], to: &Memory) -> Result<()> {
+        let vectors = (from.len() / 16) as u32;
+        let launch = Launch::new(Kernel::Fetch, vectors, &[vectors]);
+        let (function, mut buffers) = (self.functions(&[launch])?[0], [from.as_ptr().addr() as u64, address(to, 0)]);
+        // SAFETY: the device sees staging memory at the host's address, and the caller answers for the sizes.
+        self.context.enter(|| unsafe { self.start(&launch, function, &mut buffers) }).map_err(failed)
+    }
+
+    unsafe fn launch(&self, bindings: &Bindings, launches: &[Launch]) -> Result<()> {
+        let (functions, status) = (self.functions(launches)?, self.status.start().addr() as u64);
+        // SAFETY: the event and the stream are alive, and the caller answers for the kernels' accesses.
+        let launch_all = || unsafe {
+            result::stream::wait_event(self.handle.0, self.uploaded.0, CU_EVENT_WAIT_DEFAULT)?;
+            launches.iter().zip(functions).try_for_each(|(launch, function)| {
+                let buffers =
+                    bindings.of(launch).map(|one| one.map_or(status, |one| address(one.memory, one.range.start)));
+                self.start(launch, function, &mut buffers.collect::<Vec<_>>())
+            })
+        };
+        self.context.enter(launch_all).map_err(failed)
+    }
+
+    fn finish(&self, parts: usize) -> Result<Vec<u32>> {
+        self.wait()?;
+        let words = self.status.start().cast::<u32>();
+        // SAFETY: the words lie in `status`, and nothing else uses them once the stream is idle.
+        Ok((0..parts.min(MOST_PARTS)).map(|part| unsafe { words.add(part).replace(0) }).collect())
+    }
+}
+
+impl Drop for CudaStream {
+    fn drop(&mut self) {
+        _ = self.wait();
+        // SAFETY: this is their only owner.
+        _ = self
+            .context
+            .enter(|| unsafe { result::stream::destroy(self.handle.0).and(result::event::destroy(self.uploaded.0)) });
+    }
+}
