@@ -1,7 +1,7 @@
 //! Merges the work of a chunk's parts into one buffer of records and one list of launches. How many launches there
 //! are depends on the kinds of work and on the wavelet levels, never on the number of images, tiles or blocks.
 
-use crate::launcher::Launch;
+use crate::launcher::{Launch, Wiring};
 use crate::slot::no_room;
 use crate::work::{JobEntry, Key, Route, Stage, Work};
 use crate::{classic, ht};
@@ -136,7 +136,7 @@ impl Merger<'_> {
     }
 
     /// Lists the job of each team, and tells each job where its part's places start.
-    fn add_stage(&mut self, Stage { kernel, into_scratch, .. }: Stage, jobs: &[(JobEntry, Bases)]) {
+    fn add_stage(&mut self, Stage { kernel, wiring, .. }: Stage, jobs: &[(JobEntry, Bases)]) {
         let threads = |job: &JobEntry, pairs: u32| job.width.div_ceil(COLUMNS) * job.height.div_ceil(2 * pairs);
         let pairs = match kernel {
             Kernel::Wavelet(variant) => {
@@ -154,17 +154,20 @@ impl Merger<'_> {
             let (at, first_team) = (bases.words + job.at, (self.words.len() - list) as u32);
             let record: &mut Job =
                 &mut bytemuck::cast_slice_mut(&mut self.words[at as usize..][..Job::WORDS as usize])[0];
-            let source = if kernel == Kernel::Render { bases.planes } else { bases.coefficients };
-            let target = match kernel {
-                Kernel::Wavelet(Synthesis { target: Target::Plane, .. }) => bases.coefficients,
-                _ if into_scratch => bases.planes,
-                _ => 0,
+            let (source, target) = match (kernel, wiring) {
+                (Kernel::Wavelet(Synthesis { target: Target::Plane, .. }), _) => {
+                    (bases.coefficients, bases.coefficients)
+                }
+                (Kernel::Render, _) => (bases.planes, 0),
+                (_, Wiring::Usual) => (bases.coefficients, 0),
+                (_, Wiring::IntoScratch) => (bases.coefficients, bases.planes),
+                (_, Wiring::Import) => (0, bases.coefficients),
             };
             *record = Job { first_team, source, target, ..*record };
             self.words.resize(self.words.len() + teams as usize, at);
         }
         let teams = (self.words.len() - list) as u32;
-        self.launch(Launch { into_scratch, ..Launch::new(kernel, teams * TEAM, &[list as u32, teams, pairs]) });
+        self.launch(Launch { wiring, ..Launch::new(kernel, teams * TEAM, &[list as u32, teams, pairs]) });
     }
 }
 

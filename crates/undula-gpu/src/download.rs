@@ -2,7 +2,8 @@
 
 use crate::gpu::check_size;
 use crate::launcher::ALIGNMENT;
-use crate::part::{Strip, merge};
+use crate::part::merge;
+use crate::strip::Strip;
 use crate::{Buffer, Gpu, Item, lock};
 use rayon::prelude::*;
 use undula_format::{Layout, Result, Warning};

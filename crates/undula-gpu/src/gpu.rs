@@ -85,17 +85,18 @@ impl Gpu {
 
     /// Decodes into new buffers.
     pub fn decode(&self, items: &[Item], threads: usize) -> Vec<Result<Decoded>> {
-        let sizes: Vec<_> = items.iter().map(|item| item.layout.bytes()).collect();
-        let mut outputs = Vec::with_capacity(items.len());
-        self.allocate_each(&sizes, &mut outputs);
+        let outputs = self.allocate_all(items.iter().map(|item| item.layout.bytes()));
         let parts = items.iter().zip(&outputs).enumerate();
         let parts = parts.filter_map(|(index, (item, output))| Some(Part::new(index, item, output.as_ref().ok()?)));
         let results = pipeline::decode(self, parts.collect(), items.len(), threads);
-        outputs
-            .into_iter()
-            .zip(results)
-            .map(|(pixels, warnings)| Ok(Decoded { pixels: pixels?, warnings: warnings? }))
-            .collect()
+        let decoded = |(pixels, warnings): (Result<_>, Result<_>)| Ok(Decoded { pixels: pixels?, warnings: warnings? });
+        outputs.into_iter().zip(results).map(decoded).collect()
+    }
+
+    pub(crate) fn allocate_all(&self, sizes: impl ExactSizeIterator<Item = usize>) -> Vec<Result<Buffer>> {
+        let mut buffers = Vec::with_capacity(sizes.len());
+        self.allocate_each(&sizes.collect::<Vec<_>>(), &mut buffers);
+        buffers
     }
 
     /// One allocation if there is room, since a launch writes to only one. An item that is too large fails alone.
@@ -120,13 +121,7 @@ impl Gpu {
         assert_eq!(items.len(), outputs.len(), "each item needs an output");
         let ready = if outputs.iter().any(Buffer::is_shown) { self.0.launcher.wait_for_others() } else { Ok(()) };
         let check = |(item, output): (&Item, &Buffer)| {
-            let refused = |cause| Err(Error::new(ErrorKind::Request, cause));
-            if !Arc::ptr_eq(&output.gpu().0, &self.0) {
-                return refused("the output is on another device");
-            }
-            if !output.range.start.is_multiple_of(item.layout.sample.size()) {
-                return refused("the output is not aligned to its samples");
-            }
+            self.check_buffer(output, item.layout.sample.size())?;
             check_size(item.layout.bytes(), output.len()).and(ready.clone())
         };
         let checks: Vec<_> = items.iter().zip(outputs).map(check).collect();
@@ -134,6 +129,17 @@ impl Gpu {
         let parts = parts.map(|index| Part::new(index, &items[index], &outputs[index]));
         let results = pipeline::decode(self, parts.collect(), items.len(), threads);
         checks.into_iter().zip(results).map(|(check, result)| check.and(result)).collect()
+    }
+
+    pub(crate) fn check_buffer(&self, buffer: &Buffer, sample_bytes: usize) -> Result<()> {
+        let refused = |cause| Err(Error::new(ErrorKind::Request, cause));
+        if !Arc::ptr_eq(&buffer.gpu().0, &self.0) {
+            refused("the buffer is on another device")
+        } else if !buffer.range.start.is_multiple_of(sample_bytes) {
+            refused("the buffer is not aligned to its samples")
+        } else {
+            Ok(())
+        }
     }
 
     /// Prepares the quickest upload that there is, which bounds the speed of decoding.

@@ -17,11 +17,14 @@ mod round;
 mod schedule;
 mod slot;
 mod staging;
+mod steps;
+mod strip;
 mod work;
 
 pub use buffer::Buffer;
 pub use gpu::{BareUpload, Decoded, Gpu, Item};
 pub use launcher::{Adapter, Api, cuda_adapters, wgpu_adapters};
+pub use steps::{Coefficients, Synthesis, Values};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

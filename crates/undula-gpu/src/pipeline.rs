@@ -16,8 +16,9 @@ pub fn decode(gpu: &Gpu, mut pending: Vec<Part>, items: usize, threads: usize) -
         let mut parts = std::mem::take(&mut pending);
         let is_large = |part: &mut Part| part.samples > limits.samples || part.span().len() >= limits.span;
         for part in parts.extract_if(.., is_large).collect::<Vec<_>>() {
-            if let Err(error) = split(&part, limits, &mut parts) {
-                results[part.index] = Err(error);
+            let index = part.index;
+            if let Err(error) = split(part, limits, &mut parts) {
+                results[index] = Err(error);
             }
         }
         let (outcomes, mut crowded) = (Round::run(gpu, &parts, limits, threads), false);
@@ -48,8 +49,8 @@ pub fn decode(gpu: &Gpu, mut pending: Vec<Part>, items: usize, threads: usize) -
     results
 }
 
-fn split<'a>(part: &Part<'a>, limits: Limits, parts: &mut Vec<Part<'a>>) -> Result<()> {
-    let strips: Vec<_> = part.split(limits.samples)?.collect();
+fn split<'a>(part: Part<'a>, limits: Limits, parts: &mut Vec<Part<'a>>) -> Result<()> {
+    let strips = part.split(limits.samples)?;
     if strips.iter().any(|strip| strip.span().len() > limits.span) {
         return Err(Error::new(
             ErrorKind::TooLarge,

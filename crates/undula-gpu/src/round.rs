@@ -7,11 +7,12 @@ use crate::schedule::{Limits, MOST_SLOTS, Schedule, Task};
 use crate::slot::{Slot, no_room};
 use crate::work::{Placement, Work};
 use crate::{Gpu, chunk, lock};
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::{Condvar, Mutex, OnceLock, PoisonError, RwLock};
-use undula_format::{Error, ErrorKind, Result, Warning};
+use undula_format::{Error, ErrorKind, Plan, Result, Warning};
 use undula_kernels::records::GUARD_BYTES;
 
 #[derive(Default)]
@@ -208,8 +209,8 @@ impl<'r, 'a> Round<'r, 'a> {
         // SAFETY: these bytes were reserved just now.
         placement.pack(&plan, |at, bytes| unsafe { slot.staging().write(at, bytes) });
         let output = part.output.range.start.wrapping_sub(chunk.span.start);
-        Ok(match Work::new(&plan, part.item().layout, placement, output) {
-            Ok(work) => Outcome::Decoded { work: Some(Box::new(work)), placement, warnings: plan.warnings },
+        Ok(match Work::new(&plan, part.layout(), part.steps, placement, output) {
+            Ok(work) => Outcome::Decoded { work: Some(Box::new(work)), placement, warnings: plan.warnings.clone() },
             Err(error) => Outcome::of(error),
         })
     }
@@ -227,6 +228,9 @@ impl<'r, 'a> Round<'r, 'a> {
         // SAFETY: the chunk's tasks have ended, the works were made for this slot and this span, and the round
         // finishes the stream before it gives the slot to another chunk or lets go of the outputs.
         unsafe {
+            for (from, at) in &chunk.copies {
+                slot.copy(Binding { memory: from.memory(), range: from.range.clone() }, *at)?;
+            }
             if packed > 0 {
                 slot.upload(chunk.files_end..chunk.files_end + packed)?;
             }
@@ -248,7 +252,7 @@ impl<'r, 'a> Round<'r, 'a> {
             match (&status, &*outcome) {
                 (Err(error), Outcome::Waiting | Outcome::Decoded { .. }) => *outcome = Outcome::of(error.clone()),
                 (Ok(status), Outcome::Decoded { placement, .. }) if status[place] != 0 => {
-                    let explain = |plan| placement.explain(&plan, status[place]);
+                    let explain = |plan: Cow<Plan>| placement.explain(&plan, status[place]);
                     *outcome = Outcome::Failed(self.parts[part].plan().map_or_else(|error| error, explain));
                 }
                 _ => {}

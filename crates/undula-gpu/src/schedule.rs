@@ -5,7 +5,7 @@
 
 use crate::launcher::{ALIGNMENT, MOST_PARTS};
 use crate::part::{Bytes, Part};
-use crate::{Api, Gpu};
+use crate::{Api, Buffer, Gpu};
 use std::ops::Range;
 use undula_kernels::records::GUARD_BYTES;
 
@@ -50,6 +50,7 @@ impl Limits {
     }
 }
 
+#[derive(Default)]
 pub struct Chunk {
     pub parts: Range<usize>,
     pub tasks: usize,
@@ -58,7 +59,23 @@ pub struct Chunk {
     pub packed_room: usize,
     /// In the allocation of its outputs.
     pub span: Range<usize>,
+    /// What it takes from the device's memory, and where among its files that goes.
+    pub copies: Vec<(Buffer, usize)>,
     samples: usize,
+}
+
+impl Chunk {
+    /// The results of one batch lie as they will here, so one copy takes them all.
+    fn add_copy(&mut self, from: &Buffer, at: usize) {
+        let follows = |(last, start): &&mut (Buffer, usize)| {
+            let distance = last.len().next_multiple_of(ALIGNMENT);
+            last.shares_memory_with(from) && (last.range.start + distance, start + distance) == (from.range.start, at)
+        };
+        match self.copies.last_mut().filter(follows) {
+            Some((last, _)) => last.range.end = from.range.end,
+            None => self.copies.push((from.clone(), at)),
+        }
+    }
 }
 
 /// The bytes of a chunk that one upload takes.
@@ -100,12 +117,10 @@ impl Schedule {
         let mut schedule = Self { tasks: Vec::with_capacity(parts.len()), ..Self::default() };
         let (total, mut before, mut room) = (parts.iter().map(weight).sum::<usize>(), 0, 0);
         for (index, part) in parts.iter().enumerate() {
-            let file = match part.bytes {
-                Bytes::File(file) if file.len() <= limits.coded => Some(file),
-                _ => None,
-            };
-            let (bytes, samples, span) =
-                (part.bytes.len().min(limits.coded).next_multiple_of(64), part.samples, part.span());
+            let is_placed =
+                matches!(part.bytes, Bytes::File(_) | Bytes::Resident(_)) && part.bytes.len() <= limits.coded;
+            let bytes = part.bytes.len().min(limits.coded).next_multiple_of(ALIGNMENT);
+            let (samples, span) = (part.samples, part.span());
             let span = span.start / ALIGNMENT * ALIGNMENT..span.end.next_multiple_of(4);
             let joined = |chunk: &Chunk| chunk.span.start.min(span.start)..chunk.span.end.max(span.end);
             let has_room = |chunk: &Chunk| {
@@ -119,22 +134,22 @@ impl Schedule {
             if !schedule.chunks.last().is_some_and(has_room) {
                 room = chunk_weight(part, before, total - before);
                 let (parts, span) = (index..index, span.clone());
-                schedule.chunks.push(Chunk {
-                    parts,
-                    tasks: 0,
-                    files_end: GUARD_BYTES,
-                    packed_room: 0,
-                    span,
-                    samples: 0,
-                });
+                schedule.chunks.push(Chunk { parts, files_end: GUARD_BYTES, span, ..Chunk::default() });
             }
             let chunk = schedule.chunks.last_mut().expect("one was pushed");
             (chunk.parts.end, chunk.span) = (index + 1, joined(chunk));
             chunk.samples += samples;
             (before, room) = (before + weight(part), room.saturating_sub(weight(part)));
-            let origin = file.map(|_| chunk.files_end);
-            *(if file.is_some() { &mut chunk.files_end } else { &mut chunk.packed_room }) += bytes;
-            schedule.add_tasks(index, origin, file.map_or(0, <[u8]>::len));
+            let origin = is_placed.then_some(chunk.files_end);
+            *(if is_placed { &mut chunk.files_end } else { &mut chunk.packed_room }) += bytes;
+            match (part.bytes, origin) {
+                (Bytes::File(file), Some(_)) => schedule.add_tasks(index, origin, file.len()),
+                (Bytes::Resident(values), Some(at)) => {
+                    chunk.add_copy(values, at);
+                    schedule.add_tasks(index, origin, 0);
+                }
+                _ => schedule.add_tasks(index, None, 0),
+            }
         }
         schedule
     }
@@ -153,7 +168,7 @@ impl Schedule {
                 self.parcels.push(Parcel { bytes: at..at, tasks: 0 });
             }
             let parcel = self.parcels.last_mut().expect("one was pushed");
-            parcel.bytes.end = (at + piece.len()).next_multiple_of(64);
+            parcel.bytes.end = (at + piece.len() - GUARD_BYTES).next_multiple_of(ALIGNMENT) + GUARD_BYTES;
             parcel.tasks += 1;
             self.tasks.push(Task {
                 chunk,

@@ -97,6 +97,15 @@ impl Slot {
         unsafe { self.stream.upload(self.staging().read(range.clone()), &*self.bytes.device.held().0, range.start) }
     }
 
+    /// Puts device memory among the chunk's bytes.
+    ///
+    /// # Safety
+    /// It must fit what was reserved, and live until the stream has finished.
+    pub unsafe fn copy(&self, from: Binding, at: usize) -> Result<()> {
+        // SAFETY: passed on.
+        unsafe { self.stream.copy(from, &*self.bytes.device.held().0, at) }
+    }
+
     /// Uploads the records that `merge` writes, and launches their kernels.
     ///
     /// # Safety

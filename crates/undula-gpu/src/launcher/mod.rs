@@ -78,6 +78,12 @@ pub trait Stream: Send + Sync {
         unsafe { self.upload(from, to, 0) }
     }
 
+    /// Within the device. Places and lengths are multiples of four.
+    ///
+    /// # Safety
+    /// Both ranges must be inside their allocations, which must live until [`Self::finish`] returns.
+    unsafe fn copy(&self, from: Binding, to: &Memory, at: usize) -> Result<()>;
+
     /// # Safety
     /// The kernels must stay within their bindings, which must live until [`Self::finish`] returns.
     unsafe fn launch(&self, bindings: &Bindings, launches: &[Launch]) -> Result<()>;
@@ -91,15 +97,24 @@ pub struct Launch {
     pub kernel: Kernel,
     pub threads: u32,
     pub arguments: [u32; 6],
+    pub wiring: Wiring,
+}
+
+/// Which of a chunk's buffers play the roles of a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Wiring {
+    Usual,
     /// Its pixels go to the scratch buffer, for a rendering to read.
-    pub into_scratch: bool,
+    IntoScratch,
+    /// It takes coefficients from among the bytes, and stores them in their planes.
+    Import,
 }
 
 impl Launch {
     pub fn new(kernel: Kernel, threads: u32, given: &[u32]) -> Self {
         let mut arguments = [0; 6];
         arguments[..given.len()].copy_from_slice(given);
-        Self { kernel, threads, arguments, into_scratch: false }
+        Self { kernel, threads, arguments, wiring: Wiring::Usual }
     }
 }
 
@@ -121,13 +136,18 @@ pub struct Bindings<'a> {
 impl Bindings<'_> {
     /// A launch's buffers. `None` stands for the stream's own status words.
     fn of(&self, launch: &Launch) -> impl Iterator<Item = Option<&Binding<'_>>> {
-        let into_scratch = launch.into_scratch;
+        let wiring = launch.wiring;
         launch.kernel.buffers().iter().map(move |role| match role {
             Role::Records => Some(&self.records),
             Role::Bytes => Some(&self.bytes),
             Role::Scratch => Some(&self.scratch),
+            Role::Coefficients if wiring == Wiring::Import => Some(&self.bytes),
             Role::Coefficients => Some(&self.coefficients),
-            Role::Pixels => Some(if into_scratch { &self.scratch } else { &self.pixels }),
+            Role::Pixels => Some(match wiring {
+                Wiring::Usual => &self.pixels,
+                Wiring::IntoScratch => &self.scratch,
+                Wiring::Import => &self.coefficients,
+            }),
             Role::Status => None,
         })
     }

@@ -195,6 +195,14 @@ impl Stream for WgpuStream {
         self.gpu.check()
     }
 
+    unsafe fn copy(&self, from: Binding, to: &Memory, at: usize) -> Result<()> {
+        let (start, bytes) = (from.range.start as u64, from.range.len() as u64);
+        let mut encoder = self.gpu.device.create_command_encoder(&Default::default());
+        encoder.copy_buffer_to_buffer(buffer_of(from.memory), start, buffer_of(to), at as u64, bytes);
+        self.gpu.queue.submit([encoder.finish()]);
+        self.gpu.check()
+    }
+
     unsafe fn launch(&self, bindings: &Bindings, launches: &[Launch]) -> Result<()> {
         let Wgpu { device, queue, pipelines, .. } = &self.gpu;
         let pipelines = pipelines.get(launches, |kernel, source| self.gpu.compile(kernel, source))?;

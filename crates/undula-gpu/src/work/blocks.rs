@@ -1,9 +1,9 @@
 //! Gives each band a plane of coefficients, and each block its record.
 
-use super::Builder;
+use super::{Bands, Builder};
 use crate::{classic, ht};
+use undula_format::Wavelet;
 use undula_format::plan::{Band, Block, Coder, Resolution};
-use undula_format::{Result, Wavelet};
 use undula_kernels::records::{self, flag};
 
 /// Which kernels a block goes through. A chunk lists its blocks in this order, so that each launch takes one range.
@@ -60,25 +60,29 @@ fn is_shallow(band: &Band) -> bool {
 }
 
 impl Builder<'_> {
-    /// Whether a resolution's bands can have two coefficients to a word.
+    /// Whether a resolution's bands can have two coefficients to a word. Imported ones may have any values.
     pub(super) fn fits_narrow(&self, resolution: &Resolution) -> bool {
-        self.plan.bands[resolution.bands.clone()].iter().all(|band| {
-            let fits = |block: &Block| match block.coder {
-                Coder::Ht => is_shallow(band) && !ht::is_refined(block, band),
-                Coder::Classic => block.passes == 0 || classic::fits_narrow(block, band),
-            };
-            self.plan.blocks[band.blocks.clone()].iter().all(|block| block.x.is_multiple_of(2) && fits(block))
-        })
+        matches!(self.bands, Bands::Blocks(..))
+            && self.plan.bands[resolution.bands.clone()].iter().all(|band| {
+                let fits = |block: &Block| match block.coder {
+                    Coder::Ht => is_shallow(band) && !ht::is_refined(block, band),
+                    Coder::Classic => block.passes == 0 || classic::fits_narrow(block, band),
+                };
+                self.plan.blocks[band.blocks.clone()].iter().all(|block| block.x.is_multiple_of(2) && fits(block))
+            })
     }
 
-    /// `None` if the band has no blocks.
-    pub(super) fn add_band(&mut self, band: &Band, narrow: bool) -> Result<Option<Area>> {
+    /// A plane for all of a band's blocks, if it has any.
+    pub(super) fn add_area(&mut self, band: &Band, narrow: bool) -> Option<Area> {
         let blocks = &self.plan.blocks[band.blocks.clone()];
-        let (Some(first), Some(last)) = (blocks.first(), blocks.last()) else { return Ok(None) };
-        let (x, y, end) = (first.x & !15, first.y, last.rect());
+        let (x, y, end) = (blocks.first()?.x & !15, blocks[0].y, blocks.last()?.rect());
         let pitch = u64::from(end.x.end - x).next_multiple_of(16) >> narrow as u32;
-        let area =
-            Area { start: self.work.reserve(pitch * u64::from(end.y.end - y)), pitch: pitch as u32, x, y, narrow };
+        Some(Area { start: self.work.reserve(pitch * u64::from(end.y.end - y)), pitch: pitch as u32, x, y, narrow })
+    }
+
+    pub(super) fn add_band(&mut self, band: &Band, narrow: bool) -> Option<Area> {
+        let (area, blocks) = (self.add_area(band, narrow)?, &self.plan.blocks[band.blocks.clone()]);
+        let (Bands::Blocks(placement, starts), end) = (&self.bands, blocks.last()?.rect()) else { return None };
         let flag_if = |wanted: bool, flag: u32| if wanted { flag } else { 0 };
         let flags = band.orientation as u32
             | flag_if(band.wavelet == Wavelet::Reversible, flag::REVERSIBLE)
@@ -92,7 +96,7 @@ impl Builder<'_> {
             let aligned =
                 block.x.is_multiple_of(8) && (block.width.is_multiple_of(8) || block.rect().x.end == end.x.end);
             let record = records::Block {
-                start: if block.passes == 0 { 0 } else { self.placement.start(self.plan, &self.packed_starts, index) },
+                start: if block.passes == 0 { 0 } else { placement.start(self.plan, starts, index) },
                 length: block.length,
                 detail,
                 target: area.at(block.x, block.y),
@@ -103,6 +107,6 @@ impl Builder<'_> {
             };
             self.work.blocks.push((key, record));
         }
-        Ok(Some(area))
+        Some(area)
     }
 }

@@ -1,9 +1,10 @@
 //! The jobs of the inverse wavelet.
 
 use super::blocks::Area;
-use super::{Builder, Stage};
+use super::{Bands, Builder, Stage};
+use crate::launcher::Wiring;
 use undula_format::plan::{Resolution, TileComponent};
-use undula_format::{Orientation, Rect, Result, Span, Wavelet};
+use undula_format::{Layout, Orientation, Rect, Span, Wavelet};
 use undula_kernels::records::{COLUMNS, Level, Output, Plane};
 use undula_kernels::{Kernel, Synthesis, Target};
 
@@ -33,23 +34,31 @@ fn gain(span: Span, high: bool) -> f32 {
 }
 
 impl<'b> Builder<'b> {
-    /// Takes one component, or the three of a colour transform, from their blocks to their samples.
-    pub(super) fn add_components(&mut self, group: &[TileComponent]) -> Result<()> {
+    pub(super) fn add_picture(&mut self, layout: &Layout) {
+        for tile in &self.plan.tiles {
+            let components = &self.plan.tile_components[tile.components.clone()];
+            let (colour, others) = components.split_at(if tile.colour_transform { 3 } else { 0 });
+            colour.chunks(3).chain(others.chunks(1)).for_each(|group| self.add_components(group));
+        }
+        if let Some(rendering) = &layout.rendering {
+            self.add_rendering(layout, rendering);
+        }
+    }
+
+    /// Takes one component, or the three of a colour transform, from their bands to their samples.
+    fn add_components(&mut self, group: &[TileComponent]) {
         let fused = self.fused_target(group);
         let mut lows = [Values { area: None, scale: 1.0, coded: false }; 3];
         for (component, low) in group.iter().zip(&mut lows) {
             let (first, levels) = self.resolutions(component).split_first().expect("a component has a resolution");
-            *low = self.add_coded(first.bands.start, false)?;
+            *low = self.add_coded(first.bands.start, false);
             for (level, turn) in levels.iter().zip(1 - levels.len() as i8..1 - fused.is_some() as i8) {
-                *low = self.add_inner_level(component.wavelet, level, *low, turn)?;
+                *low = self.add_inner_level(component.wavelet, level, *low, turn);
             }
         }
         match fused {
             Some(target) => self.add_last_level(group, &lows, target),
-            None => {
-                self.add_store(group, &lows);
-                Ok(())
-            }
+            None => self.add_store(group, &lows),
         }
     }
 
@@ -79,38 +88,40 @@ impl<'b> Builder<'b> {
         }
     }
 
-    fn add_coded(&mut self, band: usize, narrow: bool) -> Result<Values> {
-        let band = &self.plan.bands[band];
-        Ok(Values { area: self.add_band(band, narrow)?, scale: band.step / 2.0, coded: true })
+    fn add_coded(&mut self, band: usize, narrow: bool) -> Values {
+        let area = match &self.bands {
+            Bands::Blocks(..) => self.add_band(&self.plan.bands[band], narrow),
+            Bands::Imported(first, starts) => self.add_import(&self.plan.bands[band], first + starts[band]),
+        };
+        Values { area, scale: self.plan.bands[band].step / 2.0, coded: true }
     }
 
-    fn add_inner_level(&mut self, wavelet: Wavelet, level: &Resolution, low: Values, turn: i8) -> Result<Values> {
+    fn add_inner_level(&mut self, wavelet: Wavelet, level: &Resolution, low: Values, turn: i8) -> Values {
         let (window, (x, y)) = (level.window, origin(level.window));
         if window.is_empty() {
-            return Ok(Values { area: None, ..low });
+            return Values { area: None, ..low };
         }
         let pitch = u64::from(window.x.end - x).next_multiple_of(COLUMNS.into());
         let start = self.work.reserve(pitch * u64::from(window.y.end - y).next_multiple_of(2));
         let narrow = self.fits_narrow(level);
         let variant = Synthesis { reversible: wavelet == Wavelet::Reversible, narrow, target: Target::Plane };
-        let stage = Stage { turn, kernel: Kernel::Wavelet(variant), into_scratch: false };
-        let planes = self.add_planes(level, low, narrow)?;
+        let stage = Stage { turn, kernel: Kernel::Wavelet(variant), wiring: Wiring::Usual };
+        let planes = self.add_planes(level, low, narrow);
         self.begin_level(stage, window, window, Output { word: start, pitch: pitch as u32, ..Output::default() });
         self.work.push(&planes);
-        Ok(Values { area: Some(Area { start, pitch: pitch as u32, x, y, narrow: false }), scale: 1.0, coded: false })
+        Values { area: Some(Area { start, pitch: pitch as u32, x, y, narrow: false }), scale: 1.0, coded: false }
     }
 
-    fn add_last_level(&mut self, group: &[TileComponent], lows: &[Values], target: Target) -> Result<()> {
+    fn add_last_level(&mut self, group: &[TileComponent], lows: &[Values], target: Target) {
         let narrow = group.iter().all(|component| self.fits_narrow(self.last_level(component)));
         let mut planes = [[Plane::default(); 4]; 3];
         for ((component, low), planes) in group.iter().zip(lows).zip(&mut planes) {
-            *planes = self.add_planes(self.last_level(component), *low, narrow)?;
+            *planes = self.add_planes(self.last_level(component), *low, narrow);
         }
         let variant = Synthesis { reversible: group[0].wavelet == Wavelet::Reversible, narrow, target };
-        let stage = Stage { turn: 0, kernel: Kernel::Wavelet(variant), into_scratch: self.into_scratch };
+        let stage = Stage { turn: 0, kernel: Kernel::Wavelet(variant), wiring: self.wiring };
         self.begin_level(stage, self.last_level(&group[0]).window, group[0].window, self.output_of(&group[0]));
         planes[..group.len()].iter().for_each(|planes| self.work.push(planes));
-        Ok(())
     }
 
     fn begin_level(&mut self, stage: Stage, window: Rect, stored: Rect, output: Output) {
@@ -122,12 +133,12 @@ impl<'b> Builder<'b> {
     }
 
     /// Adds the blocks of a level's three bands, and returns the four planes that it reads.
-    fn add_planes(&mut self, level: &Resolution, low: Values, narrow: bool) -> Result<[Plane; 4]> {
+    fn add_planes(&mut self, level: &Resolution, low: Values, narrow: bool) -> [Plane; 4] {
         let (window, (x, y)) = (level.window, origin(level.window));
         let mut planes = [Plane::default(); 4];
         for orientation in [Orientation::Ll, Orientation::Hl, Orientation::Lh, Orientation::Hh] {
             let band = (orientation as usize).checked_sub(1);
-            let values = band.map_or(Ok(low), |band| self.add_coded(level.bands.start + band, narrow))?;
+            let values = band.map_or(low, |band| self.add_coded(level.bands.start + band, narrow));
             // The kernel loads a band that has no values too, and ignores them.
             let (start, pitch) = match values.area.filter(|_| !window.band(orientation).is_empty()) {
                 Some(area) => (area.at(x / 2, y / 2), area.pitch),
@@ -137,6 +148,6 @@ impl<'b> Builder<'b> {
             let gain = values.scale * gain(window.x, across) * gain(window.y, down);
             planes[orientation as usize] = Plane { start, pitch, gain: gain.to_bits(), coded: values.coded.into() };
         }
-        Ok(planes)
+        planes
     }
 }

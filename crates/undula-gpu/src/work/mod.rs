@@ -1,6 +1,7 @@
 //! Turns one part's plan into the records of its blocks and jobs. Their places count from the part's own start.
 
 mod blocks;
+mod exchange;
 mod levels;
 mod pixels;
 mod placement;
@@ -8,6 +9,7 @@ mod placement;
 pub use blocks::{Key, Route};
 pub use placement::Placement;
 
+use crate::launcher::Wiring;
 use crate::slot::no_room;
 use bytemuck::Pod;
 use undula_format::layout::{Channel, Origin};
@@ -32,7 +34,7 @@ pub struct Stage {
     /// A wavelet level is 0 if it is a component's last, -1 before that, and so on. 1 stores, and 2 renders.
     pub turn: i8,
     pub kernel: Kernel,
-    pub into_scratch: bool,
+    pub wiring: Wiring,
 }
 
 #[derive(Clone, Copy)]
@@ -44,44 +46,59 @@ pub struct JobEntry {
     pub height: u32,
 }
 
+/// Where the bands come from.
+enum Bands {
+    /// With the starts of the blocks that are packed, by block; empty if none is.
+    Blocks(Placement, Vec<u32>),
+    /// Values among the chunk's bytes: the first word of all, and from there that of each band.
+    Imported(usize, Vec<usize>),
+}
+
 struct Builder<'b> {
     plan: &'b Plan<'b>,
-    placement: Placement,
-    /// Of the blocks that are packed, by block; empty if none is.
-    packed_starts: Vec<u32>,
+    bands: Bands,
     /// The layout that components are stored in, and for each component its channel.
     direct: &'b Layout,
     channels: Vec<Option<&'b Channel>>,
-    /// Whether that is the first stage of a rendering. If not, its first byte is `output`.
-    into_scratch: bool,
+    /// Where that layout lies. With the usual wiring, its first byte is `output`.
+    wiring: Wiring,
     output: usize,
     work: Work,
 }
 
+/// What a part does with its plan.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Steps {
+    Both,
+    /// From blocks to coefficients, as `undula_format::coefficients` lays them out.
+    First,
+    /// From those to pixels. They take the place of the file.
+    Second,
+}
+
 impl Work {
-    /// The layout starts at byte `output` of the chunk's pixels. That may wrap around, for a strip that starts later.
-    pub fn new(plan: &Plan, layout: &Layout, placement: Placement, output: usize) -> Result<Self> {
-        let (direct, into_scratch) = (layout.direct(), layout.rendering.is_some());
+    /// The result starts at byte `output` of the chunk's pixels. That may wrap around, for a strip that starts later.
+    pub fn new(plan: &Plan, layout: &Layout, steps: Steps, placement: Placement, output: usize) -> Result<Self> {
+        let direct = layout.direct();
         let mut channels = vec![None; direct.windows.len()];
         for channel in &direct.channels {
             if let Origin::Component(component) = channel.origin {
                 channels[component] = Some(channel);
             }
         }
-        let levels = plan.resolutions.len();
-        let (blocks, jobs, words) =
-            (Vec::with_capacity(plan.blocks.len()), Vec::with_capacity(levels), Vec::with_capacity(36 * levels));
-        let (work, packed_starts) = (Self { blocks, jobs, words, ..Self::default() }, placement.packed_starts(plan));
-        let mut builder = Builder { plan, placement, packed_starts, direct, channels, into_scratch, output, work };
-        for tile in &plan.tiles {
-            let (colour, others) =
-                plan.tile_components[tile.components.clone()].split_at(if tile.colour_transform { 3 } else { 0 });
-            for group in colour.chunks(3).chain(others.chunks(1)) {
-                builder.add_components(group)?;
-            }
-        }
-        if let Some(rendering) = &layout.rendering {
-            builder.add_rendering(layout, rendering);
+        let bands = match placement.file.filter(|_| steps == Steps::Second) {
+            Some(start) => Bands::Imported(start / 4, plan.band_starts()),
+            None => Bands::Blocks(placement, placement.packed_starts(plan)),
+        };
+        let (wiring, levels) =
+            (layout.rendering.as_ref().map_or(Wiring::Usual, |_| Wiring::IntoScratch), plan.resolutions.len());
+        let (jobs, words) = (Vec::with_capacity(levels), Vec::with_capacity(36 * levels));
+        let work = Self { blocks: Vec::with_capacity(plan.blocks.len()), jobs, words, ..Self::default() };
+        let mut builder = Builder { plan, bands, direct, channels, wiring, output, work };
+        if steps == Steps::First {
+            builder.add_exports()
+        } else {
+            builder.add_picture(layout)
         }
         let fits = builder.work.coefficient_words.max(builder.work.words.len() as u64) < 1 << 30;
         fits.then_some(builder.work).ok_or_else(no_room)

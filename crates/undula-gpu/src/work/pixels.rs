@@ -2,6 +2,7 @@
 
 use super::levels::Values;
 use super::{Builder, Stage};
+use crate::launcher::Wiring;
 use undula_format::layout::{Channel, Origin, Rendering};
 use undula_format::plan::TileComponent;
 use undula_format::{Layout, Wavelet};
@@ -30,13 +31,12 @@ impl Builder<'_> {
     pub(super) fn output_of(&self, component: &TileComponent) -> Output {
         let Some(channel) = self.channels[component.component] else { return Output::default() };
         let (own, all) = (component.window, self.direct.windows[component.component]);
-        let base = if self.into_scratch { 0 } else { self.output };
+        let base = if self.wiring == Wiring::Usual { self.output } else { 0 };
         output(self.direct, channel, base, own.x.start - all.x.start, own.y.start - all.y.start)
     }
 
     pub(super) fn add_store(&mut self, group: &[TileComponent], results: &[Values]) {
-        let (window, stage) =
-            (group[0].window, Stage { turn: 1, kernel: Kernel::Store, into_scratch: self.into_scratch });
+        let (window, stage) = (group[0].window, Stage { turn: 1, kernel: Kernel::Store, wiring: self.wiring });
         self.work.begin_job(stage, window.width(), window.height(), group.len());
         for (component, values) in group.iter().zip(results) {
             let area = values.area.expect("a component's window is not empty");
@@ -62,7 +62,7 @@ impl Builder<'_> {
                 Origin::Opaque | Origin::Component(_) => (0..0, 0),
             };
             let (sources, stage) =
-                (&rendering.sources[read], Stage { turn: 2, kernel: Kernel::Render, into_scratch: false });
+                (&rendering.sources[read], Stage { turn: 2, kernel: Kernel::Render, wiring: Wiring::Usual });
             self.work.begin_job(stage, channel.width, channel.height, sources.len());
             let rescale = if rendering.rescale { channel.depth.bits.into() } else { 0 };
             self.work.push(&records::Rendering { pick, sycc: (rendering.sycc && sources.len() == 3).into(), rescale });

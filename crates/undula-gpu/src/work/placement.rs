@@ -52,7 +52,9 @@ impl Placement {
     #[inline]
     pub(super) fn start(self, plan: &Plan, packed_starts: &[u32], index: usize) -> u32 {
         let start = plan.blocks[index].start;
-        self.file.filter(|_| start < plan.data.len()).map_or_else(|| packed_starts[index], |file| (file + start) as u32)
+        self.file
+            .filter(|_| start < plan.data.len() || packed_starts.is_empty())
+            .map_or_else(|| packed_starts[index], |file| (file + start) as u32)
     }
 
     /// The error that a status word stands for.

@@ -2,6 +2,7 @@
 
 mod classic;
 mod counts;
+mod steps;
 mod support;
 
 use counts::count;

@@ -1,7 +1,7 @@
 //! Uploads and launches on a CUDA stream.
 
 use super::{Context, Function, Handle, address, failed};
-use crate::launcher::{Bindings, Launch, MOST_PARTS, Memory, Stream};
+use crate::launcher::{Binding, Bindings, Launch, MOST_PARTS, Memory, Stream};
 use crate::staging::Staging;
 use cudarc::driver::sys::{self, CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT};
 use cudarc::driver::{DriverError, result};
@@ -71,6 +71,14 @@ impl Stream for CudaStream {
         let (function, mut buffers) = (self.functions(&[launch])?[0], [from.as_ptr().addr() as u64, address(to, 0)]);
         // SAFETY: the device sees staging memory at the host's address, and the caller answers for the sizes.
         self.context.enter(|| unsafe { self.start(&launch, function, &mut buffers) }).map_err(failed)
+    }
+
+    unsafe fn copy(&self, from: Binding, to: &Memory, at: usize) -> Result<()> {
+        let (source, bytes) = (address(from.memory, from.range.start), from.range.len());
+        // SAFETY: passed on.
+        self.context
+            .enter(|| unsafe { result::memcpy_dtod_async(address(to, at), source, bytes, self.handle.0) })
+            .map_err(failed)
     }
 
     unsafe fn launch(&self, bindings: &Bindings, launches: &[Launch]) -> Result<()> {
