@@ -19,7 +19,7 @@ pub struct Decoder {
 impl Decoder {
     /// Starts the device, if it is a GPU. The error for a missing one says what to install.
     pub fn new(device: Device) -> Result<Self> {
-        if !matches!(device, Device::Auto | Device::Cpu) {
+        if device.is_gpu() {
             gpu::open(device)?;
         }
         Ok(Self { device, ..Self::default() })

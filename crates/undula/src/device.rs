@@ -17,6 +17,12 @@ pub enum Device {
     Wgpu,
 }
 
+impl Device {
+    pub(crate) fn is_gpu(self) -> bool {
+        !matches!(self, Self::Auto | Self::Cpu)
+    }
+}
+
 impl FromStr for Device {
     type Err = Error;
 

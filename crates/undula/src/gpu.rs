@@ -90,6 +90,12 @@ pub fn devices() -> Vec<DeviceInfo> {
     devices
 }
 
+/// Names the device in the profile.
+pub fn announce(gpu: &Gpu) {
+    let Adapter { name, backend, .. } = gpu.adapter();
+    tracing::info!(device = %format_args!("{name} ({backend})"));
+}
+
 /// The GPU divides a batch itself, so only the files that are read bound a group.
 fn run<'a, Out, R>(
     gpu: &Gpu,
@@ -97,8 +103,7 @@ fn run<'a, Out, R>(
     jobs: Vec<(&'a Item<'a>, Out)>,
     execute: impl Fn(&[undula_gpu::Item], Vec<Out>) -> Vec<Result<R>>,
 ) -> Vec<Result<R>> {
-    let Adapter { name, backend, .. } = gpu.adapter();
-    tracing::info!(device = %format_args!("{name} ({backend})"));
+    announce(gpu);
     in_groups(threads, jobs, usize::MAX, |tasks| {
         let split = |Task { item, opened, out }| ((item, opened), out);
         let (inputs, outs): (Vec<_>, Vec<_>) = tasks.into_iter().map(split).unzip();
@@ -163,7 +168,7 @@ impl Decoder {
         })
     }
 
-    fn on_gpu<Out: Send, R: Send>(
+    pub(crate) fn on_gpu<Out: Send, R: Send>(
         &self,
         jobs: Vec<(&Item, Out)>,
         execute: impl Fn(&Gpu, &[undula_gpu::Item], Vec<Out>, usize) -> Vec<Result<R>> + Sync,

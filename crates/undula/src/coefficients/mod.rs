@@ -1,22 +1,33 @@
 //! Decoding in two steps: from streams to wavelet coefficients, and from a batch of those to pixels.
 
+#[cfg(feature = "gpu")]
+mod gpu;
+
 use crate::batch::and_then_batch;
 use crate::image::{Samples, zeroed};
-use crate::{Decoder, Device, Image, Item, Threads, cpu};
+use crate::{Decoder, Image, Item, Threads, cpu};
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 use undula_cpu::{COEFFICIENT_SLACK, CoefficientJob, Job};
-use undula_format::{Error, ErrorKind, Header, Layout, Orientation, Plan, Rect, Result, Warning, Wavelet};
+use undula_format::{Header, Layout, Orientation, Plan, Rect, Result, Warning, Wavelet};
 
 /// The quantised wavelet coefficients that a request needs. They no longer depend on the file.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Coefficients {
     outline: Plan<'static>,
-    /// With the spare values that the CPU wants after them.
-    values: Vec<i32>,
+    values: Values,
     layout: Layout,
     pub header: Arc<Header>,
     pub warnings: Vec<Warning>,
+}
+
+#[derive(Clone)]
+enum Values {
+    /// With the spare values that the CPU wants after them.
+    Host(Vec<i32>),
+    #[cfg(feature = "gpu")]
+    Gpu(crate::GpuBuffer),
 }
 
 /// One band of one component of one tile.
@@ -38,6 +49,11 @@ pub struct Band {
 }
 
 impl Coefficients {
+    fn new(item: &Item, mut outline: Plan<'static>, values: Values) -> Self {
+        let warnings = item.with_header_warnings(std::mem::take(&mut outline.warnings));
+        Self { outline, values, layout: item.layout().clone(), header: item.header.clone(), warnings }
+    }
+
     /// Of the picture that they make.
     pub fn layout(&self) -> &Layout {
         &self.layout
@@ -62,23 +78,52 @@ impl Coefficients {
         bands
     }
 
-    /// Band after band, each row by row.
-    pub fn values(&self) -> &[i32] {
-        &self.values[..self.values.len() - COEFFICIENT_SLACK]
+    /// Band after band, each row by row. Those on a GPU are copied from it.
+    pub fn values(&self) -> Result<Cow<'_, [i32]>> {
+        Ok(match self.with_slack()? {
+            Cow::Borrowed(values) => Cow::Borrowed(&values[..values.len() - COEFFICIENT_SLACK]),
+            Cow::Owned(mut values) => {
+                values.truncate(values.len() - COEFFICIENT_SLACK);
+                Cow::Owned(values)
+            }
+        })
     }
 
-    pub fn values_mut(&mut self) -> &mut [i32] {
-        let count = self.values.len() - COEFFICIENT_SLACK;
-        &mut self.values[..count]
+    /// Those on a GPU move to host memory, from where any device can take them.
+    pub fn values_mut(&mut self) -> Result<&mut [i32]> {
+        match self.values {
+            Values::Host(ref mut values) => {
+                let count = values.len() - COEFFICIENT_SLACK;
+                Ok(&mut values[..count])
+            }
+            #[cfg(feature = "gpu")]
+            Values::Gpu(_) => {
+                self.values = Values::Host(self.with_slack()?.into_owned());
+                self.values_mut()
+            }
+        }
+    }
+
+    fn with_slack(&self) -> Result<Cow<'_, [i32]>> {
+        match &self.values {
+            Values::Host(values) => Ok(Cow::Borrowed(values)),
+            #[cfg(feature = "gpu")]
+            Values::Gpu(buffer) => {
+                let mut values = zeroed(buffer.len() / size_of::<i32>() + COEFFICIENT_SLACK)?;
+                buffer.download(&mut bytemuck::cast_slice_mut(&mut values)[..buffer.len()])?;
+                Ok(Cow::Owned(values))
+            }
+        }
     }
 }
 
-/// The two steps give exactly the pixels of one. [`Device::Auto`] takes the CPU for them.
+/// The two steps give exactly the pixels of one. [`Device::Auto`](crate::Device::Auto) takes the CPU for them.
 impl Decoder {
-    /// The first step: decodes the blocks, and stops before the inverse wavelet.
+    /// The first step: decodes the blocks, and stops before the inverse wavelet. A GPU keeps the values.
     pub fn coefficients(&self, items: Vec<&Item>) -> Vec<Result<Coefficients>> {
-        if let Err(error) = self.check_two_steps() {
-            return vec![Err(error); items.len()];
+        #[cfg(feature = "gpu")]
+        if self.device.is_gpu() {
+            return self.coefficients_on_gpu(items);
         }
         cpu::announce(self.level());
         Threads::run(self.threads, |threads| {
@@ -98,23 +143,25 @@ impl Decoder {
         undula_cpu::decode_coefficients(self.level(), threads.0, &mut jobs);
         let results: Vec<_> = jobs.into_iter().map(|job| job.result).collect();
         let finish = |(result, (item, plan, values)): (Result<()>, (&Item, &Plan, _))| {
-            let (layout, header) = (item.layout().clone(), item.header.clone());
-            let warnings = item.with_header_warnings(plan.warnings.clone());
-            result.map(|()| Coefficients { outline: plan.outline(), values, layout, header, warnings })
+            result.map(|()| Coefficients::new(item, plan.outline(), Values::Host(values)))
         };
         results.into_iter().zip(buffers).map(finish).collect()
     }
 
     /// The second step: one inverse transform for the whole batch, whose items may differ in every way.
     pub fn synthesize(&self, batch: &[&Coefficients]) -> Vec<Result<Image>> {
-        let blank = |&one: &_| -> Result<(&Coefficients, Image)> {
-            self.check_two_steps()?;
-            let Coefficients { layout, header, warnings, .. }: &Coefficients = one;
+        #[cfg(feature = "gpu")]
+        if self.device.is_gpu() {
+            return self.synthesize_on_gpu(batch).into_iter().map(|image| image?.download()).collect();
+        }
+        let blank = batch.iter().map(|&one| {
+            let (layout, header, warnings) = (one.layout.clone(), one.header.clone(), one.warnings.clone());
             let samples = Samples::zeroed(layout.sample, layout.samples())?;
-            Ok((one, Image { samples, layout: layout.clone(), header: header.clone(), warnings: warnings.clone() }))
-        };
-        and_then_batch(batch.iter().map(blank), |mut images| {
-            let values: Vec<&[i32]> = images.iter().map(|(one, _)| &one.values[..]).collect();
+            Ok((one.with_slack()?, (one, Image { samples, layout, header, warnings })))
+        });
+        and_then_batch(blank, |blank| {
+            let (values, mut images): (Vec<_>, Vec<_>) = blank.into_iter().unzip();
+            let values: Vec<&[i32]> = values.iter().map(AsRef::as_ref).collect();
             let jobs = images.iter_mut().map(|(one, image)| Job {
                 plan: &one.outline,
                 layout: &one.layout,
@@ -127,12 +174,5 @@ impl Decoder {
             let results: Vec<_> = jobs.into_iter().map(|job| job.result).collect();
             results.into_iter().zip(images).map(|(result, (_, image))| result.map(|()| image)).collect()
         })
-    }
-
-    fn check_two_steps(&self) -> Result<()> {
-        match self.device {
-            Device::Auto | Device::Cpu => Ok(()),
-            _ => Err(Error::new(ErrorKind::Unsupported, "not supported: decoding in two steps on a GPU")),
-        }
     }
 }
