@@ -28,7 +28,6 @@ def test_results_stay_on_the_device(read):
         assert result.__dlpack_device__() == (2, 0) and np.array_equal(result.numpy(), expected)
 
 
-@pytest.mark.filterwarnings("ignore::undula.Warning")
 def test_raw_components_of_different_sizes(read):
     ours, expected = (undula.decode(read("420.jhc"), raw=True, device=device) for device in ("cuda", "cpu"))
     assert all(np.array_equal(plane.numpy(), other) for plane, other in zip(ours, expected, strict=True))

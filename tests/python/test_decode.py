@@ -14,7 +14,6 @@ import pytest
 import undula
 
 
-@pytest.mark.filterwarnings("ignore:.*sYCC")
 def test_every_lossless_fixture_gives_its_source(path, lossless, device):
     results = undula.decode_batch([path(row["file"]) for row in lossless], raw=True, planar=True, device=device)
     for row, planes in zip(lossless, results, strict=True):
@@ -90,7 +89,6 @@ def test_options(read, device):
     assert not np.array_equal(decode(layers=1), whole)
 
 
-@pytest.mark.filterwarnings("ignore:.*sYCC")
 def test_raw_components_of_different_sizes_are_a_list(read):
     planes = undula.decode(read("420.jhc"), raw=True)
     assert [plane.shape for plane in planes] == [(47, 61), (24, 31), (24, 31)]
