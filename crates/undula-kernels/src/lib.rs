@@ -5,6 +5,17 @@
 //!
 //! Kernels use 32-bit words only. They trust the records, which the host makes, but never the coded bytes.
 
+#![cfg_attr(
+    feature = "compiler",
+    allow(
+        clippy::cast_abs_to_unsigned,
+        clippy::collapsible_if,
+        clippy::manual_div_ceil,
+        clippy::manual_is_multiple_of,
+        reason = "`#[cube]` lacks these methods or lowers them to more code, and an outer `if` may be at compile time"
+    )
+)]
+
 pub mod classic;
 pub mod ht;
 mod kernel;

@@ -9,7 +9,7 @@ use counts::count;
 use fastrand::Rng;
 use support::{Case, GPU, check_batch, data, download, fixtures, items, open};
 use undula_format::{ErrorKind, PixelFormat, Region, Request, Wavelet};
-use undula_gpu::Gpu;
+use undula_gpu::{Api, Gpu};
 
 #[test]
 fn a_missing_device_is_an_error() {
@@ -112,6 +112,22 @@ fn a_wrong_output_fails_its_item_alone() {
     let kinds: Vec<_> = results.iter().map(|result| result.as_ref().err().map(|error| error.kind())).collect();
     assert_eq!(kinds, [Some(ErrorKind::Request), Some(ErrorKind::Request), None]);
     case.check(Ok(download(&outputs[2])));
+}
+
+#[test]
+#[ignore = "needs a GPU or a software Vulkan"]
+fn only_memory_of_a_cuda_device_can_be_wrapped() {
+    let case = fixtures().into_iter().find(|case| case.name == "rgb.jhc").unwrap();
+    let (bytes, host) = (case.layout.bytes(), vec![0u8; 16]);
+    // SAFETY: the memory outlives the buffer.
+    assert_eq!(unsafe { GPU.wrap_cuda(host.as_ptr() as u64, 16) }.unwrap_err().kind(), ErrorKind::Request);
+    let own = GPU.allocate(bytes + 3).unwrap().slice(3..bytes + 3);
+    assert_eq!(own.cuda_pointer().is_some(), GPU.adapter().api == Api::Cuda);
+    if let Some(pointer) = own.cuda_pointer() {
+        // SAFETY: as above.
+        let wrapped = unsafe { GPU.wrap_cuda(pointer, bytes) }.unwrap();
+        case.check(GPU.decode_into(&[case.item()], &[wrapped], 1).remove(0).map(|_| download(&own)));
+    }
 }
 
 /// Changes bytes of one block in each copy.

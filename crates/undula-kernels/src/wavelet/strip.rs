@@ -1,18 +1,14 @@
-//! One level of the inverse wavelet (T.800 F.3), for every image of a chunk.
-//!
-//! A thread reconstructs [`COLUMNS`] columns of a strip of rows. It lifts each row across as it loads it, and lifts
-//! down in registers on its way. Neighbouring columns come from the cache, so threads share nothing. Values are
-//! words that hold integers for the 5/3 wavelet and floats for the 9/7.
+//! The lifting of one thread's strip. Values are words that hold integers for the 5/3 wavelet and floats for the 9/7.
 
-use crate::memory::{load, store};
-use crate::pixels::{find_job, inverse_colour};
+use crate::memory::load;
+use crate::pixels::find_job;
 use crate::prelude::*;
 use crate::records::{COLUMNS, Job, Level, Output, Plane};
-use crate::words::{low_halves, permute, shift_signed, signed_half};
+use crate::words::{shift_signed, signed_half};
 use crate::{Synthesis, Target};
 use undula_format::Wavelet;
 
-const OUTPUT: u32 = Job::WORDS + Level::WORDS;
+pub const OUTPUT: u32 = Job::WORDS + Level::WORDS;
 const PLANES: u32 = OUTPUT + Output::WORDS;
 /// How many places a line has before the thread's first column, and after its last.
 const HALO: usize = 4;
@@ -49,14 +45,14 @@ fn lone_high(value: u32, #[comptime] variant: Synthesis) -> u32 {
 
 /// A thread's share of its job.
 #[derive(CubeType)]
-struct Strip {
-    at: u32,
-    job: Job,
-    level: Level,
-    column: u32,
+pub struct Strip {
+    pub at: u32,
+    pub job: Job,
+    pub level: Level,
+    pub column: u32,
     /// In pairs of rows.
-    first: u32,
-    end: u32,
+    pub first: u32,
+    pub end: u32,
     /// What each lifting step down keeps of the rows before, for each component and column.
     kept: Array<u32>,
     #[cube(comptime)]
@@ -65,7 +61,7 @@ struct Strip {
 
 #[cube]
 impl Strip {
-    fn new(records: &[u32], teams: u32, count: u32, pairs: u32, #[comptime] variant: Synthesis) -> Strip {
+    pub fn new(records: &[u32], teams: u32, count: u32, pairs: u32, #[comptime] variant: Synthesis) -> Strip {
         let (at, thread) = find_job(records, teams, count);
         let job = Job::load(records, at);
         let across = (job.width + COLUMNS - 1) / COLUMNS;
@@ -91,7 +87,6 @@ impl Strip {
     }
 
     /// Loads one band's places of `line`. Those outside the signal get whatever lies beside it.
-    #[allow(clippy::too_many_arguments)]
     fn load_band(
         &self,
         records: &[u32],
@@ -174,7 +169,7 @@ impl Strip {
 
     /// Takes in a pair of rows, and gives the one that is `lag` pairs above it: for each component, the columns of
     /// its even row and then of its odd one.
-    fn advance(&mut self, records: &[u32], coefficients: &[u32], pair: i32) -> Array<u32> {
+    pub fn advance(&mut self, records: &[u32], coefficients: &[u32], pair: i32) -> Array<u32> {
         let variant = comptime![self.variant];
         let steps = comptime![lifting_steps(variant)];
         let low_row = self.mirror(2 * pair) / 2;
@@ -210,110 +205,7 @@ impl Strip {
         rows
     }
 
-    fn lag(&self) -> i32 {
+    pub fn lag(&self) -> i32 {
         comptime![lifting_steps(self.variant) as i32 / 2].runtime()
     }
-}
-
-/// A thread takes `pairs` pairs of rows.
-#[cube(launch)]
-pub fn to_plane(
-    records: &[u32],
-    coefficients: &mut [u32],
-    teams: u32,
-    count: u32,
-    pairs: u32,
-    #[comptime] variant: Synthesis,
-) {
-    let mut strip = Strip::new(records, teams, count, pairs, variant);
-    let output = Output::load(records, strip.at + OUTPUT);
-    for pair in strip.first as i32 - 2 * strip.lag()..strip.end as i32 {
-        let rows = strip.advance(records, &*coefficients, pair + strip.lag());
-        if pair >= strip.first as i32 {
-            let at = strip.job.target + output.word + 2 * pair as u32 * output.pitch + strip.column;
-            #[unroll]
-            for i in 0..4u32 {
-                store(coefficients, at + i / 2 * output.pitch + i % 2 * 4, &rows, comptime![4 * i as usize], 4usize);
-            }
-        }
-    }
-}
-
-/// The last level, with the colour transform and the final store.
-#[cube(launch)]
-pub fn to_pixels(
-    records: &[u32],
-    coefficients: &[u32],
-    pixels: &mut [Atomic<u32>],
-    teams: u32,
-    count: u32,
-    pairs: u32,
-    #[comptime] variant: Synthesis,
-) {
-    let mut strip = Strip::new(records, teams, count, pairs, variant);
-    let output = Output::load(records, strip.at + OUTPUT);
-    let x = (strip.column - strip.level.left) as i32;
-    let width = strip.level.right - strip.level.left;
-    for pair in strip.first as i32 - 2 * strip.lag()..strip.end as i32 {
-        let rows = strip.advance(records, coefficients, pair + strip.lag());
-        #[unroll]
-        for row in 0..2usize {
-            let y = 2 * pair as u32 + row as u32 - strip.level.top;
-            if pair >= strip.first as i32 && y < strip.level.bottom - strip.level.top {
-                let halves = samples_of(&output, &rows, row, variant);
-                if comptime![variant.target == Target::Rgb] {
-                    output.put_run(pixels, strip.job.target, x, y, width, &low_bytes(&halves, 6usize), 6usize);
-                } else if output.size == 1 {
-                    output.put_run(pixels, strip.job.target, x, y, width, &low_bytes(&halves, 2usize), 2usize);
-                } else {
-                    output.put_run(pixels, strip.job.target, x, y, width, &halves, 4usize);
-                }
-            }
-        }
-    }
-}
-
-/// One row's interleaved samples, two to a word.
-#[cube]
-fn samples_of(
-    output: &Output,
-    rows: &Array<u32>,
-    #[comptime] row: usize,
-    #[comptime] variant: Synthesis,
-) -> Array<u32> {
-    let components = comptime![variant.components()];
-    let mut samples = Array::<u32>::new(comptime![8 * components]);
-    #[unroll]
-    for x in 0..8usize {
-        let mut values = Array::<u32>::new(components);
-        #[unroll]
-        for component in 0..components {
-            values[component] = rows[comptime![16 * component + 8 * row + x]];
-        }
-        if comptime![components == 3] {
-            inverse_colour(&mut values, comptime![variant.reversible]);
-        }
-        #[unroll]
-        for component in 0..components {
-            samples[comptime![x * components + component]] =
-                output.sample(values[component], comptime![variant.reversible]);
-        }
-    }
-    let mut halves = Array::<u32>::new(comptime![4 * components]);
-    #[unroll]
-    for i in 0..comptime![4 * components] {
-        halves[i] = low_halves(samples[2 * i], samples[2 * i + 1]);
-    }
-    halves
-}
-
-/// Narrows samples from 16 bits to 8, into `count` words.
-#[cube]
-fn low_bytes(halves: &Array<u32>, #[comptime] count: usize) -> Array<u32> {
-    let mut words = Array::<u32>::new(count);
-    #[unroll]
-    for i in 0..count {
-        words[i] = permute(halves[2 * i], halves[2 * i + 1], 0x6420u32);
-    }
-    words
 }
