@@ -94,6 +94,19 @@ impl Colour for f32 {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct SampleRange {
+    /// Before the level shift, where every sample is signed.
+    least: i32,
+    shift: i32,
+}
+
+impl From<Depth> for SampleRange {
+    fn from(depth: Depth) -> Self {
+        Self { least: Depth { signed: true, ..depth }.least(), shift: depth.level_shift() }
+    }
+}
+
 /// The samples that one call of [`finish`] writes at a time.
 pub const CHUNK: usize = 32;
 
@@ -101,11 +114,15 @@ pub const CHUNK: usize = 32;
 #[inline(always)]
 pub fn finish<S: Lanes, T: Colour, const N: usize, const SIZE: usize>(
     s: S,
-    lines: [&[T]; N],
-    depths: [Depth; N],
-    out: [&mut [u8]; N],
+    mut lines: [&[T]; N],
+    ranges: [SampleRange; N],
+    mut out: [&mut [u8]; N],
 ) {
     let chunks = out[0].len() / (CHUNK * SIZE);
+    // Lengths that are known to be equal leave no checks in the loop.
+    for (line, out) in lines.iter_mut().zip(&mut out) {
+        (*line, *out) = (&line[..chunks * CHUNK], &mut std::mem::take(out)[..chunks * CHUNK * SIZE]);
+    }
 
     for chunk in 0..chunks {
         let mut halves = [[T::Vector::<S>::splat(s, T::zeroed()); N]; 2];
@@ -117,9 +134,7 @@ pub fn finish<S: Lanes, T: Colour, const N: usize, const SIZE: usize>(
                 *ycc = T::to_rgb(*ycc);
             }
         }
-        for (index, depth) in depths.into_iter().enumerate() {
-            // Before the level shift, the range is that of a signed sample.
-            let (least, shift) = (Depth { signed: true, ..depth }.least(), depth.level_shift());
+        for (index, SampleRange { least, shift }) in ranges.into_iter().enumerate() {
             let out = &mut out[index][chunk * CHUNK * SIZE..][..CHUNK * SIZE];
             let (first, second) = (halves[0][index], halves[1][index]);
             if SIZE == 1 {

@@ -4,6 +4,7 @@ use crate::simd::{Lanes, bytes, load, store, table, vectorized};
 use fearless_simd::{prelude::*, *};
 
 /// `lines` holds a line for each channel, `stride` bytes apart and padded to 32 bytes. Samples have `size` bytes.
+#[inline(always)]
 pub fn interleave<S: Lanes>(s: S, lines: &[u8], stride: usize, channels: usize, size: usize, out: &mut [u8]) {
     match (channels, size) {
         (1, _) => out.copy_from_slice(&lines[..out.len()]),

@@ -1,7 +1,7 @@
 //! The work that one thread takes from blocks to pixels: some rows of some components of a tile.
 
 use crate::coefficient::{Kind, Stop, with_kind};
-use crate::colour::{self, CHUNK, Colour};
+use crate::colour::{self, CHUNK, Colour, SampleRange};
 use crate::ht::{Groups, Members};
 use crate::interleave::interleave;
 use crate::pipeline::Pipeline;
@@ -10,7 +10,7 @@ use crate::simd::{Lanes, vectorized};
 use crate::stack::{Slab, Stack, View};
 use crate::strip::Sources;
 use crate::wavelet::Synthesis;
-use undula_format::{Depth, Rect, Result};
+use undula_format::{Rect, Result};
 
 pub struct Piece<'a, 'o> {
     /// They have one window.
@@ -92,7 +92,7 @@ impl Runner {
                 within,
                 kind: stack.kind,
                 index: component,
-                depth: stack.plan.tile_components[component].depth,
+                range: stack.plan.tile_components[component].depth.into(),
             }));
         }
         match sink {
@@ -102,16 +102,19 @@ impl Runner {
             Sink::Pixels(pixels) => samples
                 .reset::<u8>(window.width().next_multiple_of(CHUNK as u32) as usize * pixels.size, components.len()),
         }
-        for y in window.y.range() {
-            for ((stack, pipeline), views) in stacks.iter().zip(pipelines.iter_mut()).zip(views) {
-                with_kind!(stack.kind, T => pipeline.pull::<S, T>(s, &mut Sources { stack, views, groups, members }, y))?;
+        vectorized!(s, {
+            for y in window.y.range() {
+                for ((stack, pipeline), views) in stacks.iter().zip(pipelines.iter_mut()).zip(views) {
+                    with_kind!(stack.kind, T => pipeline.pull::<S, T>(s, &mut Sources { stack, views, groups, members }, y))?;
+                }
+                let line = Line { pipelines, components: &components, window, y };
+                match sink {
+                    Sink::Slabs(slabs) => line.keep(slabs),
+                    Sink::Pixels(pixels) => line.store(s, pixels, samples),
+                }
             }
-            let line = Line { pipelines, components: &components, window, y };
-            match sink {
-                Sink::Slabs(slabs) => line.keep(slabs),
-                Sink::Pixels(pixels) => vectorized!(s, line.store(s, pixels, samples)),
-            }
-        }
+            Ok::<_, Stop>(())
+        })?;
         for ((stack, pipeline), views) in stacks.iter().zip(pipelines).zip(views) {
             pipeline.finish(&mut Sources { stack, views, groups, members })?;
         }
@@ -125,7 +128,7 @@ struct Component {
     kind: Kind,
     /// Among the plan's tile-components.
     index: usize,
-    depth: Depth,
+    range: SampleRange,
 }
 
 /// One line of every component of a piece.
@@ -190,14 +193,14 @@ impl Line<'_> {
         size: usize,
         out: [&mut [u8]; N],
     ) {
-        let (mut lines, mut depths) = ([&[][..]; N], [components[0].depth; N]);
+        let (mut lines, mut ranges) = ([&[][..]; N], [components[0].range; N]);
         for (index, component) in components.iter().enumerate() {
-            (lines[index], depths[index]) = (self.of::<T>(component), component.depth);
+            (lines[index], ranges[index]) = (self.of::<T>(component), component.range);
         }
         match size {
-            1 => colour::finish::<S, T, N, 1>(s, lines, depths, out),
-            2 => colour::finish::<S, T, N, 2>(s, lines, depths, out),
-            _ => vectorized!(s, colour::finish::<S, T, N, 4>(s, lines, depths, out)),
+            1 => colour::finish::<S, T, N, 1>(s, lines, ranges, out),
+            2 => colour::finish::<S, T, N, 2>(s, lines, ranges, out),
+            _ => vectorized!(s, colour::finish::<S, T, N, 4>(s, lines, ranges, out)),
         }
     }
 }

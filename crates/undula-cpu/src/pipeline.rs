@@ -101,29 +101,36 @@ impl Pipeline {
 fn pull<S: Lanes, T: Synthesis>(s: S, levels: &mut [Level], sources: &mut Sources, y: u32) -> Result<(), Stop> {
     let last_step = y.div_ceil(2) as u64 + T::DELAY as u64;
     match levels {
-        [level] if level.is_band => level.strip.reach::<S, T>(s, sources, level.views.clone(), y),
+        [level] if level.is_band => reach_coarsest::<S, T>(s, level, sources, y),
         [level] => vectorized!(s, copy_from_slabs::<S, T>(s, level, sources.stack, y)),
         [.., level] if level.next_step > last_step => Ok(()),
         _ => run_steps::<S, T>(s, levels, sources, last_step),
     }
 }
 
+#[inline(never)]
+fn reach_coarsest<S: Lanes, T: Synthesis>(s: S, level: &mut Level, sources: &mut Sources, y: u32) -> Result<(), Stop> {
+    vectorized!(s, level.strip.reach::<S, T>(s, sources, level.views.clone(), y))
+}
+
+#[inline(never)]
 fn run_steps<S: Lanes, T: Synthesis>(s: S, levels: &mut [Level], sources: &mut Sources, last: u64) -> Result<(), Stop> {
-    let (level, coarser) = levels.split_last_mut().expect("a stack has a resolution");
-    while level.next_step <= last {
-        let n = level.next_step as u32;
-        level.next_step += 1;
-        if level.low_lines.contains(n) {
-            pull::<S, T>(s, coarser, sources, n)?;
+    vectorized!(s, {
+        let (level, coarser) = levels.split_last_mut().expect("a stack has a resolution");
+        while level.next_step <= last {
+            let n = level.next_step as u32;
+            level.next_step += 1;
+            if level.low_lines.contains(n) {
+                pull::<S, T>(s, coarser, sources, n)?;
+            }
+            level.strip.reach::<S, T>(s, sources, level.views.clone(), n)?;
+            let coarser = coarser.last_mut().expect("a step has a level before it");
+            if !step::<S, T>(s, level, coarser, sources.stack.components.len(), n) {
+                return Err(Stop::Range);
+            }
         }
-        level.strip.reach::<S, T>(s, sources, level.views.clone(), n)?;
-        let (coarser, components) =
-            (coarser.last_mut().expect("a step has a level before it"), sources.stack.components.len());
-        if !vectorized!(s, step::<S, T>(s, level, coarser, components, n)) {
-            return Err(Stop::Range);
-        }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 /// Takes line `n` of the bands through the wavelet, and tells whether all values are in range.

@@ -3,7 +3,7 @@
 use crate::coefficient::{Coefficient, Kind, Scale, Stop};
 use crate::ht::{self, Cursors, Groups, Members, Target};
 use crate::rows::{Lines, Rows};
-use crate::simd::{Lanes, vectorized};
+use crate::simd::Lanes;
 use crate::stack::{Stack, View};
 use crate::stored::StoredBlock;
 use std::ops::Range;
@@ -106,7 +106,7 @@ impl Strip {
         y: u32,
     ) -> Result<(), Stop> {
         while self.due <= y {
-            vectorized!(s, self.advance::<S, T>(s, sources, &sources.views[views.clone()], y))?;
+            self.advance::<S, T>(s, sources, &sources.views[views.clone()], y)?;
             self.cursors.decode::<S, T>(s, (sources.groups, sources.members), &mut self.rows)?;
         }
         Ok(())

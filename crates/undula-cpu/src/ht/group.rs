@@ -107,9 +107,16 @@ pub(super) struct Group {
 
 impl Group {
     /// For the block and part of an index of `quads`: a bit for each busy row from there on, and a 1 above them.
+    #[inline(always)]
     pub fn busy_rows(&self, index: usize) -> u64 {
-        let rows = self.busy[index / self.lanes..].iter().step_by(self.parts).take(32);
-        rows.rev().fold(1, |bits, row| bits << 1 | row >> (index % self.lanes) & 1)
+        let (rows, lane) = (&self.busy[index / self.lanes..], index % self.lanes);
+        let count = rows.len().div_ceil(self.parts).min(32);
+        let bit = |(row, busy): (usize, &u64)| (busy >> lane & 1) << row;
+        1 << count
+            | match self.parts {
+                1 => rows[..count].iter().enumerate().map(bit).sum::<u64>(),
+                parts => rows.iter().step_by(parts).take(count).enumerate().map(bit).sum(),
+            }
     }
 }
 
