@@ -171,6 +171,9 @@ NAMED = {
     "large.j2k": Recipe("classic", (512, 384), lossy=True, options="-n 3 -t 64,64 -b 16,16 -TLM -PLT -r 4"),
     "checks.j2k": Recipe("classic", SMALL, lossy=True, options="-n 4 -r 6", pattern="checks"),
     "checks.jhc": Recipe("ht", SMALL, options="-num_decomps 3", pattern="checks"),
+    "broad.jhc": Recipe("ht", (2100, 9), options="-num_decomps 1 -block_size {1024,4}"),
+    "broad_deep.jhc": Recipe("ht", (300, 40), bits=16, lossy=True, options="-num_decomps 1 -block_size {128,32}"),
+    "tall.jhc": Recipe("ht", (7, 1100), options="-num_decomps 0 -block_size {4,1024}"),
     "one_row.j2k": Recipe("classic", (546_583, 1), bits=16, options="-n 1 -b 1024,4", pattern="stairs"),
 }
 
