@@ -6,9 +6,6 @@ use crate::round::{Outcome, Round};
 use crate::schedule::Limits;
 use undula_format::{Error, ErrorKind, Result, Warning};
 
-/// A chunk that finds no room is not made smaller than this.
-const FEWEST_SAMPLES: usize = 4096;
-
 /// The result of each of `items`. Those without a part succeed.
 pub fn decode(gpu: &Gpu, mut pending: Vec<Part>, items: usize, threads: usize) -> Vec<Result<Vec<Warning>>> {
     let (mut results, mut limits) = (vec![Ok(Vec::new()); items], Limits::of(gpu));
@@ -26,9 +23,7 @@ pub fn decode(gpu: &Gpu, mut pending: Vec<Part>, items: usize, threads: usize) -
             match outcome {
                 Outcome::Decoded { warnings, .. } => merge(&mut results[part.index], Ok(warnings)),
                 Outcome::Failed(error) => merge(&mut results[part.index], Err(error)),
-                Outcome::NoRoom(error) if limits.samples < FEWEST_SAMPLES => {
-                    merge(&mut results[part.index], Err(error))
-                }
+                Outcome::NoRoom(error) if limits.reduced().is_none() => merge(&mut results[part.index], Err(error)),
                 Outcome::NoRoom(_) => {
                     crowded = true;
                     pending.push(part);
@@ -41,8 +36,8 @@ pub fn decode(gpu: &Gpu, mut pending: Vec<Part>, items: usize, threads: usize) -
             }
         }
         pending.retain(|part| results[part.index].is_ok());
-        if crowded {
-            limits.samples /= 4;
+        if let Some(reduced) = limits.reduced().filter(|_| crowded) {
+            limits = reduced;
             gpu.release_memory();
         }
     }

@@ -14,6 +14,7 @@ pub const MOST_SLOTS: usize = 16;
 const BYTES_PER_SAMPLE: usize = 8;
 /// There are fewer slots, down to two, rather than chunks that are smaller than this.
 const ENOUGH_SAMPLES: usize = 32 << 20;
+const FEWEST_SAMPLES: usize = 256 << 10;
 const CHUNK_WEIGHT: usize = 16 << 20;
 const LEAST_WEIGHT: usize = 4 << 20;
 /// One thread merges a chunk, which takes longer the more parts it has.
@@ -28,6 +29,8 @@ const WIDEST_SPAN: u64 = 1 << 33;
 pub struct Limits {
     /// How many chunks are under way at once.
     pub slots: usize,
+    /// Of a chunk.
+    pub parts: usize,
     /// Of a chunk, and so of a part.
     pub samples: usize,
     /// In bytes: of each of a chunk's buffers, of a part's coded data, and of the output that a chunk writes among.
@@ -46,7 +49,18 @@ impl Limits {
         let samples = ((memory / slots).min(buffer) / BYTES_PER_SAMPLE).max(1);
         // A status word has 29 bits for a block's place.
         let coded = buffer / 4;
-        Self { slots, samples, buffer, coded, span: WIDEST_SPAN.min(largest as u64) as usize }
+        Self { slots, parts: MOST_PARTS, samples, buffer, coded, span: WIDEST_SPAN.min(largest as u64) as usize }
+    }
+
+    /// For another try, after a chunk found no room. In the last, each part stands or fails alone.
+    pub fn reduced(self) -> Option<Self> {
+        let parts = if self.samples / 4 < FEWEST_SAMPLES { 1 } else { self.parts };
+        (self.parts > 1).then_some(Self {
+            slots: self.slots.div_ceil(4),
+            parts,
+            samples: self.samples.div_ceil(4),
+            ..self
+        })
     }
 }
 
@@ -127,7 +141,7 @@ impl Schedule {
                 weight(part) <= room
                     && chunk.files_end + chunk.packed_room + bytes <= limits.coded
                     && chunk.samples + samples <= limits.samples
-                    && chunk.parts.len() < MOST_PARTS
+                    && chunk.parts.len() < limits.parts
                     && joined(chunk).len() <= limits.span
                     && parts[chunk.parts.start].output.shares_memory_with(part.output)
             };

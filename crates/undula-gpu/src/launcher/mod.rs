@@ -6,11 +6,12 @@ mod webgpu;
 pub use cuda::{Cuda, cuda_adapters};
 pub use webgpu::{Wgpu, wgpu_adapters};
 
+use crate::lock;
 use crate::staging::Staging;
 use std::any::Any;
 use std::fmt::Display;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 use undula_format::{Error, ErrorKind, Result};
 use undula_kernels::{Kernel, Role};
 
@@ -161,29 +162,44 @@ struct Source {
 }
 
 /// Compiles each kernel when it is first needed.
-struct Compiled<T>(Vec<(Kernel, &'static Source, OnceLock<Result<T>>)>);
+struct Compiled<T>(Vec<Entry<T>>);
+
+struct Entry<T> {
+    kernel: Kernel,
+    source: &'static Source,
+    /// A failure is not kept, since it may be for want of memory.
+    code: OnceLock<T>,
+    compiling: Mutex<()>,
+}
+
+impl<T> Entry<T> {
+    fn get(&self, compile: impl Fn(Kernel, &Source) -> Result<T>) -> Result<&T> {
+        let _compiling = self.code.get().is_none().then(|| lock(&self.compiling));
+        self.code.get().map_or_else(|| compile(self.kernel, self.source).map(|code| self.code.get_or_init(|| code)), Ok)
+    }
+}
 
 impl<T: Send + Sync> Compiled<T> {
     fn new(sources: &'static [Source]) -> Self {
-        Self(Kernel::all().into_iter().zip(sources).map(|(kernel, source)| (kernel, source, OnceLock::new())).collect())
+        let entry = |(kernel, source)| Entry { kernel, source, code: OnceLock::new(), compiling: Mutex::new(()) };
+        Self(Kernel::all().into_iter().zip(sources).map(entry).collect())
     }
 
     /// The code of each launch. What is missing is compiled side by side.
     fn get(&self, launches: &[Launch], compile: impl Fn(Kernel, &Source) -> Result<T> + Sync) -> Result<Vec<&T>> {
-        let entry = |launch: &Launch| self.0.iter().find(|entry| entry.0 == launch.kernel).expect("all are listed");
+        let entry =
+            |launch: &Launch| self.0.iter().find(|entry| entry.kernel == launch.kernel).expect("all are listed");
         let entries: Vec<_> = launches.iter().map(entry).collect();
-        if entries.iter().any(|entry| entry.2.get().is_none()) {
+        if entries.iter().any(|entry| entry.code.get().is_none()) {
             let _span = tracing::info_span!("load kernels").entered();
             std::thread::scope(|scope| {
-                for (kernel, source, code) in entries.iter().filter(|entry| entry.2.get().is_none()) {
-                    // If a thread is refused, its kernel is compiled below.
-                    _ = std::thread::Builder::new()
-                        .spawn_scoped(scope, || code.get_or_init(|| compile(*kernel, source)));
+                for entry in entries.iter().filter(|entry| entry.code.get().is_none()) {
+                    // Whatever fails here is tried again below.
+                    _ = std::thread::Builder::new().spawn_scoped(scope, || entry.get(&compile));
                 }
             });
         }
-        let codes = entries.into_iter().map(|(kernel, source, code)| code.get_or_init(|| compile(*kernel, source)));
-        codes.map(|code| code.as_ref().map_err(Error::clone)).collect()
+        entries.into_iter().map(|entry| entry.get(&compile)).collect()
     }
 }
 

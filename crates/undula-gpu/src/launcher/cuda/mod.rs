@@ -19,6 +19,9 @@ use undula_kernels::Kernel;
 static SOURCES: &[Source] = include!(concat!(env!("OUT_DIR"), "/cu.rs"));
 
 fn failed(error: DriverError) -> Error {
+    if error.0 == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
+        return Error::new(ErrorKind::TooLarge, "the GPU's memory is full");
+    }
     let text = error.error_string().map_or_else(|_| format!("{:?}", error.0), |text| text.to_string_lossy().into());
     device_error(format_args!("CUDA failed: {text}"))
 }
@@ -96,14 +99,16 @@ impl Context {
             let handle = Handle(result::module::get_function(module, name)?);
             Ok(Function { module: Handle(module), handle, shared_bytes: source.shared_bytes })
         };
-        let advice = "the driver may be older than NVRTC";
-        self.enter(load).map_err(|error| device_error(format_args!("{}; {advice}", failed(error))))
+        self.enter(load).map_err(failed).map_err(|error| match error.kind() {
+            ErrorKind::TooLarge => error,
+            _ => device_error(format_args!("{error}; the driver may be older than NVRTC")),
+        })
     }
 }
 
 impl Drop for Context {
     fn drop(&mut self) {
-        let mut modules = self.functions.0.iter().filter_map(|entry| entry.2.get()?.as_ref().ok());
+        let mut modules = self.functions.0.iter().filter_map(|entry| entry.code.get());
         // SAFETY: every stream holds this context, so no kernel is running, and it was retained once.
         unsafe {
             _ = self.enter(|| modules.try_for_each(|function| result::module::unload(function.module.0)));
