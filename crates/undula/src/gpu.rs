@@ -3,7 +3,7 @@
 use crate::batch::{Task, and_then_batch, in_groups};
 use crate::{Decoder, Device, DeviceInfo, Image, Item, Samples, Source, Threads};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use undula_format::{Error, ErrorKind, Header, Layout, Request, Result, Warning};
+use undula_format::{Error, ErrorKind, Header, Input, Layout, Request, Result, Warning};
 use undula_gpu::Adapter;
 pub use undula_gpu::{Buffer, Gpu};
 
@@ -104,17 +104,21 @@ fn run<'a, Out, R>(
     execute: impl Fn(&[undula_gpu::Item], Vec<Out>) -> Vec<Result<R>>,
 ) -> Vec<Result<R>> {
     announce(gpu);
+    // For thousands of tiles in memory, the passes that groups take would be a tenth of the time.
+    let in_memory = jobs.iter().map(|(item, _)| Some(on_device(item, Input::Memory(item.in_memory()?))));
+    if let Some(items) = in_memory.collect::<Option<Vec<_>>>() {
+        return execute(&items, jobs.into_iter().map(|job| job.1).collect());
+    }
     in_groups(threads, jobs, usize::MAX, |tasks| {
         let split = |Task { item, opened, out }| ((item, opened), out);
         let (inputs, outs): (Vec<_>, Vec<_>) = tasks.into_iter().map(split).unzip();
-        let items = inputs.iter().map(|(item, opened)| undula_gpu::Item {
-            input: opened.input(),
-            header: item.header(),
-            request: item.request(),
-            layout: item.layout(),
-        });
+        let items = inputs.iter().map(|(item, opened)| on_device(item, opened.input()));
         execute(&items.collect::<Vec<_>>(), outs)
     })
+}
+
+fn on_device<'a>(item: &'a Item, input: Input<'a>) -> undula_gpu::Item<'a> {
+    undula_gpu::Item { input, header: item.header(), request: item.request(), layout: item.layout() }
 }
 
 pub fn decode_to_host(gpu: &Gpu, threads: Threads, jobs: Vec<(&Item, &mut [u8])>) -> Vec<Result<Vec<Warning>>> {

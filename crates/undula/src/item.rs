@@ -99,6 +99,11 @@ impl<'a> Item<'a> {
         }
     }
 
+    #[cfg(feature = "gpu")]
+    pub(crate) fn in_memory(&self) -> Option<&'a [u8]> {
+        if let Source::Memory(bytes) = self.source { Some(bytes) } else { None }
+    }
+
     pub(crate) fn load(&self) -> Result<Opened<'_>> {
         match &self.piped {
             Some(bytes) => Ok(Opened::Borrowed(Input::Memory(bytes))),
