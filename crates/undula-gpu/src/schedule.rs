@@ -16,9 +16,9 @@ const BYTES_PER_SAMPLE: usize = 8;
 const ENOUGH_SAMPLES: usize = 32 << 20;
 const FEWEST_SAMPLES: usize = 256 << 10;
 const CHUNK_WEIGHT: usize = 16 << 20;
-const LEAST_WEIGHT: usize = 4 << 20;
+const LEAST_WEIGHT: usize = 8 << 20;
 /// One thread merges a chunk, which takes longer the more parts it has.
-const PART_WEIGHT: usize = 48 << 10;
+const PART_WEIGHT: usize = 80 << 10;
 /// Each upload has a fixed cost, but a long one starts late.
 const PARCEL_BYTES: usize = 4 << 20;
 const PIECE_BYTES: usize = 128 << 10;
