@@ -3,13 +3,16 @@
 use crate::console::Console;
 use crate::inputs::Input;
 use anyhow::{Result, anyhow};
+use memmap2::MmapMut;
 use rayon::prelude::*;
-use undula::{Decoder, ErrorKind, Image, Item, Layout, Request, STRIP_BYTES, Warning, and_then_batch};
+use undula::{Decoder, ErrorKind, Item, Layout, Request, STRIP_BYTES, Warning, and_then_batch};
 
 /// The most headers that are held at a time. The device is chosen for all of them together.
 const MOST_ITEMS: usize = 8192;
 /// About the most bytes of small images that are held at a time.
 const BATCH_BYTES: usize = 128 << 20;
+/// Of each image in a batch's memory.
+const ALIGNMENT: usize = 64;
 
 /// What becomes of each picture.
 pub trait Sink: Sync {
@@ -29,7 +32,7 @@ pub trait Sink: Sync {
 /// A picture that has been decoded, or that is decoded while it is read.
 pub struct Pixels<'a> {
     pub item: &'a Item<'a>,
-    decoded: Option<Image>,
+    decoded: Option<(&'a [u8], Vec<Warning>)>,
     decoder: Decoder,
     console: &'a Console,
 }
@@ -42,7 +45,7 @@ impl Pixels<'_> {
             Ok(())
         };
         match &self.decoded {
-            Some(image) => each(&image.layout, image.samples.bytes()).map(|()| image.warnings.clone()),
+            Some((bytes, warnings)) => each(self.item.layout(), bytes).map(|()| warnings.clone()),
             None => self.decoder.decode_strips(self.item, STRIP_BYTES, each),
         }
     }
@@ -81,7 +84,7 @@ fn batch_length(sizes: impl Iterator<Item = usize>) -> usize {
 }
 
 fn decode(decoder: Decoder, batch: &[(&Input, Item)], sink: &dyn Sink, console: &Console) -> Vec<Result<Vec<Warning>>> {
-    let take = |(input, item): &(&Input, Item), decoded: undula::Result<Option<Image>>| {
+    let take = |(input, item): &(&Input, Item), decoded: undula::Result<Option<(&[u8], _)>>| {
         let taken = decoded
             .map_err(Into::into)
             .and_then(|decoded| sink.take(input, &Pixels { item, decoded, decoder, console }));
@@ -97,8 +100,27 @@ fn decode(decoder: Decoder, batch: &[(&Input, Item)], sink: &dyn Sink, console: 
     {
         return vec![take(one, Ok(None))];
     }
-    let images = decoder.decode_items(batch.iter().map(|one| &one.1).collect());
-    batch.par_iter().zip(images).map(|(one, image)| take(one, image.map(Some))).collect()
+    let room = |item: &Item| item.layout().bytes().next_multiple_of(ALIGNMENT);
+    let mut memory = match huge_pages(batch.iter().map(|one| room(&one.1)).sum()) {
+        Ok(memory) => memory,
+        Err(error) => return batch.iter().map(|_| Err(anyhow!("{error}"))).collect(),
+    };
+    let mut rest = &mut memory[..];
+    let mut place =
+        |item| &mut rest.split_off_mut(..room(item)).expect("there is room for each")[..item.layout().bytes()];
+    let mut outs: Vec<_> = batch.iter().map(|one| place(&one.1)).collect();
+    let results =
+        decoder.decode_batch_into(batch.iter().zip(&mut outs).map(|(one, out)| (&one.1, &mut **out)).collect());
+    let decoded = results.into_par_iter().zip(outs).map(|(result, out)| result.map(|warnings| Some((&*out, warnings))));
+    batch.par_iter().zip(decoded).map(|(one, decoded)| take(one, decoded)).collect()
+}
+
+/// With small pages, their faults would take about as long as decoding HT blocks into them.
+fn huge_pages(bytes: usize) -> std::io::Result<MmapMut> {
+    let memory = MmapMut::map_anon(bytes)?;
+    #[cfg(target_os = "linux")]
+    let _ = memory.advise(memmap2::Advice::HugePage);
+    Ok(memory)
 }
 
 fn report(input: &Input, result: Result<Vec<Warning>>, sink: &dyn Sink, console: &Console) -> Result<()> {

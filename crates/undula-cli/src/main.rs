@@ -21,10 +21,6 @@ use std::process::ExitCode;
 use std::time::Instant;
 use undula::{Decoder, Profile, Request};
 
-/// It asks for huge pages. With small ones, page faults take a third of the time of a large picture.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// A mistake in the arguments, found before any work is done.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
