@@ -38,7 +38,7 @@ pub struct Pixels<'a> {
 }
 
 impl Pixels<'_> {
-    pub fn for_each_strip(&self, mut each: impl FnMut(&Layout, &[u8]) -> Result<()>) -> Result<Vec<Warning>> {
+    pub fn for_each_strip(&self, mut each: impl FnMut(&Layout, &[u8]) -> Result<()> + Send) -> Result<Vec<Warning>> {
         let mut each = |layout: &Layout, bytes: &[u8]| {
             tracing::info_span!("write").in_scope(|| each(layout, bytes))?;
             self.console.advance(bytes.len() as f64 / self.item.layout().bytes() as f64);
@@ -53,14 +53,17 @@ impl Pixels<'_> {
 
 pub fn run(decoder: Decoder, inputs: &[Input], request: &Request, sink: &dyn Sink, console: &Console) -> Result<()> {
     console.start(inputs.len());
+    // A pool of the decoder's own would read each strip on another thread, whose allocator then keeps that memory.
+    let threads = rayon::current_num_threads();
+    let in_our_pool = |decoder: Decoder| decoder.threads(usize::from(threads == 1));
     for inputs in inputs.chunks(MOST_ITEMS) {
-        let opened = decoder.open_batch(inputs.iter().map(|input| (input.source(), request.clone())));
+        let opened = in_our_pool(decoder).open_batch(inputs.iter().map(|input| (input.source(), request.clone())));
         let check = |(item, input): (undula::Result<_>, _)| {
             let item = item?;
             sink.check(input, &item).map(|()| (input, item))
         };
         let items = opened.into_iter().zip(inputs).map(check).collect::<Vec<Result<_>>>();
-        let decoder = decoder.choose(items.iter().flatten().map(|(_, item)| item));
+        let decoder = in_our_pool(decoder.threads(threads).choose(items.iter().flatten().map(|(_, item)| item)));
         let (mut items, mut inputs) = (items.into_iter(), inputs.iter());
         while items.len() > 0 {
             let count =

@@ -62,12 +62,11 @@ fn run(command: Command, common: &Common, console: &Console) -> Result<()> {
 
 impl Common {
     fn decoder(&self) -> Result<Decoder> {
-        let count = self.threads.map_or(0, |count| count.get());
-        if count > 0 {
-            // It also bounds the threads that write the files.
-            rayon::ThreadPoolBuilder::new().num_threads(count).build_global()?;
+        if let Some(count) = self.threads {
+            // Decoding and writing share this pool.
+            rayon::ThreadPoolBuilder::new().num_threads(count.get()).build_global()?;
         }
-        Ok(Decoder::new(self.device)?.threads(count))
+        Ok(Decoder::new(self.device)?)
     }
 }
 

@@ -74,7 +74,7 @@ impl Output {
     }
 
     /// Continues after what has been written.
-    pub fn append(&self) -> io::Result<BufWriter<Box<dyn Write>>> {
+    pub fn append(&self) -> io::Result<BufWriter<Box<dyn Write + Send>>> {
         Ok(BufWriter::new(match self {
             Self::Stream(path) if is_dash(path) => Box::new(io::stdout()),
             Self::Stream(path) => Box::new(OpenOptions::new().write(true).open(path)?),

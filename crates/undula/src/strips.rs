@@ -11,11 +11,11 @@ pub const STRIP_BYTES: usize = 96 << 20;
 impl Decoder {
     /// Hands `each` the rows of the item in strips of up to about `strip_bytes`, while the next is decoded.
     /// A strip is laid out as a picture of its own.
-    pub fn decode_strips<E: From<Error>>(
+    pub fn decode_strips<E: From<Error> + Send>(
         &self,
         item: &Item,
         strip_bytes: usize,
-        mut each: impl FnMut(&Layout, &[u8]) -> Result<(), E>,
+        mut each: impl FnMut(&Layout, &[u8]) -> Result<(), E> + Send,
     ) -> Result<Vec<Warning>, E> {
         let decoder = self.choose([item].into_iter());
         let decode = |request: Request, spare: Option<Samples>| {
@@ -34,9 +34,10 @@ impl Decoder {
             let mut hand_over = || each(strip.layout(), &buffer.bytes()[..strip.layout().bytes()]);
             decoded = match requests.next() {
                 Some(next) if self.threads != Some(1) => {
+                    // Decoding stays on this thread, with its rayon pool and the memory that its allocator keeps.
                     let result = std::thread::scope(|scope| {
-                        let decoding = scope.spawn(|| decode(next, spare.take()));
-                        hand_over().map(|()| decoding.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                        let (handing, decoded) = (scope.spawn(hand_over), decode(next, spare.take()));
+                        handing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(|()| decoded)
                     });
                     spare = Some(buffer);
                     Some(result??)

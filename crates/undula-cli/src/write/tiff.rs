@@ -24,7 +24,7 @@ pub fn write(picture: &Picture, pixels: &Pixels, output: &Output) -> Result<Vec<
     })
 }
 
-fn write_as<W: Write + Seek, K: TiffKind>(
+fn write_as<W: Write + Seek + Send, K: TiffKind + Send>(
     mut encoder: TiffEncoder<W, K>,
     picture: &Picture,
     pixels: &Pixels,
