@@ -76,11 +76,16 @@ pub fn merge(works: &[Work], chunks_at_once: usize, words: &mut Vec<u32>) -> Res
 
 /// A counting sort. Returns [`Merger::firsts`].
 fn sort_blocks(works: &[Work], bases: &[Bases], sorted: &mut [Block]) -> [u32; Route::COUNT + 1] {
-    let bucket = |key: &Key| (key.route as usize) << 8 | key.rank as usize;
-    let mut next = [0; (Route::COUNT << 8) + 1];
-    works.iter().flat_map(|work| &work.blocks).for_each(|(key, _)| next[bucket(key) + 1] += 1);
+    let bucket = |key: &Key| ((key.route as usize) << 8) + key.rank as usize;
+    let mut next = vec![0; (Route::COUNT << 8) + 1];
+    for (key, _) in works.iter().flat_map(|work| &work.blocks) {
+        if bucket(key) + 1 >= next.len() {
+            next.resize((Route::COUNT << 8) + classic::RANKS, 0);
+        }
+        next[bucket(key) + 1] += 1;
+    }
     (1..next.len()).for_each(|bucket| next[bucket] += next[bucket - 1]);
-    let firsts = std::array::from_fn(|route| next[route << 8]);
+    let firsts = std::array::from_fn(|route| if route < Route::COUNT { next[route << 8] } else { sorted.len() as u32 });
     for ((work, bases), part) in works.iter().zip(bases).zip(0u32..) {
         for (key, block) in &work.blocks {
             let (target, flags) = (block.target + bases.coefficients, block.flags | part << flag::PART_SHIFT);

@@ -28,7 +28,7 @@ pub fn describe(plan: &Plan, block: &Block, band: &Band, narrow: bool) -> (Key, 
         (true, true, _) => Route::BroadNarrow,
         (true, false, _) => Route::BroadWide,
     };
-    let rank = !runs(block.width.into(), block.height.into()).min(255) as u8;
+    let rank = 255 - runs(block.width.into(), block.height.into()).min(255) as u16;
     let cleanup =
         if block.segment_count > 1 { plan.segments[block.first_segment as usize].length } else { block.length };
     (Key { route, rank }, cleanup)

@@ -8,7 +8,8 @@ use undula_format::{Error, ErrorKind, Result, Warning};
 
 /// The result of each of `items`. Those without a part succeed.
 pub fn decode(gpu: &Gpu, mut pending: Vec<Part>, items: usize, threads: usize) -> Vec<Result<Vec<Warning>>> {
-    let (mut results, mut limits) = (vec![Ok(Vec::new()); items], Limits::of(gpu));
+    let mut limits = Limits::of(gpu, pending.iter().all(|part| part.is_ht));
+    let mut results = vec![Ok(Vec::new()); items];
     while !pending.is_empty() {
         let mut parts = std::mem::take(&mut pending);
         let is_large = |part: &mut Part| part.samples > limits.samples || part.span().len() >= limits.span;

@@ -222,7 +222,7 @@ impl<'r, 'a> Round<'r, 'a> {
             _ => Work::default(),
         };
         let works: Vec<_> = self.outcomes[chunk.parts.clone()].iter().map(take).collect();
-        let at_once = self.schedule.chunks.len().min(self.limits.slots);
+        let at_once = self.schedule.chunks.len().min(self.limits.side_by_side());
         let packed = self.progress[index].packed_bytes.load(Relaxed).next_multiple_of(4);
         let pixels = Binding { memory: self.parts[chunk.parts.start].output.memory(), range: chunk.span.clone() };
         // SAFETY: the chunk's tasks have ended, the works were made for this slot and this span, and the round

@@ -10,6 +10,8 @@ use std::ops::Range;
 use undula_kernels::records::GUARD_BYTES;
 
 pub const MOST_SLOTS: usize = 16;
+/// More streams than this share the queues of the device, and wait for one another.
+const CUDA_QUEUES: usize = 8;
 /// What a chunk needs on the device for each sample, at most and for usual streams.
 const BYTES_PER_SAMPLE: usize = 8;
 /// There are fewer slots, down to two, rather than chunks that are smaller than this.
@@ -17,6 +19,9 @@ const ENOUGH_SAMPLES: usize = 32 << 20;
 const FEWEST_SAMPLES: usize = 256 << 10;
 const CHUNK_WEIGHT: usize = 16 << 20;
 const LEAST_WEIGHT: usize = 8 << 20;
+/// Smaller classic chunks have too few blocks that are alike.
+const LEAST_CLASSIC_WEIGHT: usize = 24 << 20;
+const CLASSIC_WEIGHT: usize = 128 << 20;
 /// One thread merges a chunk, which takes longer the more parts it has.
 const PART_WEIGHT: usize = 80 << 10;
 /// Each upload has a fixed cost, but a long one starts late.
@@ -29,6 +34,8 @@ const WIDEST_SPAN: u64 = 1 << 33;
 pub struct Limits {
     /// How many chunks are under way at once.
     pub slots: usize,
+    /// How many chunks the device runs side by side.
+    queues: usize,
     /// Of a chunk.
     pub parts: usize,
     /// Of a chunk, and so of a part.
@@ -40,16 +47,24 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub fn of(gpu: &Gpu) -> Self {
+    /// `is_ht` if the whole batch is.
+    pub fn of(gpu: &Gpu, is_ht: bool) -> Self {
         let (memory, largest) = (gpu.memory_limit(), gpu.0.launcher.largest_buffer());
         let buffer = memory.clamp(16 << 20, 1 << 30).min(largest);
         // wgpu runs one chunk's kernels at a time, so there fewer and larger chunks are better.
-        let most_slots = if gpu.adapter().api == Api::Cuda { MOST_SLOTS } else { 4 };
+        // Classic blocks take so long that chunks which only wait are not worth their share of the memory.
+        let (queues, ht_slots) = if gpu.adapter().api == Api::Cuda { (CUDA_QUEUES, MOST_SLOTS) } else { (1, 4) };
+        let most_slots = if is_ht { ht_slots } else { queues.max(2) };
         let slots = (memory / BYTES_PER_SAMPLE / ENOUGH_SAMPLES).clamp(2, most_slots);
         let samples = ((memory / slots).min(buffer) / BYTES_PER_SAMPLE).max(1);
         // A status word has 29 bits for a block's place.
         let coded = buffer / 4;
-        Self { slots, parts: MOST_PARTS, samples, buffer, coded, span: WIDEST_SPAN.min(largest as u64) as usize }
+        let span = WIDEST_SPAN.min(largest as u64) as usize;
+        Self { slots, queues, parts: MOST_PARTS, samples, buffer, coded, span }
+    }
+
+    pub fn side_by_side(self) -> usize {
+        self.slots.min(self.queues)
     }
 
     /// For another try, after a chunk found no room. In the last, each part stands or fails alone.
@@ -122,8 +137,12 @@ fn weight(part: &Part) -> usize {
 
 /// Large chunks are the most efficient. But nothing overlaps the parsing of the first one or the kernels of the last,
 /// so HT chunks, whose kernels are short, are smaller towards both ends of the batch.
-fn chunk_weight(first: &Part, before: usize, left: usize) -> usize {
-    if first.is_ht { before.min(left / 2).clamp(LEAST_WEIGHT, CHUNK_WEIGHT) } else { CHUNK_WEIGHT }
+/// A classic chunk takes milliseconds however small it is, so there are no more than can run side by side.
+fn chunk_weight(first: &Part, before: usize, left: usize, limits: Limits) -> usize {
+    if first.is_ht {
+        return before.min(left / 2).clamp(LEAST_WEIGHT, CHUNK_WEIGHT);
+    }
+    ((before + left) / limits.side_by_side() + weight(first)).clamp(LEAST_CLASSIC_WEIGHT, CLASSIC_WEIGHT)
 }
 
 impl Schedule {
@@ -146,7 +165,7 @@ impl Schedule {
                     && parts[chunk.parts.start].output.shares_memory_with(part.output)
             };
             if !schedule.chunks.last().is_some_and(has_room) {
-                room = chunk_weight(part, before, total - before);
+                room = chunk_weight(part, before, total - before, limits);
                 let (parts, span) = (index..index, span.clone());
                 schedule.chunks.push(Chunk { parts, files_end: GUARD_BYTES, span, ..Chunk::default() });
             }

@@ -82,7 +82,8 @@ impl Gpu {
     }
 
     fn value_bytes(&self, plan: &Plan) -> Result<usize> {
-        let (count, most) = (plan.bands.iter().map(|band| band.window.area()).sum::<u64>(), Limits::of(self).coded / 4);
+        let (count, most) =
+            (plan.bands.iter().map(|band| band.window.area()).sum::<u64>(), Limits::of(self, true).coded / 4);
         let message = format_args!(
             "{count} coefficients are more than the {most} that one item may have on this GPU: take regions"
         );

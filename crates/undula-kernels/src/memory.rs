@@ -28,6 +28,25 @@ pub fn load<N: Size>(words: &[u32], at: u32) -> Vector<u32, N> {
     }
 }
 
+/// Loads four words into `values`, from the one at `first`. Unlike [`load`], it sees what this thread has stored.
+#[cube]
+pub fn reload(words: &[u32], at: u32, values: &mut Array<u32>, #[comptime] first: usize) {
+    if comptime![is_cuda()] {
+        let from = &words[at as usize];
+        let vector: Four;
+        gpu_asm!("ld.global.v4.u32 {}, [{}];", out(_) vector, mem_in(_) from, options(explicit_mem));
+        #[unroll]
+        for i in 0..4usize {
+            values[first + i] = vector.extract(i);
+        }
+    } else {
+        #[unroll]
+        for i in 0..4usize {
+            values[first + i] = words[at as usize + i];
+        }
+    }
+}
+
 /// Stores `count` of `values`, from the one at `first`.
 #[cube]
 pub fn store(words: &mut [u32], at: u32, values: &Array<u32>, #[comptime] first: usize, #[comptime] count: usize) {

@@ -73,15 +73,14 @@ pub mod flag {
 }
 
 record! {
-    /// A thread's share of the kernel `Passes`: a classic block, and its room in the scratch buffer.
-    Lane {
-        /// The place of the block's record.
-        block,
-        /// For a segment without its stuffing.
-        stream,
-        /// The first four words of its masks, and the step to the next four.
+    /// Adjacent classic blocks that one team decodes, a thread each, and their room in the scratch buffer.
+    Crew {
+        blocks,
+        count,
         masks,
-        pitch,
+        /// Each block has so many words for a segment without its stuffing.
+        streams,
+        stream_words,
     }
 }
 

@@ -96,3 +96,15 @@ pub fn shift_signed(word: u32, shift: u32) -> u32 {
 pub fn signed_half(word: u32, #[comptime] half: usize) -> u32 {
     shift_signed(word << comptime![16 - 16 * half as u32], 16u32)
 }
+
+/// The leading zeros of a word that is not zero.
+#[cube]
+pub fn lead(word: u32) -> u32 {
+    if comptime![is_cuda()] {
+        let zeros: u32;
+        gpu_asm!("bfind.shiftamt.u32 {}, {};", out(_) zeros, in(_) read::<u32>(word), options(pure, nomem));
+        zeros
+    } else {
+        word.leading_zeros()
+    }
+}

@@ -15,21 +15,21 @@ pub enum Route {
     BroadRefined,
     BroadWide,
     BroadNarrow,
-    Classic,
-    BroadClassic,
     Empty,
+    BroadClassic,
+    Classic,
 }
 
 impl Route {
-    pub const COUNT: usize = Self::Empty as usize + 1;
+    pub const COUNT: usize = Self::Classic as usize + 1;
 }
 
 /// A chunk's blocks are sorted by this, so that threads which run in step get blocks of like cost.
 #[derive(Clone, Copy)]
 pub struct Key {
     pub route: Route,
-    /// The costly ones should come first.
-    pub rank: u8,
+    /// The costly ones should come first. It is under 256, or for the last route under [`classic::RANKS`].
+    pub rank: u16,
 }
 
 /// Rows of coefficients.
@@ -91,7 +91,7 @@ impl Builder<'_> {
             let (key, detail) = match block.coder {
                 _ if block.passes == 0 => (Key { route: Route::Empty, rank: 0 }, 0),
                 Coder::Ht => ht::describe(self.plan, block, band, narrow),
-                Coder::Classic => classic::describe(self.plan, block, &mut self.work.words),
+                Coder::Classic => classic::describe(self.plan, block, band, &mut self.work.words),
             };
             let aligned =
                 block.x.is_multiple_of(8) && (block.width.is_multiple_of(8) || block.rect().x.end == end.x.end);

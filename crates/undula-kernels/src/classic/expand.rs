@@ -5,8 +5,9 @@
 
 use super::masks::{Masks, NEGATIVE, SIGNIFICANT, choose};
 use super::{CELL_WORDS, FIRST_PLANE};
+use crate::TEAM;
 use crate::prelude::*;
-use crate::records::{Block, Damage, Lane, flag};
+use crate::records::{Block, Crew, Damage, flag};
 use crate::team::thread_index;
 use crate::words::{low_ones, permute};
 use undula_format::plan::MOST_PLANES;
@@ -162,23 +163,24 @@ fn expand_word(
     too_deep
 }
 
-/// Takes [`CELL_WORDS`] threads for each of `count` lanes. A block with a region of interest is never narrow.
+/// Takes [`CELL_WORDS`] teams for each of `count` crews. A block with a region of interest is never narrow.
 #[cube(launch)]
 pub fn expand(
     records: &[u32],
     scratch: &[u32],
     coefficients: &mut [u32],
     status: &mut [Atomic<u32>],
-    lanes: u32,
+    crews: u32,
     count: u32,
 ) {
     let index = thread_index() / CELL_WORDS;
-    if index >= count {
+    let member = index % TEAM;
+    let crew = Crew::load(records, crews + min(index / TEAM, count - 1) * Crew::WORDS);
+    if index / TEAM >= count || member >= crew.count {
         terminate!();
     }
-    let lane = Lane::load(records, lanes + index * Lane::WORDS);
-    let block = Block::load(records, lane.block);
-    let masks = Masks::new(&lane, &block, true);
+    let block = Block::get(records, crew.blocks, member);
+    let masks = Masks::new(&crew, member, &block, true);
     let j = UNIT_POS_X % CELL_WORDS;
     let mut too_deep = 0u32;
     for cell in 0..masks.cells {

@@ -4,9 +4,9 @@
 //! of the one to its right. Only constants index it.
 
 use super::{CELL_COLUMNS, CELL_WORDS};
-use crate::memory::{Four, store};
+use crate::memory::{reload, store};
 use crate::prelude::*;
-use crate::records::{Block, Lane, flag};
+use crate::records::{Block, Crew, flag};
 use crate::words::{funnel, funnel_left};
 use undula_format::plan::Style;
 
@@ -54,26 +54,7 @@ fn copy(from: &Array<u32>, to: &mut Array<u32>) {
     }
 }
 
-/// Unlike `memory::load`, it sees what this thread has stored.
-#[cube]
-fn load_four(scratch: &[u32], at: u32, strip: &mut Array<u32>, #[comptime] first: usize) {
-    if comptime![is_cuda()] {
-        let from = &scratch[at as usize];
-        let vector: Four;
-        gpu_asm!("ld.global.v4.u32 {}, [{}];", out(_) vector, mem_in(_) from, options(explicit_mem));
-        #[unroll]
-        for i in 0..4usize {
-            strip[first + i] = vector.extract(i);
-        }
-    } else {
-        #[unroll]
-        for i in 0..4usize {
-            strip[first + i] = scratch[at as usize + i];
-        }
-    }
-}
-
-/// Cells are numbered in raster order. The masks of a team's blocks are interleaved, half a cell at a time.
+/// Cells are numbered in raster order. The masks of a crew are interleaved, half a cell at a time.
 #[derive(CubeType)]
 pub struct Masks {
     start: u32,
@@ -86,9 +67,11 @@ pub struct Masks {
 
 #[cube]
 impl Masks {
-    pub fn new(lane: &Lane, block: &Block, #[comptime] broad: bool) -> Masks {
+    /// Of the block that is `member` in its crew.
+    pub fn new(crew: &Crew, member: u32, block: &Block, #[comptime] broad: bool) -> Masks {
         let across = if broad { (block.width() + CELL_COLUMNS - 1) / CELL_COLUMNS } else { 1u32.runtime() };
-        Masks { start: lane.masks, pitch: lane.pitch, across, cells: across * ((block.height() + 3) / 4), broad }
+        let cells = across * ((block.height() + 3) / 4);
+        Masks { start: crew.masks + 4 * member, pitch: 4 * crew.count, across, cells, broad }
     }
 
     /// The place of word `j` of a cell.
@@ -106,8 +89,8 @@ impl Masks {
 
     /// Leaves the strip's two ends as they are.
     pub fn load(&self, scratch: &[u32], mask: u32, cell: u32, strip: &mut Array<u32>) {
-        load_four(scratch, self.at(mask, cell, 0u32), strip, 1usize);
-        load_four(scratch, self.at(mask, cell, 4u32), strip, 5usize);
+        reload(scratch, self.at(mask, cell, 0u32), strip, 1usize);
+        reload(scratch, self.at(mask, cell, 4u32), strip, 5usize);
     }
 
     fn load_with_ends(&self, scratch: &[u32], mask: u32, cell: u32, strip: &mut Array<u32>) {

@@ -16,6 +16,8 @@ mod masks;
 #[cfg(feature = "compiler")]
 mod mq;
 #[cfg(feature = "compiler")]
+mod pad;
+#[cfg(feature = "compiler")]
 pub(crate) mod passes;
 #[cfg(feature = "compiler")]
 mod refinement;

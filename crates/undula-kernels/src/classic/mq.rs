@@ -2,37 +2,17 @@
 //!
 //! A thread that has no symbol to decode runs the same instructions on state 0, which changes nothing and decides 0.
 
-use super::THREADS;
-use super::tables::{RAW, SUCCESSORS, first_state};
+use super::pad::{CONTEXT_STEP, Pad, opaque};
+use super::tables::{DECISION, RAW, first_state};
 use crate::prelude::*;
-use crate::words::{funnel_left, read};
+use crate::words::{funnel_left, lead};
 use undula_format::tables::MQ_QE;
 
-/// The contexts of a workgroup are interleaved, so that each thread has a bank of its own.
-pub const CONTEXT_WORDS: usize = ((RAW + 1) * THREADS) as usize;
-
 #[cube]
-pub fn context_at(context: u32) -> usize {
-    (context * THREADS + UNIT_POS_X) as usize
-}
-
-#[cube]
-pub fn reset_contexts(contexts: &mut [u32]) {
+pub fn reset_contexts(pad: &mut Pad) {
     #[unroll]
     for context in 0..comptime![RAW + 1] {
-        contexts[context_at(context)] = comptime![first_state(context)];
-    }
-}
-
-/// The leading zeros of a word that is not zero.
-#[cube]
-pub fn lead(word: u32) -> u32 {
-    if comptime![is_cuda()] {
-        let zeros: u32;
-        gpu_asm!("bfind.shiftamt.u32 {}, {};", out(_) zeros, in(_) read::<u32>(word), options(pure, nomem));
-        zeros
-    } else {
-        word.leading_zeros()
+        pad.set_word(pad.contexts, comptime![context * CONTEXT_STEP], comptime![first_state(context)].runtime());
     }
 }
 
@@ -97,13 +77,16 @@ impl Mq {
         (is_lps, interval < 0x8000_0000u32)
     }
 
-    /// Returns the next state, and the decision in bit 0 under other bits.
-    pub fn decode(&mut self, tables: &[u32], state: u32) -> (u32, u32) {
-        let index = SUCCESSORS + (state >> 16);
-        let after_mps = tables[index as usize];
-        let after_lps = tables[index as usize + 1];
+    /// Returns the next state, and [`DECISION`] or 0.
+    pub fn decode(&mut self, pad: &Pad, state: u32) -> (u32, u32) {
+        let after_mps = pad.tables + (state >> 16);
         let (is_lps, renormalises) = self.narrow(state);
-        (select(is_lps, after_lps, select(renormalises, after_mps, state)), index + u32::cast_from(is_lps))
+        let successor = select(is_lps, after_mps ^ DECISION, after_mps);
+        let mut next = state;
+        if renormalises {
+            next = pad.word(successor, 0u32);
+        }
+        (next, opaque(successor & DECISION))
     }
 
     /// Two decisions in the uniform context, the first in bit 1.

@@ -1,17 +1,15 @@
 //! Takes a block through its segments and passes (T.800 D.3 to D.6).
 
 use super::masks::{Masks, empty_strip, has_style};
-use super::mq::{CONTEXT_WORDS, Mq, reset_contexts};
+use super::mq::{Mq, reset_contexts};
+use super::pad::Pad;
 use super::refinement::refine;
 use super::significance::find_significant;
-use super::tables::ENTRIES;
 use super::unstuff::unstuff;
-use super::walk::SLOT_PAIRS;
-use super::{FIRST_PLANE, LONGEST_SEGMENT, SEGMENTED, THREADS};
+use super::{FIRST_PLANE, LONGEST_SEGMENT, SEGMENTED};
 use crate::TEAM;
-use crate::memory::Pair;
 use crate::prelude::*;
-use crate::records::{Block, Damage, Lane};
+use crate::records::{Block, Crew, Damage};
 use crate::team::thread_index;
 use undula_format::plan::Style;
 
@@ -23,34 +21,28 @@ pub struct Pass {
     pub is_last: bool,
 }
 
-/// Takes a team for each of `count` runs of lanes. `teams` lists the place of each run, and where the last one ends.
+/// Takes a team for each of `count` crews.
 #[cube(launch)]
 pub fn decode_passes(
     records: &[u32],
     bytes: &[u32],
     scratch: &mut [u32],
     status: &mut [Atomic<u32>],
-    teams: u32,
+    crews: u32,
     count: u32,
     tables_at: u32,
     #[comptime] broad: bool,
 ) {
-    let mut slots = Shared::<[Pair]>::new_slice(SLOT_PAIRS);
-    let mut contexts = Shared::<[u32]>::new_slice(CONTEXT_WORDS);
-    let mut tables = Shared::<[u32]>::new_slice(comptime![ENTRIES as usize]);
-    for at in range_stepped(UNIT_POS_X, ENTRIES, THREADS) {
-        tables[at as usize] = records[(tables_at + at) as usize];
-    }
-    sync_cube();
-
+    let mut pad = Pad::new(records, tables_at);
     let team = thread_index() / TEAM;
-    let at = records[(teams + min(team, count)) as usize] + UNIT_POS_X % TEAM * Lane::WORDS;
-    if at >= records[(teams + min(team + 1, count)) as usize] {
+    let member = UNIT_POS_X % TEAM;
+    let crew = Crew::load(records, crews + min(team, count - 1) * Crew::WORDS);
+    if team >= count || member >= crew.count {
         terminate!();
     }
-    let lane = Lane::load(records, at);
-    let block = Block::load(records, lane.block);
-    let masks = Masks::new(&lane, &block, broad);
+    let block = Block::get(records, crew.blocks, member);
+    let masks = Masks::new(&crew, member, &block, broad);
+    let stream = crew.streams + member * crew.stream_words;
     // The masks follow one another, so these are all of the state and the first plane.
     for cell in 0..(FIRST_PLANE + 1) * masks.cells {
         masks.store(scratch, 0u32, cell, &empty_strip());
@@ -74,19 +66,19 @@ pub fn decode_passes(
                 next_pass += records[segment as usize + 1];
                 segment += 2;
             }
-            let last = unstuff(bytes, next_start, min(length, LONGEST_SEGMENT), pass.is_raw, scratch, lane.stream);
-            mq.start(&*scratch, lane.stream, last);
+            let last = unstuff(bytes, next_start, min(length, LONGEST_SEGMENT), pass.is_raw, scratch, stream);
+            mq.start(&*scratch, stream, last);
             next_start += length;
         }
         if index == 0 || has_style(&block, Style::RESET) {
-            reset_contexts(&mut contexts);
+            reset_contexts(&mut pad);
         }
         if index % 3 == 1 {
-            find_significant(&mut mq, scratch, &tables, &mut contexts, &mut slots, &block, &masks, &pass, false);
+            find_significant(&mut mq, scratch, &mut pad, &block, &masks, &pass, false);
         } else if index % 3 == 2 {
-            refine(&mut mq, scratch, &tables, &mut contexts, &mut slots, &block, &masks, &pass);
+            refine(&mut mq, scratch, &mut pad, &block, &masks, &pass);
         } else {
-            find_significant(&mut mq, scratch, &tables, &mut contexts, &mut slots, &block, &masks, &pass, true);
+            find_significant(&mut mq, scratch, &mut pad, &block, &masks, &pass, true);
             if has_style(&block, Style::SEGMENTATION_SYMBOLS) {
                 let high = mq.uniform_pair(&*scratch);
                 let low = mq.uniform_pair(&*scratch);

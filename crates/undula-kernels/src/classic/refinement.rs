@@ -2,30 +2,20 @@
 
 use super::CELL_COLUMNS;
 use super::masks::*;
-use super::mq::{Mq, context_at};
+use super::mq::Mq;
+use super::pad::{CONTEXT_STEP, Pad, SLOT_STEP};
 use super::passes::Pass;
 use super::tables::{RAW, REFINEMENT};
-use super::walk::{FOUND, UPPER, pair, slot};
-use crate::memory::Pair;
+use super::walk::{FOUND, NEXT_WORD, UPPER};
 use crate::prelude::*;
 use crate::records::Block;
 
 #[cube]
-#[allow(clippy::too_many_arguments)]
-pub fn refine(
-    mq: &mut Mq,
-    scratch: &mut [u32],
-    tables: &[u32],
-    contexts: &mut [u32],
-    slots: &mut [Pair],
-    block: &Block,
-    masks: &Masks,
-    pass: &Pass,
-) {
+pub fn refine(mq: &mut Mq, scratch: &mut [u32], pad: &mut Pad, block: &Block, masks: &Masks, pass: &Pass) {
     let mut states = Array::<u32>::new(3usize);
     #[unroll]
     for k in 0..3u32 {
-        states[k as usize] = contexts[context_at(select(pass.is_raw, RAW, REFINEMENT + k))];
+        states[k as usize] = pad.word(context_place(&*pad, pass, k), 0u32);
     }
     let mut significant = Stack::new();
     for cell in 0..masks.cells {
@@ -38,46 +28,45 @@ pub fn refine(
         // The walk's slots are borrowed. Words are reversed, because the lowest bit is the cheapest to isolate.
         #[unroll]
         for j in 1..comptime![WORDS + 1] {
-            let word = comptime![j as u32 - 1];
-            slots[slot(word, UPPER)] = pair(refined[j].reverse_bits(), near[j].reverse_bits());
+            let slots = comptime![(j as u32 - 1) * NEXT_WORD];
+            pad.set_slot(pad.slots, comptime![slots + UPPER], refined[j].reverse_bits(), near[j].reverse_bits());
             refined[j] = significant.here[j] & !visited[j];
-            slots[slot(word, FOUND)] = pair(refined[j].reverse_bits(), 0u32);
+            pad.set_slot(pad.slots, comptime![slots + FOUND], refined[j].reverse_bits(), 0u32);
         }
         masks.store(scratch, REFINED, cell, &refined);
         for word in 0..(min(block.width() - masks.left(cell), CELL_COLUMNS) + 7) / 8 {
-            let samples = slots[slot(word, FOUND)].extract(0usize);
-            let ones = decode_word(mq, &*scratch, tables, &mut states, samples, slots[slot(word, UPPER)]);
-            slots[slot(word, FOUND)] = pair(ones, 0u32);
+            let slots = pad.slots + word * NEXT_WORD * SLOT_STEP;
+            decode_word(mq, &*scratch, pad, &mut states, slots);
         }
         let mut bits = empty_strip();
         #[unroll]
         for j in 1..comptime![WORDS + 1] {
-            let ones = slots[slot(comptime![j as u32 - 1], FOUND)].extract(0usize);
+            let (ones, _) = pad.slot(pad.slots, comptime![(j as u32 - 1) * NEXT_WORD + FOUND]);
             bits[j] = ones.reverse_bits() | significant.here[j] & visited[j];
         }
         masks.store(scratch, pass.plane, cell, &bits);
     }
     #[unroll]
     for k in 0..3u32 {
-        contexts[context_at(select(pass.is_raw, RAW, REFINEMENT + k))] = states[k as usize];
+        pad.set_word(context_place(&*pad, pass, k), 0u32, states[k as usize]);
     }
 }
 
-/// A decision for each of `samples`. `kinds` has those that were refined before, and those with a neighbour.
 #[cube]
-fn decode_word(
-    mq: &mut Mq,
-    scratch: &[u32],
-    tables: &[u32],
-    states: &mut Array<u32>,
-    samples: u32,
-    kinds: Pair,
-) -> u32 {
+fn context_place(pad: &Pad, pass: &Pass, kind: u32) -> u32 {
+    pad.contexts + select(pass.is_raw, RAW, REFINEMENT + kind) * CONTEXT_STEP
+}
+
+/// Replaces the samples in the slot `FOUND` by their decisions.
+#[cube]
+fn decode_word(mq: &mut Mq, scratch: &[u32], pad: &mut Pad, states: &mut Array<u32>, slots: u32) {
+    let (samples, _) = pad.slot(slots, FOUND);
+    let (refined, near) = pad.slot(slots, UPPER);
     // Table D.4.
     let mut members = Array::<u32>::new(3usize);
-    members[2] = kinds.extract(0usize);
-    members[1] = kinds.extract(1usize) & !members[2];
-    members[0] = !(members[1] | members[2]);
+    members[0] = !(near | refined);
+    members[1] = near & !refined;
+    members[2] = refined;
     let mut left = samples;
     let mut ones = 0u32;
     while left != 0 {
@@ -90,14 +79,14 @@ fn decode_word(
             for k in 0..3usize {
                 state = select(members[k] & sample != 0, states[k], state);
             }
-            let (next, decision) = mq.decode(tables, state);
+            let (next, decision) = mq.decode(&*pad, state);
             #[unroll]
             for k in 0..3usize {
                 states[k] = select(members[k] & sample != 0, next, states[k]);
             }
-            ones += (decision & 1) * sample;
+            ones = select(decision != 0, ones + sample, ones);
             left -= sample;
         }
     }
-    ones
+    pad.set_slot(slots, FOUND, ones, 0u32);
 }

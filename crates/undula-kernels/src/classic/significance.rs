@@ -3,22 +3,19 @@
 use super::CELL_COLUMNS;
 use super::masks::*;
 use super::mq::Mq;
+use super::pad::{Pad, opaque};
 use super::passes::Pass;
-use super::tables::{RAW_CONTEXTS, SIGN_CONTEXTS, ZERO_CONTEXTS};
-use super::walk::{FOUND, LOWER, Lookup, TODO, UPPER, pair, slot, walk};
-use crate::memory::Pair;
+use super::tables::{INSIDE, RAW_CONTEXTS, SIGN_CONTEXTS, ZERO_CONTEXTS};
+use super::walk::{FOUND, LOWER, Lookup, NEXT_WORD, TODO, UPPER, walk};
 use crate::prelude::*;
 use crate::records::{Block, flag};
 use crate::words::{funnel, low_ones};
 
 #[cube]
-#[allow(clippy::too_many_arguments)]
 pub fn find_significant(
     mq: &mut Mq,
     scratch: &mut [u32],
-    tables: &[u32],
-    contexts: &mut [u32],
-    slots: &mut [Pair],
+    pad: &mut Pad,
     block: &Block,
     masks: &Masks,
     pass: &Pass,
@@ -26,10 +23,9 @@ pub fn find_significant(
 ) {
     let orientation = block.flags & flag::ORIENTATION;
     let is_raw = if cleanup { false.runtime() } else { pass.is_raw };
-    let lookup = Lookup {
-        zero: select(is_raw, RAW_CONTEXTS, ZERO_CONTEXTS + 256 * (orientation & 1) * (orientation / 2 + 1)),
-        sign: select(is_raw, RAW_CONTEXTS, SIGN_CONTEXTS),
-    };
+    let zero =
+        pad.tables + select(is_raw, RAW_CONTEXTS, ZERO_CONTEXTS + 256 * (orientation & 1) * (orientation / 2 + 1));
+    let sign = pad.tables + select(is_raw, RAW_CONTEXTS, SIGN_CONTEXTS);
     let mut significant = Stack::new();
     let mut negative = Stack::new();
     for cell in 0..masks.cells {
@@ -56,22 +52,27 @@ pub fn find_significant(
         if any != 0 {
             #[unroll]
             for j in 0..comptime![WORDS + 1] {
-                let word = comptime![j as u32];
+                let slots = comptime![j as u32 * NEXT_WORD];
                 let (upper, lower) = significant.windows(j);
                 let (upper_signs, lower_signs) = negative.windows(j);
-                slots[slot(word, UPPER)] = pair(upper, upper_signs);
-                slots[slot(word, LOWER)] = pair(lower, lower_signs);
+                pad.set_slot(pad.slots, comptime![slots + UPPER], upper, upper_signs);
+                pad.set_slot(pad.slots, comptime![slots + LOWER], lower, lower_signs);
                 let runs = if cleanup { whole_columns(todo[j + 1] & !near[j + 1]) } else { 0u32.runtime() };
-                slots[slot(word, TODO)] = pair(todo[j + 1], runs);
+                pad.set_slot(pad.slots, comptime![slots + TODO], todo[j + 1], runs);
             }
-            walk(mq, &*scratch, tables, contexts, slots, &lookup, columns, rows, cleanup);
+            let lookup = Lookup {
+                zero: opaque(zero),
+                sign: opaque(sign),
+                inside: opaque(pad.tables + INSIDE + 16 * (rows - 1)),
+            };
+            walk(mq, &*scratch, pad, &lookup, columns, cleanup);
             #[unroll]
             for j in 0..WORDS {
                 let word = comptime![j as u32];
-                let result = slots[slot(word, FOUND)];
-                found[j + 1] = select(8 * word < columns, result.extract(0usize), 0u32);
+                let (finds, signs) = pad.slot(pad.slots, comptime![word * NEXT_WORD + FOUND]);
+                found[j + 1] = select(8 * word < columns, finds, 0u32);
                 significant.here[j + 1] |= found[j + 1];
-                negative.here[j + 1] |= result.extract(1usize) & found[j + 1];
+                negative.here[j + 1] |= signs & found[j + 1];
             }
             masks.store(scratch, SIGNIFICANT, cell, &significant.here);
             masks.store(scratch, NEGATIVE, cell, &negative.here);

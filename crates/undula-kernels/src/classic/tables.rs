@@ -8,10 +8,9 @@
 //!  8  4  0
 //! ```
 //!
-//! A context's *state* is its Qe, plus 65,536 times the index of what follows it after an MPS. What follows an LPS
-//! comes next. The index has the parity of the MPS, so the one that is taken gives the decision.
+//! A context's *state* is its Qe, plus 65,536 times the place of what follows it after an MPS. Its two successors are a
+//! pair of words, for the decisions 0 and 1. So the bit [`DECISION`] of the place that is taken is the decision.
 
-use super::THREADS;
 use undula_format::Orientation;
 use undula_format::tables::{MQ_AFTER_LPS, MQ_AFTER_MPS, MQ_QE, MQ_SWITCHES};
 
@@ -29,36 +28,42 @@ pub(super) const RUN_LENGTH: u32 = REFINEMENT + 3;
 /// the MQ coder (D.6) need no decoder of their own.
 pub(super) const RAW: u32 = RUN_LENGTH + 1;
 
-/// Where each table starts. The first is Table C.2. Contexts are given times [`THREADS`].
-pub(super) const SUCCESSORS: u32 = 0;
-/// Table D.1, by hashed window: for LL and LH, for HL, and for HH.
-pub(super) const ZERO_CONTEXTS: u32 = SUCCESSORS + 192;
-/// Table D.3, by hashed window with each sign in the bit above. Bit 0 is the one to XOR.
+pub(super) const DECISION: u32 = 4;
+/// Tables give a context times this.
+pub(super) const CONTEXT_UNIT: u32 = 2 * DECISION;
+
+// Where each table starts, in bytes. Table C.2 comes first, with a word for each successor.
+/// Table D.1, a byte for each hashed window: for LL and LH, for HL, and for HH.
+pub(super) const ZERO_CONTEXTS: u32 = 4 * 192;
+/// Table D.3, likewise, for windows that have each sign in the bit above. The bit [`DECISION`] is the one to XOR.
 pub(super) const SIGN_CONTEXTS: u32 = ZERO_CONTEXTS + 3 * 256;
 /// It stands in for both of those in a raw pass.
 pub(super) const RAW_CONTEXTS: u32 = SIGN_CONTEXTS + 128;
-/// By the rows of a cell, less one, and a sample's row: its neighbours that lie in those rows.
+/// A word for a cell's last row and a sample's row: the neighbours that lie in the cell's rows.
 pub(super) const INSIDE: u32 = RAW_CONTEXTS + 256;
-pub(super) const ENTRIES: u32 = INSIDE + 16;
+pub(super) const BYTES: u32 = INSIDE + 4 * 16;
 
 /// The state of the context [`RAW`], after those of Table C.2.
 const RAW_INDEX: u8 = 47;
 
 pub fn tables() -> Vec<u32> {
-    let mut table = vec![0; ENTRIES as usize];
-    let mut set = |at: u32, entry: u32| table[at as usize] = entry;
-    let mut set_successors =
-        |before: u32, after: [u32; 2]| (0..2).for_each(|i| set((before >> 16) + i, after[i as usize]));
+    let mut words = vec![0; BYTES as usize / 4];
+    // Each entry is set once, or to the same value again.
+    let mut set = |place: u32, entry: u32| words[place as usize / 4] |= entry << (place % 4 * 8);
+    let mut set_successors = |before: u32, after_mps: u32, after_lps: u32| {
+        set(before >> 16, after_mps);
+        set(before >> 16 ^ DECISION, after_lps);
+    };
     for (index, mps) in (0..RAW_INDEX).flat_map(|index| [(index, false), (index, true)]) {
         let after_lps = state(MQ_AFTER_LPS[index as usize], mps ^ MQ_SWITCHES.contains(&index));
-        set_successors(state(index, mps), [state(MQ_AFTER_MPS[index as usize], mps), after_lps]);
+        set_successors(state(index, mps), state(MQ_AFTER_MPS[index as usize], mps), after_lps);
     }
-    set_successors(first_state(RAW), [first_state(RAW); 2]);
+    set_successors(first_state(RAW), first_state(RAW), first_state(RAW));
     for window in 0..2048 {
         if window & !AROUND == 0 {
             for (table, orientation) in (0..).zip([Orientation::Lh, Orientation::Hl, Orientation::Hh]) {
                 let hash = window.wrapping_mul(ZERO_HASH) >> 24;
-                set(ZERO_CONTEXTS + 256 * table + hash, zero_context(orientation, window) * THREADS);
+                set(ZERO_CONTEXTS + 256 * table + hash, zero_context(orientation, window) * CONTEXT_UNIT);
             }
         }
         // Only significant neighbours have signs.
@@ -66,16 +71,18 @@ pub fn tables() -> Vec<u32> {
             set(SIGN_CONTEXTS + (window.wrapping_mul(SIGN_HASH) >> 25), sign_entry(window));
         }
     }
-    (RAW_CONTEXTS..INSIDE).for_each(|at| set(at, RAW * THREADS));
+    (RAW_CONTEXTS..INSIDE).for_each(|place| set(place, RAW * CONTEXT_UNIT));
     for (last, row) in (0..16).map(|index| (index / 4, index % 4)) {
-        set(INSIDE + 4 * last + row, 0x202 | if row > 0 { 0x444 } else { 0 } | if row < last { 0x111 } else { 0 });
+        let (above, below) = (if row > 0 { 0x444 } else { 0 }, if row < last { 0x111 } else { 0 });
+        set(INSIDE + 4 * (4 * last + row), above | 0x202 | below);
     }
-    table
+    words
 }
 
 fn state(index: u8, mps: bool) -> u32 {
     let qe = MQ_QE.get(index as usize).map_or(0x4000, |qe| u32::from(*qe));
-    (SUCCESSORS + 2 * u32::from(index) + 95 * u32::from(mps)) << 16 | qe
+    let pair = 2 * u32::from(index) + u32::from(mps);
+    (DECISION * (2 * pair + u32::from(mps))) << 16 | qe
 }
 
 /// Table D.7.
@@ -105,5 +112,5 @@ fn zero_context(orientation: Orientation, window: u32) -> u32 {
 fn sign_entry(window: u32) -> u32 {
     let sign = |bit: u32| (window >> bit & 1) as i32 - (window >> bit & 2) as i32;
     let tilt = 3 * (sign(9) + sign(1)).signum() + (sign(6) + sign(4)).signum();
-    (SIGN + tilt.unsigned_abs()) * THREADS + u32::from(tilt < 0)
+    (SIGN + tilt.unsigned_abs()) * CONTEXT_UNIT + DECISION * u32::from(tilt < 0)
 }
