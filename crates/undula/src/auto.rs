@@ -1,6 +1,6 @@
 //! The break-even between the CPU and a GPU, for results in host memory.
 //!
-//! `undula-bench sweep` prints these figures. They are those of an H100 and one core of its host.
+//! The figures come from `undula-bench sweep` and `rows --threads 1`, through CUDA on an H100 and its Xeon host.
 
 use crate::Item;
 use undula_format::plan::Style;
@@ -14,14 +14,16 @@ struct Cost {
     byte: f64,
 }
 
-/// Making a context and loading the kernels, once in a process.
-const GPU_START: f64 = 0.5;
-const GPU_HT: Cost = Cost { call: 0.4e-3, sample: 0.05e-9, byte: 0.03e-9 };
-const GPU_CLASSIC: Cost = Cost { call: 6e-3, sample: 0.05e-9, byte: 0.15e-9 };
-const CPU_THREAD_HT: Cost = Cost { call: 0.0, sample: 0.5e-9, byte: 0.8e-9 };
-const CPU_THREAD_CLASSIC: Cost = Cost { call: 0.0, sample: 0.7e-9, byte: 35e-9 };
+/// Making a context, loading the kernels and the first allocations, once in a process.
+const GPU_START: f64 = 0.25;
+const GPU_HT: Cost = Cost { call: 0.25e-3, sample: 0.07e-9, byte: 0.04e-9 };
+const GPU_CLASSIC: Cost = Cost { call: 3.2e-3, sample: 0.07e-9, byte: 0.09e-9 };
+const CPU_THREAD_HT: Cost = Cost { call: 0.0, sample: 1.2e-9, byte: 0.6e-9 };
+const CPU_THREAD_CLASSIC: Cost = Cost { call: 0.0, sample: 1.9e-9, byte: 27e-9 };
+/// What each thread after the first adds, as a share of the first.
+const FURTHER_THREAD: f64 = 0.6;
 /// Less work than this is done before other threads would wake.
-const LEAST_FOR_THREADS: f64 = 0.3e-3;
+const LEAST_FOR_THREADS: f64 = 0.5e-3;
 
 fn seconds<'a>(items: impl Iterator<Item = &'a Item<'a>>, ht: &Cost, classic: &Cost) -> f64 {
     let (mut call, mut work) = (0f64, 0.0);
@@ -42,6 +44,7 @@ pub fn threads_pay<'a>(items: impl Iterator<Item = &'a Item<'a>>) -> bool {
 }
 
 pub fn gpu_pays<'a>(items: impl Iterator<Item = &'a Item<'a>> + Clone, threads: usize, started: bool) -> bool {
-    let cpu = seconds(items.clone(), &CPU_THREAD_HT, &CPU_THREAD_CLASSIC) / threads as f64;
+    let cpu =
+        seconds(items.clone(), &CPU_THREAD_HT, &CPU_THREAD_CLASSIC) / (1.0 + FURTHER_THREAD * (threads - 1) as f64);
     cpu > seconds(items, &GPU_HT, &GPU_CLASSIC) + if started { 0.0 } else { GPU_START }
 }
