@@ -1,7 +1,7 @@
 //! The break-even between the CPU and a GPU, which `auto` goes by. All results go to host memory.
 
-use crate::Settings;
 use crate::workload::{Folder, Workload};
+use crate::{Settings, median};
 use anyhow::{Result, ensure};
 use std::process::Command;
 use std::time::Instant;
@@ -19,15 +19,12 @@ pub fn run(folder: &Folder, settings: &Settings) -> Result<()> {
     println!("batch   warm{heading}   cold{heading}");
     let mut rows = Vec::new();
     for &count in &counts {
-        let (mut warm, mut cold) = ([0.0; 3], [0.0; 3]);
-        for (index, &device) in devices.iter().enumerate() {
+        let mut warm = [0.0; 3];
+        for (warm, &device) in warm.iter_mut().zip(&devices) {
             let decoder = settings.decoder(device)?;
-            warm[index] = settings.time(|| workload.decode_to_host(decoder, count))?;
-            let mut runs =
-                (0..3).map(|_| in_new_process(folder, count, device, settings)).collect::<Result<Vec<_>>>()?;
-            runs.sort_by(f64::total_cmp);
-            cold[index] = runs[1];
+            *warm = settings.time(|| workload.decode_to_host(decoder, count))?;
         }
+        let cold = cold_medians(folder, count, devices, settings)?;
         let cells = |[cpu, gpu, auto]: [f64; 3]| {
             format!("{:>17.2}{:>10.2}{:>10.2}{:>11.2}", cpu * 1e3, gpu * 1e3, auto * 1e3, auto / cpu.min(gpu))
         };
@@ -42,6 +39,23 @@ pub fn run(folder: &Folder, settings: &Settings) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// New processes vary much, so the devices take turns, and a quick one gets more of them.
+fn cold_medians(folder: &Folder, count: usize, devices: [Device; 3], settings: &Settings) -> Result<[f64; 3]> {
+    let (mut runs, mut spent) = ([const { Vec::new() }; 3], [0.0; 3]);
+    loop {
+        let unfinished: Vec<_> =
+            (0..3).filter(|&index| runs[index].len() < 3 || spent[index] < settings.seconds).collect();
+        if unfinished.is_empty() {
+            return Ok(runs.map(median));
+        }
+        for index in unfinished {
+            let start = Instant::now();
+            runs[index].push(in_new_process(folder, count, devices[index], settings)?);
+            spent[index] += start.elapsed().as_secs_f64();
+        }
+    }
 }
 
 fn in_new_process(folder: &Folder, count: usize, device: Device, settings: &Settings) -> Result<f64> {

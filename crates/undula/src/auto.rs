@@ -43,8 +43,13 @@ pub fn threads_pay<'a>(items: impl Iterator<Item = &'a Item<'a>>) -> bool {
     seconds(items, &CPU_THREAD_HT, &CPU_THREAD_CLASSIC) > LEAST_FOR_THREADS
 }
 
-pub fn gpu_pays<'a>(items: impl Iterator<Item = &'a Item<'a>> + Clone, threads: usize, started: bool) -> bool {
-    let cpu =
-        seconds(items.clone(), &CPU_THREAD_HT, &CPU_THREAD_CLASSIC) / (1.0 + FURTHER_THREAD * (threads - 1) as f64);
-    cpu > seconds(items, &GPU_HT, &GPU_CLASSIC) + if started { 0.0 } else { GPU_START }
+/// Counting the cores takes a tenth as long as a small job, so `threads` is asked only if it matters.
+pub fn gpu_pays<'a>(
+    items: impl Iterator<Item = &'a Item<'a>> + Clone,
+    threads: impl FnOnce() -> usize,
+    started: bool,
+) -> bool {
+    let gpu = seconds(items.clone(), &GPU_HT, &GPU_CLASSIC) + if started { 0.0 } else { GPU_START };
+    let one_thread = seconds(items, &CPU_THREAD_HT, &CPU_THREAD_CLASSIC);
+    one_thread > gpu && one_thread > gpu * (1.0 + FURTHER_THREAD * (threads() - 1) as f64)
 }

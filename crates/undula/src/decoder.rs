@@ -48,7 +48,7 @@ impl Decoder {
         if self.device != Device::Auto {
             return self;
         }
-        let pays = auto::gpu_pays(items, self.threads.unwrap_or_else(Threads::cores), gpu::is_started());
+        let pays = auto::gpu_pays(items, || self.threads.unwrap_or_else(Threads::cores), gpu::is_started());
         Self { device: pays.then(gpu::best).flatten().unwrap_or(Device::Cpu), is_chosen: true, ..self }
     }
 
