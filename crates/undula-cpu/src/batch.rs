@@ -120,10 +120,13 @@ fn decode_tiles(level: SimdLevel, threads: usize, tiles: Vec<TileWork>, given: &
         room = room.saturating_sub(tile.samples());
         tasks.last_mut().expect("the first tile starts a task").push(tile);
     }
-    // Threads work within a tile only if it would keep the others waiting.
+    // All threads work within a large tile that would keep the others waiting. A small one gets only its share of
+    // them, since more would leave the lanes empty.
     let run = |task: Vec<TileWork>| {
-        let is_large = task[0].samples() > share.saturating_mul(2);
-        run_task(level, if is_large { threads } else { 1 }, task, given)
+        let samples = task[0].samples();
+        let is_large = samples > share.saturating_mul(2).max(TASK_SAMPLES);
+        let own = if is_large { threads } else { (threads as f64 * samples as f64 / total as f64).round() as usize };
+        run_task(level, own.max(1), task, given)
     };
     if threads == 1 || tasks.len() == 1 {
         tasks.into_iter().flat_map(run).collect()
