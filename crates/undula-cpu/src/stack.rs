@@ -6,7 +6,7 @@ use crate::pool::Pooled;
 use crate::stored::Stored;
 use std::ops::Range;
 use undula_format::plan::{Band, Block, Resolution, TileComponent};
-use undula_format::{Plan, Rect, Wavelet};
+use undula_format::{Plan, Rect};
 
 /// The most components in a stack. Their HT blocks are decoded side by side.
 pub const MOST_COMPONENTS: usize = 4;
@@ -98,13 +98,9 @@ impl<'a> Stack<'a> {
 
     /// What it works on in one of its resolutions, or reads of the one before.
     pub fn window_of(&self, resolution: usize) -> Rect {
-        let wavelet: Wavelet = self.first().wavelet;
-        let with_margin = |wanted: Rect, index: usize| match index < self.resolutions.start.max(1) || wanted.is_empty()
-        {
+        let with_margin = |wanted: Rect, index: usize| match index < self.resolutions.start.max(1) {
             true => wanted,
-            false => wanted
-                .map(|span| span.widen(wavelet.margin()))
-                .intersect(self.resolution(self.components.start, index).window),
+            false => self.first().wavelet.window(wanted, self.resolution(self.components.start, index).window),
         };
         let last = self.resolutions.end - 1;
         (resolution..last)

@@ -197,11 +197,7 @@ impl<'p, 'a> Planner<'p, 'a> {
         let (area, wavelet) = (self.grids[first_grid + resolution].area, partition.wavelet);
         let mut window = wanted;
         if resolution > 0 {
-            window = if wanted.is_empty() {
-                wanted
-            } else {
-                wanted.map(|span| span.widen(wavelet.margin())).intersect(area)
-            };
+            window = wavelet.window(wanted, area);
             self.add_resolutions(window.low_pass(), first_grid, resolution - 1, coding, offset)?;
         }
         let (grid, plan) = (&mut self.grids[first_grid + resolution], &mut self.plan);

@@ -1,5 +1,7 @@
 //! The two wavelets of T.800 Annex F.
 
+use crate::Rect;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Wavelet {
     /// 5/3, in integers.
@@ -22,5 +24,11 @@ impl Wavelet {
             Self::Reversible => 2,
             Self::Irreversible => 4,
         }
+    }
+
+    /// What to reconstruct, of the `available` samples, so that the `wanted` ones are right.
+    #[inline]
+    pub fn window(self, wanted: Rect, available: Rect) -> Rect {
+        if wanted.is_empty() { wanted } else { wanted.map(|span| span.widen(self.margin())).intersect(available) }
     }
 }
