@@ -40,7 +40,7 @@ impl Level {
     fn lines(&self, component: usize) -> Lines {
         match self.is_band {
             true => self.strip.lines(component),
-            false => self.out.lines(2 * component, self.window.x.start & !1, 0),
+            false => self.out.lines(2 * component, self.window.x.start & !1),
         }
     }
 

@@ -65,8 +65,8 @@ impl Rows {
 
     /// Row `first` and the next, as lines that start at column `left`.
     #[inline(always)]
-    pub fn lines(&self, first: usize, left: u32, top: u32) -> Lines {
-        Lines { origin: (first * self.stride + MARGIN).wrapping_sub(left as usize), stride: self.stride, top }
+    pub fn lines(&self, first: usize, left: u32) -> Lines {
+        Lines { origin: (first * self.stride + MARGIN).wrapping_sub(left as usize), stride: self.stride, top: 0 }
     }
 
     #[inline(always)]

@@ -70,7 +70,7 @@ impl Strip {
         let mut cursors = 0;
         for (index, view) in views.iter().enumerate() {
             self.bands.push(Progress {
-                lines: self.rows.lines(2 * index, columns(view).start, 0),
+                lines: self.rows.lines(2 * index, columns(view).start),
                 wanted: if view.rows.is_empty() { Span::default() } else { view.window.y },
                 next_row: view.rows.start,
                 next_member: view.first_member,
