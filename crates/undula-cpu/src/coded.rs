@@ -1,8 +1,8 @@
 //! A block that is decoded whole, ahead of the wavelet, and the memory that it is decoded into.
 
-use crate::simd::ROW_ALIGN;
 use undula_format::plan::{Band, Block, Coder};
 use undula_format::{Plan, Result, Wavelet};
+use undula_simd::ROW_ALIGN;
 
 /// Signed values of [`Band::reconstruct`], in rows of [`pitch`] values. What lies past the block's width is
 /// free to overwrite.

@@ -3,10 +3,10 @@
 //! No header can prove that 16 bits suffice for the 5/3 wavelet, so the data does. While every value stays under a
 //! quarter of the type's range, no sum wraps and the next values are true; so checking them is exact.
 
-use crate::simd::{Lanes, load, store};
 use bytemuck::Pod;
 use fearless_simd::{prelude::*, *};
 use undula_format::Error;
+use undula_simd::{Lanes, load, store};
 
 /// The largest 16-bit magnitude at which `a + b + 2` cannot wrap.
 pub const NARROW_LIMIT: i16 = i16::MAX / 2 - 1;

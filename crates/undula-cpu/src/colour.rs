@@ -1,10 +1,10 @@
 //! From coefficients to samples: the inverse RCT or ICT (T.800 Annex G), rounding, the level shift and clamping.
 
 use crate::coefficient::{Coefficient, saturate, widen};
-use crate::simd::{Lanes, load, store};
 use fearless_simd::{prelude::*, *};
 use undula_format::Depth;
 use undula_format::layout::YCC_WEIGHTS;
+use undula_simd::{Lanes, load, store};
 
 pub trait Colour: Coefficient {
     /// Of 16 samples.

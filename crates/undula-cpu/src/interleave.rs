@@ -1,7 +1,7 @@
 //! Weaves lines of samples into a row of pixels.
 
-use crate::simd::{Lanes, bytes, load, store, table, vectorized};
 use fearless_simd::{prelude::*, *};
+use undula_simd::{Lanes, bytes, load, store, table, vectorized};
 
 /// `lines` holds a line for each channel, `stride` bytes apart and padded to 32 bytes. Samples have `size` bytes.
 #[inline(always)]

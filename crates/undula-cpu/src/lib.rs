@@ -17,7 +17,6 @@ mod pipeline;
 mod pool;
 mod render;
 mod rows;
-mod simd;
 mod stack;
 mod stages;
 mod stored;
@@ -28,4 +27,4 @@ mod workspace;
 
 pub use bands::{CoefficientJob, decode_coefficients};
 pub use batch::{COEFFICIENT_SLACK, Job, decode, synthesize};
-pub use simd::SimdLevel;
+pub use undula_simd::SimdLevel;

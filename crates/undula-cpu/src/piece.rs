@@ -6,11 +6,11 @@ use crate::ht::{Groups, Members};
 use crate::interleave::interleave;
 use crate::pipeline::Pipeline;
 use crate::rows::Rows;
-use crate::simd::{Lanes, vectorized};
 use crate::stack::{Slab, Stack, View};
 use crate::strip::Sources;
 use crate::wavelet::Synthesis;
 use undula_format::{Rect, Result};
+use undula_simd::{Lanes, vectorized};
 
 pub struct Piece<'a, 'o> {
     /// They have one window.

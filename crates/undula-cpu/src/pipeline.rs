@@ -3,12 +3,12 @@
 
 use crate::coefficient::{Scale, Stop};
 use crate::rows::{Lines, MARGIN, Rows};
-use crate::simd::{Lanes, vectorized};
 use crate::stack::{MOST_COMPONENTS, Stack, View};
 use crate::strip::{Sources, Strip};
 use crate::wavelet::{LEAD, Mirror, Step, Synthesis};
 use std::ops::Range;
 use undula_format::{Rect, Result, Span};
+use undula_simd::{Lanes, vectorized};
 
 /// Keeps its buffers from one stack to the next.
 #[derive(Default)]

@@ -1,10 +1,10 @@
 //! The second stage of a layout: upsampling, palette, sYCC and a change of format, from planes of components.
 
 use crate::interleave::interleave;
-use crate::simd::{Lanes, SimdLevel, vectorized, with_token};
 use rayon::prelude::*;
 use undula_format::layout::{Origin, Rendering, Repeat, Source, luma, rescale, sycc_to_rgb};
 use undula_format::{Layout, SampleType};
+use undula_simd::{Lanes, SimdLevel, vectorized, with_token};
 
 /// About how many samples a thread takes at a time.
 const BAND_SAMPLES: usize = 1 << 17;

@@ -3,11 +3,11 @@
 use crate::coefficient::{Coefficient, Kind, Scale, Stop};
 use crate::ht::{self, Cursors, Groups, Members, Target};
 use crate::rows::{Lines, Rows};
-use crate::simd::Lanes;
 use crate::stack::{Stack, View};
 use crate::stored::StoredBlock;
 use std::ops::Range;
 use undula_format::{Result, Span};
+use undula_simd::Lanes;
 
 /// What the strips of a stack read.
 pub struct Sources<'s, 'a> {

@@ -4,9 +4,9 @@ use crate::classic;
 use crate::coded::CodedBlock;
 use crate::ht::WholeDecoder;
 use crate::piece::{Piece, Runner};
-use crate::simd::{SimdLevel, with_token};
 use std::cell::Cell;
 use undula_format::plan::Coder;
+use undula_simd::{SimdLevel, with_token};
 
 #[derive(Default)]
 struct Workspace {

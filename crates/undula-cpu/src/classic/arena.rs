@@ -1,8 +1,8 @@
 //! The memory that lanes read and write at places of their own, eight bytes at a time.
 
 use super::ops::{LANES, MqLanes, Octets};
-use crate::simd::join;
 use fearless_simd::{prelude::*, *};
+use undula_simd::join;
 
 /// A power of two, so that a mask keeps a place in bounds.
 pub const SIZE: usize = 1 << 19;

@@ -8,9 +8,9 @@ use super::arena::Arena;
 use super::columns::Columns;
 use super::ops::{MqLanes, Octets, any_rows, each, load_eights, look_up};
 use super::packing::{eight, pairs};
-use crate::simd::{load, store};
 use fearless_simd::prelude::*;
 use std::hint::select_unpredictable;
+use undula_simd::{load, store};
 
 /// The lists lie end to end, each with room to read ahead.
 pub const CONTEXT_BYTES: usize = 4096 / 4 + 32;

@@ -27,8 +27,8 @@ mod window;
 mod x86;
 
 use crate::coded::CodedBlock;
-use crate::simd::{SimdLevel, with_token};
 use schedule::Buffers;
+use undula_simd::{SimdLevel, with_token};
 
 /// Buffers that one call leaves for the next.
 #[derive(Default)]

@@ -4,10 +4,10 @@ use super::arena::Arena;
 use super::ops::{MqLanes, Octets, Words, splat, widen};
 use super::slot::Slot;
 use crate::coded::{CodedBlock, Coefficients, pitch};
-use crate::simd::{load, store, vectorized};
 use fearless_simd::{prelude::*, *};
 use undula_format::Wavelet;
 use undula_format::plan::{Band, Block, MOST_PLANES};
+use undula_simd::{load, store, vectorized};
 
 #[inline(always)]
 pub fn write<S: MqLanes>(s: S, arena: &Arena, slot: &Slot, coded: &mut CodedBlock) {

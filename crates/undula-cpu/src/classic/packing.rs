@@ -3,8 +3,8 @@
 //! The low nibbles of `rows` choose samples. A word goes with eight columns.
 
 use super::ops::{MqLanes, Octets, look_up, shift_right};
-use crate::simd::{bytes, load, store};
 use fearless_simd::{prelude::*, *};
+use undula_simd::{bytes, load, store};
 
 /// By nibble: `value` in each pair of bits whose row is chosen.
 pub const fn pairs(value: u8) -> [u8; 16] {

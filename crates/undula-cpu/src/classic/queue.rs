@@ -3,7 +3,7 @@
 use super::lanes::Engine;
 use super::ops::{LANES, MqLanes};
 use super::slot::{Memory, Slot};
-use crate::simd::{set_bits, vectorized};
+use undula_simd::{set_bits, vectorized};
 
 pub struct Queue<E> {
     engine: E,

@@ -9,8 +9,8 @@ use super::queue::Queue;
 use super::slot::{self, Memory, Pass, Progress, Slot};
 use super::{arena, output, serial};
 use crate::coded::CodedBlock;
-use crate::simd::vectorized;
 use std::cmp::Reverse;
+use undula_simd::vectorized;
 
 const SLOTS: usize = 2 * LANES;
 const _: () = assert!((SLOTS + 2) * slot::BYTES <= arena::SIZE);

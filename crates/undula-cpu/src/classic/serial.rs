@@ -7,7 +7,7 @@ use super::history::CONTEXT_BYTES;
 use super::ops::MqLanes;
 use super::slot::{Memory, Pass, Slot};
 use super::window::{Window, ZERO_CONTEXTS};
-use crate::simd::vectorized;
+use undula_simd::vectorized;
 
 struct Walk<'a> {
     reader: Reader<'a>,

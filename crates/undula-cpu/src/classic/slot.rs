@@ -7,9 +7,9 @@ use super::history::{CONTEXT_BYTES, History, LIST_BYTES};
 use super::ops::MqLanes;
 use super::unstuff::{PADDING, unstuff};
 use crate::coded::CodedBlock;
-use crate::simd::vectorized;
 use undula_format::Orientation;
 use undula_format::plan::{Block, Style};
+use undula_simd::vectorized;
 
 /// A slot's part of the arena: the lists of the refinement pass, then the columns.
 pub const BYTES: usize = LIST_BYTES + columns::BYTES;

@@ -10,11 +10,11 @@ use super::unstuff::Stream;
 
 use crate::coefficient::{Coefficient, Kind, NARROW_LIMIT, Scale, Stop};
 use crate::rows::Rows;
-use crate::simd::{Lanes, set_bits, store, vectorized};
 use fearless_simd::{prelude::*, *};
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use undula_format::{Error, Result};
+use undula_simd::{Lanes, set_bits, store, vectorized};
 
 const BATCH: usize = 16;
 

@@ -7,8 +7,8 @@ use super::magsgn::Lines;
 use super::magsgn::{Above, Layout};
 use super::tables::{by_state, state};
 use super::unstuff::Stream;
-use crate::simd::{Lanes, bytes, join, store, table};
 use fearless_simd::{prelude::*, *};
+use undula_simd::{Lanes, bytes, join, store, table};
 
 /// For samples at these bit offsets in a window: the two bytes that each starts in, and the factor
 /// that moves it to bit 8.

@@ -4,8 +4,8 @@ use super::magsgn::Lines;
 use super::magsgn::{Above, Layout};
 use super::tables::{by_state, state};
 use super::unstuff::Stream;
-use crate::simd::{Lanes, bytes, join, store, table};
 use fearless_simd::{prelude::*, *};
+use undula_simd::{Lanes, bytes, join, store, table};
 
 /// For `U` up to 24, which four bytes hold after any shift.
 #[inline(always)]

@@ -4,10 +4,10 @@ use super::cleanup::{self, Fault, VLC_OVERRUN};
 use super::mel::Mel;
 use super::unstuff::{self, LEAD, REACH, SLACK, VLC_LEAD};
 use super::vlc::{self, LANES, QuadRow, SLOT, Vector};
-use crate::simd::{Lanes, Prefetch, vectorized};
 use std::ops::Range;
 use undula_format::plan::Block;
 use undula_format::{Plan, Result};
+use undula_simd::{Lanes, Prefetch, vectorized};
 
 /// Enough independent work to hide the latency of a quad pair.
 const VECTORS: usize = 4;

@@ -2,8 +2,8 @@
 //!
 //! A patch is four columns of a stripe, with a bit for each sample in scan order: 4 × column + row.
 
-use crate::simd::set_bits;
 use undula_format::plan::{Block, Style};
+use undula_simd::set_bits;
 
 const FIRST_ROW: u32 = 0x11_1111;
 const LAST_ROW: u32 = 0x88_8888;

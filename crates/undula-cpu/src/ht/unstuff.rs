@@ -1,8 +1,8 @@
 //! Removes bit stuffing from the MagSgn and VLC streams (T.814 7.1), so that a reader may start at
 //! any bit. Both come out running forwards, least significant bit first.
 
-use crate::simd::{Lanes, load, store};
 use fearless_simd::{prelude::*, *};
+use undula_simd::{Lanes, load, store};
 
 /// Unstuffed bytes and whatever follows them, so that a load at any 16-bit offset needs no check.
 pub type Stream = [u8; REACH];

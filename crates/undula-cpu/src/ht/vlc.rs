@@ -6,9 +6,9 @@
 use super::mel::Mel;
 use super::tables::VLC;
 use super::unstuff::Stream;
-use crate::simd::Prefetch;
-use crate::simd::{Lanes, bytes, join, table};
 use fearless_simd::{prelude::*, *};
+use undula_simd::Prefetch;
+use undula_simd::{Lanes, bytes, join, table};
 
 pub const LANES: usize = 16;
 /// Room for the most that a block can read: 512 quad pairs of 30 bits, and a window.

@@ -5,9 +5,9 @@ use super::{Cursors, Groups, Members, Target};
 use crate::coded::{CodedBlock, Coefficients, pitch};
 use crate::coefficient::{Scale, Stop};
 use crate::rows::{Buffer, MARGIN, Rows};
-use crate::simd::{Lanes, vectorized};
 use undula_format::plan::{Band, Block, MOST_PLANES};
 use undula_format::{Result, Wavelet};
+use undula_simd::{Lanes, vectorized};
 
 /// How many go through MagSgn together.
 const TOGETHER: usize = 16;

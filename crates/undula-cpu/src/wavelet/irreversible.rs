@@ -4,9 +4,9 @@
 
 use super::reversible::store_interleaved;
 use super::{LEAD, Step, Synthesis};
-use crate::simd::{Lanes, load, store, vectorized};
 use fearless_simd::prelude::*;
 use undula_format::Wavelet;
+use undula_simd::{Lanes, load, store, vectorized};
 
 const K: f32 = Wavelet::K;
 

@@ -6,8 +6,8 @@ mod irreversible;
 mod reversible;
 
 use crate::coefficient::Coefficient;
-use crate::simd::Lanes;
 use undula_format::{Span, Wavelet};
+use undula_simd::Lanes;
 
 /// How many coefficients of a line a step may read before the first pair.
 pub const LEAD: usize = 2;

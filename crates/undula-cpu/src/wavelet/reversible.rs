@@ -2,9 +2,9 @@
 
 use super::{LEAD, Step, Synthesis};
 use crate::coefficient::NARROW_LIMIT;
-use crate::simd::{Lanes, load, store, vectorized};
 use fearless_simd::prelude::*;
 use undula_format::Wavelet;
+use undula_simd::{Lanes, load, store, vectorized};
 
 macro_rules! reversible {
     ($type:ty, $limit:expr) => {

@@ -5,8 +5,8 @@
 
 use crate::classic::coder::Cursor;
 use crate::classic::ops::{LANES, MqLanes, Words, look_up, splat, transpose, widen, word_of};
-use crate::simd::{join, table};
 use fearless_simd::{prelude::*, *};
+use undula_simd::{join, table};
 
 /// More words need fewer loads, but make each top-up slower.
 const WORDS: usize = 6;

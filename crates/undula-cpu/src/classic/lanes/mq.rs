@@ -5,9 +5,9 @@
 use super::input::Input;
 use crate::classic::coder::{Coder, QE, RUN_LENGTH, UNIFORM, free_zeros};
 use crate::classic::ops::{MqLanes, Octets, Words, any_zero, look_up, splat, widen, word_of};
-use crate::simd::vectorized;
 use fearless_simd::{prelude::*, *};
 use std::ops::Range;
+use undula_simd::vectorized;
 
 /// By byte of Qe, then by 16 states. Each table is XORed with the one before it, which a look-up undoes.
 const QE_TABLES: [[[u8; 16]; 3]; 2] = {

@@ -7,11 +7,11 @@ use super::ops::MqLanes;
 use super::packing;
 use super::schedule::{BreakEven, Buffers};
 use crate::coded::{CodedBlock, Coefficients, is_narrow, pitch};
-use crate::simd::{SimdLevel, with_token};
 use fastrand::Rng;
 use fearless_simd::SimdInto;
 use undula_format::plan::{Band, Block, MOST_PLANES, Style};
 use undula_format::{ErrorKind, Orientation, Plan, Wavelet};
+use undula_simd::{SimdLevel, with_token};
 
 /// A block's values in raster order, or none if it fails.
 type Outcome = Option<Vec<i32>>;

@@ -12,9 +12,13 @@ pub use prefetch::Prefetch;
 /// Rows of whole blocks are padded to this many coefficients.
 pub const ROW_ALIGN: usize = 32;
 
+/// Building with `UNDULA_ONLY_AVX2` set takes a third of the time.
+#[doc(hidden)]
+pub const EVERY_LEVEL: bool = option_env!("UNDULA_ONLY_AVX2").is_none();
+
 /// An instruction set that this processor has.
 #[derive(Clone, Copy, Debug)]
-pub struct SimdLevel(pub(crate) Token);
+pub struct SimdLevel(pub Token);
 
 #[derive(Clone, Copy, Debug)]
 pub enum Token {
@@ -39,7 +43,7 @@ impl SimdLevel {
             #[cfg(target_arch = "aarch64")]
             Level::new().as_neon().map(Token::Neon),
         ];
-        tokens.into_iter().flatten().map(Self)
+        tokens.into_iter().flatten().map(Self).filter(|level| EVERY_LEVEL || level.name() == "avx2")
     }
 
     pub fn best() -> Self {
@@ -60,25 +64,38 @@ impl SimdLevel {
 }
 
 /// Runs `$body` with `$s` as the token of a [`SimdLevel`].
+#[macro_export]
 macro_rules! with_token {
     ($level:expr, $s:ident => $body:expr) => {
         match $level.0 {
-            $crate::simd::Token::Portable($s) => $body,
+            $crate::Token::Portable($s) => {
+                if $crate::EVERY_LEVEL {
+                    $body
+                } else {
+                    unreachable!()
+                }
+            }
             #[cfg(target_arch = "x86_64")]
-            $crate::simd::Token::Avx2($s) => $body,
+            $crate::Token::Avx2($s) => $body,
             #[cfg(target_arch = "x86_64")]
-            $crate::simd::Token::Avx512($s) => $body,
+            $crate::Token::Avx512($s) => {
+                if $crate::EVERY_LEVEL {
+                    $body
+                } else {
+                    unreachable!()
+                }
+            }
             #[cfg(target_arch = "aarch64")]
-            $crate::simd::Token::Neon($s) => $body,
+            $crate::Token::Neon($s) => $body,
         }
     };
 }
-pub(crate) use with_token;
 
 /// Compiles `$body` as a function of its own, with the instruction set of the token `$s`.
+#[macro_export]
 macro_rules! vectorized {
     ($s:ident, $body:expr) => {
-        $crate::simd::apart(|| {
+        $crate::apart(|| {
             $s.vectorize(
                 #[inline(always)]
                 || $body,
@@ -86,7 +103,6 @@ macro_rules! vectorized {
         })
     };
 }
-pub(crate) use vectorized;
 
 /// A loop that shares its function with other work gets worse registers.
 #[inline(never)]
@@ -95,6 +111,7 @@ pub fn apart<R>(body: impl FnOnce() -> R) -> R {
 }
 
 /// A 16-byte constant, from an expression in its index.
+#[macro_export]
 macro_rules! bytes {
     (|$index:ident| $value:expr) => {
         const {
@@ -107,7 +124,6 @@ macro_rules! bytes {
         }
     };
 }
-pub(crate) use bytes;
 
 /// A 16-byte table in both halves, for [`Lanes::pick`].
 #[inline(always)]
