@@ -8,6 +8,7 @@
 mod arrange;
 pub mod codestream;
 mod coefficients;
+pub mod encode;
 mod error;
 mod faults;
 mod fields;
