@@ -1,4 +1,6 @@
-//! The figures of the block coders: T.814's CxtVLC and MEL tables, and T.800's MQ states.
+//! The figures of the block coders: T.814's CxtVLC and MEL tables, and T.800's MQ states and contexts.
+
+use crate::Orientation;
 
 /// One row of a CxtVLC table. In `rho`, `e_k` and `e_1`, bit n is sample n of the quad, in scan order.
 #[derive(Clone, Copy, Debug, Default)]
@@ -44,6 +46,22 @@ pub const MQ_AFTER_LPS: [u8; 47] = [
 
 /// The states in which a less probable symbol swaps the two.
 pub const MQ_SWITCHES: [u8; 3] = [0, 6, 14];
+
+/// T.800 Table D.1, from how many of the horizontal, vertical and diagonal neighbours are significant.
+pub const fn zero_context(orientation: Orientation, horizontal: u32, vertical: u32, diagonal: u32) -> u32 {
+    let straight = horizontal + vertical;
+    let (along, across) =
+        if matches!(orientation, Orientation::Hl) { (vertical, horizontal) } else { (horizontal, vertical) };
+    match (orientation, along, across, diagonal) {
+        (Orientation::Hh, _, _, 0 | 1) => 3 * diagonal + if straight > 2 { 2 } else { straight },
+        (Orientation::Hh, _, _, 2) => 6 + (straight > 0) as u32,
+        (Orientation::Hh, ..) | (_, 2, _, _) => 8,
+        (_, 1, 0, _) => 5 + (diagonal > 0) as u32,
+        (_, 1, _, _) => 7,
+        (_, _, 0, 0 | 1) => diagonal,
+        _ => 2 + across,
+    }
+}
 
 const fn expand(rows: &[u32]) -> [Codeword; 1024] {
     let mut table = [Codeword { context: 0, rho: 0, u_off: 0, e_k: 0, e_1: 0, bits: 0, length: 0 }; 1024];

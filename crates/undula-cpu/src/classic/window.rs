@@ -1,6 +1,11 @@
 //! The samples around one column, in scalar registers, and their contexts (T.800 D.3.1, D.3.2).
 
 use super::arena::{self, Arena};
+use undula_format::Orientation;
+use undula_format::tables::zero_context;
+
+/// In the order of their discriminants.
+pub const ORIENTATIONS: [Orientation; 4] = [Orientation::Ll, Orientation::Hl, Orientation::Lh, Orientation::Hh];
 
 /// Table D.1, by orientation and [`square`].
 pub static ZERO_CONTEXTS: [[u8; 512]; 4] = {
@@ -8,16 +13,7 @@ pub static ZERO_CONTEXTS: [[u8; 512]; 4] = {
     while i < 4 * 512 {
         let (orientation, square) = (i / 512, i % 512);
         let (h, v, d) = ((square & 0o202).count_ones(), (square & 0o050).count_ones(), (square & 0o505).count_ones());
-        table[orientation][square] = match if orientation == 1 { (v, h, d) } else { (h, v, d) } {
-            (_, _, 0 | 1) if orientation == 3 => 3 * d + if h + v > 2 { 2 } else { h + v },
-            (_, _, 2) if orientation == 3 => 6 + (h + v > 0) as u32,
-            _ if orientation == 3 => 8,
-            (2, _, _) => 8,
-            (1, 0, _) => 5 + (d > 0) as u32,
-            (1, _, _) => 7,
-            (_, 0, 0 | 1) => d,
-            (_, v, _) => 2 + v,
-        } as u8;
+        table[orientation][square] = zero_context(ORIENTATIONS[orientation], h, v, d) as u8;
         i += 1;
     }
     table
