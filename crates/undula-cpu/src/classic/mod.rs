@@ -10,6 +10,7 @@
 mod arena;
 mod coder;
 mod columns;
+pub mod encode;
 mod history;
 mod lanes;
 mod ops;

@@ -1,5 +1,6 @@
 //! Seeded random blocks, through every route at every SIMD level.
 
+mod encode;
 mod mq;
 mod plain;
 

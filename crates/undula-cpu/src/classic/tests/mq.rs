@@ -1,5 +1,6 @@
 //! Both ends of a codeword segment, as T.800 C.2, C.3 and D.6 have them.
 
+use undula_format::encode::Pass;
 use undula_format::tables::{MQ_AFTER_LPS, MQ_AFTER_MPS, MQ_QE, MQ_SWITCHES};
 
 #[derive(Clone, Copy, Default)]
@@ -122,6 +123,11 @@ impl Writer {
             self.bytes.push(self.code as u8);
             (self.code, self.count) = (0, if self.code == 0xFF { 7 } else { 8 });
         }
+    }
+
+    pub fn record(&self, gain: i32) -> Pass {
+        let (bytes, last_byte) = (self.bytes.len() as u16 - 1, *self.bytes.last().unwrap());
+        Pass { gain, ceiling: self.code + self.interval, bytes, count: self.count as u8, last_byte }
     }
 
     /// C.2.9. A last 0xFF is left for the reader to supply.

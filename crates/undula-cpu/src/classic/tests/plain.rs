@@ -2,6 +2,7 @@
 //! writer an encoder.
 
 use super::mq::{Channel, Reader, State, Writer};
+use undula_format::encode::Pass;
 use undula_format::plan::{Band, Block, Segment, Style};
 use undula_format::{Orientation, Plan};
 
@@ -12,21 +13,19 @@ const UNIFORM: usize = 18;
 
 /// The signed values of [`Band::reconstruct`] in raster order, or none after a wrong segmentation symbol.
 pub fn decode(plan: &Plan, block: &Block) -> Option<Vec<i32>> {
-    let (mut passes, mut bytes) = (Passes::new(block, plan.band(block)), plan.bytes(block));
+    let (mut passes, mut bytes) = (Passes::new(block, plan.band(block).orientation), plan.bytes(block));
     for segment in plan.segments(block) {
         let bytes = bytes.split_off(..segment.length as usize).unwrap();
         let mut reader = Reader::new(bytes, block.style.is_raw(passes.pass));
         (0..segment.passes).all(|_| passes.run(&mut reader)).then_some(())?;
     }
-    Some(passes.values())
+    Some(passes.values(plan.band(block)))
 }
 
 /// Codes coefficients in raster order. Returns the bytes, their segments, and what they must decode to.
 pub fn encode(block: &Block, band: &Band, coefficients: &[i64]) -> (Vec<u8>, Vec<Segment>, Vec<i32>) {
-    let (mut passes, mut bytes, mut segments) = (Passes::new(block, band), Vec::new(), Vec::new());
-    for (sample, coefficient) in passes.samples.iter_mut().zip(coefficients) {
-        (sample.magnitude, sample.negative) = (coefficient.unsigned_abs(), *coefficient < 0);
-    }
+    let (mut passes, mut bytes, mut segments) = (Passes::new(block, band.orientation), Vec::new(), Vec::new());
+    passes.know(coefficients);
     let (style, all) = (block.style, block.passes.into());
     while passes.pass < all {
         let (first, raw) = (passes.pass, style.is_raw(passes.pass));
@@ -39,7 +38,18 @@ pub fn encode(block: &Block, band: &Band, coefficients: &[i64]) -> (Vec<u8>, Vec
         segments.push(Segment { length: segment.len() as u32, passes: (passes.pass - first) as u8 });
         bytes.extend(segment);
     }
-    (bytes, segments, passes.values())
+    (bytes, segments, passes.values(band))
+}
+
+/// The same in one codeword. Returns its bytes, and a record of each pass.
+pub fn measure(block: &Block, orientation: Orientation, coefficients: &[i64]) -> (Vec<u8>, Vec<Pass>) {
+    let (mut passes, mut writer) = (Passes::new(block, orientation), Writer::new(false));
+    passes.know(coefficients);
+    let records = Vec::from_iter((0..block.passes).map(|_| {
+        passes.run(&mut writer);
+        writer.record(std::mem::take(&mut passes.gain))
+    }));
+    (writer.finish(), records)
 }
 
 #[derive(Clone, Copy, Default)]
@@ -55,22 +65,29 @@ struct Sample {
 
 struct Passes<'a> {
     block: &'a Block,
-    band: &'a Band,
+    orientation: Orientation,
     samples: Vec<Sample>,
     states: [State; 19],
     pass: u32,
+    gain: i32,
 }
 
 impl<'a> Passes<'a> {
-    fn new(block: &'a Block, band: &'a Band) -> Self {
+    fn new(block: &'a Block, orientation: Orientation) -> Self {
         let samples = vec![Sample::default(); block.width as usize * block.height as usize];
-        Self { block, band, samples, states: Default::default(), pass: 0 }
+        Self { block, orientation, samples, states: Default::default(), pass: 0, gain: 0 }
     }
 
-    fn values(&self) -> Vec<i32> {
+    fn know(&mut self, coefficients: &[i64]) {
+        for (sample, coefficient) in self.samples.iter_mut().zip(coefficients) {
+            (sample.magnitude, sample.negative) = (coefficient.unsigned_abs(), *coefficient < 0);
+        }
+    }
+
+    fn values(&self, band: &Band) -> Vec<i32> {
         let value = |sample: &Sample| {
             let plane = sample.plane.filter(|_| sample.significant)?;
-            let magnitude = self.band.reconstruct(sample.magnitude >> plane << plane, plane) as i32;
+            let magnitude = band.reconstruct(sample.magnitude >> plane << plane, plane) as i32;
             Some(if sample.negative { -magnitude } else { magnitude })
         };
         self.samples.iter().map(|sample| value(sample).unwrap_or(0)).collect()
@@ -112,6 +129,11 @@ impl<'a> Passes<'a> {
         self.samples[self.index(x, y)].magnitude >> self.plane() & 1 != 0
     }
 
+    /// The two bits under the plane.
+    fn below(&self, x: usize, y: usize) -> u32 {
+        (self.samples[self.index(x, y)].magnitude << 2 >> self.plane()) as u32 & 3
+    }
+
     fn set_bit(&mut self, x: usize, y: usize, bit: bool) -> &mut Sample {
         let (index, plane) = (self.index(x, y), self.plane());
         let sample = &mut self.samples[index];
@@ -139,8 +161,8 @@ impl<'a> Passes<'a> {
     fn zero_context(&self, x: usize, y: usize) -> usize {
         let [above, own, below] = self.around(x, y).map(|row| row.map(|sign| (sign != 0) as usize));
         let (h, v, d) = (own[0] + own[2], above[1] + below[1], above[0] + above[2] + below[0] + below[2]);
-        let (h, v) = if self.band.orientation == Orientation::Hl { (v, h) } else { (h, v) };
-        match (self.band.orientation, h, v, d) {
+        let (h, v) = if self.orientation == Orientation::Hl { (v, h) } else { (h, v) };
+        match (self.orientation, h, v, d) {
             (Orientation::Hh, _, _, 0 | 1) => 3 * d + (h + v).min(2),
             (Orientation::Hh, _, _, 2) => 6 + (h + v).min(1),
             (Orientation::Hh, ..) | (_, 2, _, _) => 8,
@@ -182,6 +204,7 @@ impl<'a> Passes<'a> {
         let tilt = 3 * (own[0] + own[2]).signum() + (above[1] + below[1]).signum();
         let (flip, truth) = (tilt < 0 && !self.block.style.is_raw(self.pass), self.samples[self.index(x, y)].negative);
         let negative = channel.code(&mut self.states[SIGN + tilt.unsigned_abs() as usize], truth ^ flip) ^ flip;
+        self.gain += Pass::significance_gain(self.below(x, y));
         let sample = self.set_bit(x, y, true);
         (sample.significant, sample.negative) = (true, negative);
     }
@@ -192,6 +215,7 @@ impl<'a> Passes<'a> {
         if sample.significant && sample.plane != Some(self.plane()) {
             let (context, truth) = (if sample.refined { 2 } else { self.zero_context(x, y).min(1) }, self.bit(x, y));
             let bit = channel.code(&mut self.states[REFINEMENT + context], truth);
+            self.gain += Pass::refinement_gain(bit, self.below(x, y));
             self.set_bit(x, y, bit).refined = true;
         }
     }
