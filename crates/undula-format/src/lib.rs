@@ -8,10 +8,11 @@
 mod arrange;
 pub mod codestream;
 mod coefficients;
+pub mod dct;
 pub mod encode;
 mod error;
 mod faults;
-mod fields;
+pub mod fields;
 mod gather;
 mod geometry;
 mod header;

@@ -1,0 +1,115 @@
+//! The geometry and the colours of a JPEG image (T.81 A.1), whatever its entropy coding.
+
+use undula_format::dct::Upsampling;
+
+/// Quantised coefficients, row by row: the horizontal frequency changes fastest.
+pub type Block = [i16; 64];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Frame {
+    pub width: u32,
+    pub height: u32,
+    /// The bits of a sample: 8 or 12.
+    pub precision: u8,
+    pub colour: Colour,
+    /// From one to four.
+    pub components: Vec<Component>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Component {
+    /// Its blocks in an MCU, across and down, each from 1 to 4.
+    pub sampling: [u8; 2],
+    /// The quantisation table, in the order of a [`Block`].
+    pub steps: [u16; 64],
+}
+
+/// What the components hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Colour {
+    Grey,
+    YCbCr,
+    Rgb,
+    /// `inverted` is Adobe's way, in which 0 is full ink.
+    Cmyk {
+        inverted: bool,
+    },
+    /// CMYK whose first three, each inverted once more, were coded as if they were red, green and blue.
+    Ycck {
+        inverted: bool,
+    },
+    /// Any number of components, which are taken as they are.
+    Unknown,
+}
+
+impl Colour {
+    pub fn suits(self, components: usize) -> bool {
+        match self {
+            Self::Grey => components == 1,
+            Self::YCbCr | Self::Rgb => components == 3,
+            Self::Cmyk { .. } | Self::Ycck { .. } => components == 4,
+            Self::Unknown => true,
+        }
+    }
+
+    /// Whether the first three components are converted to red, green and blue.
+    pub fn is_ycc(self) -> bool {
+        matches!(self, Self::YCbCr | Self::Ycck { .. })
+    }
+
+    /// Whether a channel is inverted after that, so that 0 is no ink. A signed sample `x` becomes `-1 - x`.
+    pub fn inverts(self, channel: usize) -> bool {
+        match self {
+            Self::Cmyk { inverted } => inverted,
+            Self::Ycck { inverted } => inverted == (channel == 3),
+            _ => false,
+        }
+    }
+}
+
+impl Frame {
+    pub fn largest_sampling(&self) -> [u32; 2] {
+        [0, 1].map(|axis| self.components.iter().map(|component| component.sampling[axis].into()).max().unwrap_or(1))
+    }
+
+    /// The MCUs of an interleaved scan, across and down.
+    pub fn mcus(&self) -> [u32; 2] {
+        let [across, down] = self.largest_sampling();
+        [self.width.div_ceil(8 * across), self.height.div_ceil(8 * down)]
+    }
+
+    /// The width and the height of a component.
+    pub fn size(&self, component: usize) -> [u32; 2] {
+        let (sampling, largest) = (self.components[component].sampling, self.largest_sampling());
+        let sides = [self.width, self.height];
+        [0, 1].map(|axis| (sides[axis] as u64 * sampling[axis] as u64).div_ceil(largest[axis].into()) as u32)
+    }
+
+    /// The blocks of a component that hold samples, across and down.
+    pub fn blocks(&self, component: usize) -> [u32; 2] {
+        self.size(component).map(|side| side.div_ceil(8))
+    }
+
+    /// The same, with those that only fill an MCU.
+    pub fn padded_blocks(&self, component: usize) -> [u32; 2] {
+        let (sampling, mcus) = (self.components[component].sampling, self.mcus());
+        [0, 1].map(|axis| mcus[axis] * sampling[axis] as u32)
+    }
+
+    /// The pixels to each sample of a component, across and down, if those are whole numbers.
+    pub fn subsampling(&self, component: usize) -> Option<[u32; 2]> {
+        let (sampling, largest) = (self.components[component].sampling.map(u32::from), self.largest_sampling());
+        let ratios = [0, 1].map(|axis| largest[axis] / sampling[axis]);
+        ([0, 1].map(|axis| ratios[axis] * sampling[axis]) == largest).then_some(ratios)
+    }
+
+    /// libjpeg-turbo's choice.
+    pub fn upsampling(&self, component: usize) -> Upsampling {
+        match (self.subsampling(component), self.size(component)[0]) {
+            (Some([2, 1]), 3..) => Upsampling::DoubleAcross,
+            (Some([1, 2]), _) => Upsampling::DoubleDown,
+            (Some([2, 2]), 3..) => Upsampling::DoubleBoth,
+            _ => Upsampling::Repeat,
+        }
+    }
+}
