@@ -43,6 +43,8 @@ pub struct Merger<'m> {
     firsts: [u32; Route::COUNT + 1],
     launches: Vec<Launch>,
     scratch_words: u64,
+    /// Of the scratch buffer, by the encoders.
+    reserved_words: u64,
 }
 
 /// Fills `words` with the records.
@@ -63,7 +65,7 @@ pub fn merge(works: &[Work], chunks_at_once: usize, words: &mut Vec<u32>) -> Res
 
     words.resize(block_words, 0);
     let firsts = sort_blocks(works, &bases, bytemuck::cast_slice_mut(words));
-    let mut merger = Merger { words, firsts, launches: Vec::new(), scratch_words: ends[2] };
+    let mut merger = Merger { words, firsts, launches: Vec::new(), scratch_words: ends[2], reserved_words: 0 };
     works.iter().for_each(|work| _ = merger.append(&work.words));
 
     let empty = merger.blocks(Route::Empty..=Route::Empty);
@@ -134,6 +136,15 @@ impl Merger<'_> {
     /// Launches run one after another, so they all use the scratch buffer from its start.
     pub fn need_scratch(&mut self, words: u64) {
         self.scratch_words = self.scratch_words.max(words);
+    }
+
+    /// Room in the scratch buffer from the block encoders on, at a multiple of four words and with any content. Its
+    /// place wraps around only if the chunk then fails for want of room.
+    pub fn reserve(&mut self, words: u64) -> u32 {
+        let start = self.reserved_words;
+        self.reserved_words += words.next_multiple_of(4);
+        self.need_scratch(self.reserved_words);
+        start as u32
     }
 
     pub fn launch(&mut self, launch: Launch) {

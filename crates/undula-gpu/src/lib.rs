@@ -8,6 +8,7 @@ mod buffer;
 mod chunk;
 mod classic;
 mod download;
+mod encode;
 mod gpu;
 mod ht;
 mod launcher;

@@ -17,6 +17,7 @@
 )]
 
 pub mod classic;
+pub mod encode;
 pub mod ht;
 mod kernel;
 pub mod records;

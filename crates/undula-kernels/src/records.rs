@@ -37,6 +37,7 @@ macro_rules! record {
         }
     };
 }
+pub(crate) use record;
 
 record! {
     /// A code-block, of either coder. It decodes to signed values as `Band::reconstruct` gives them.

@@ -1,0 +1,3 @@
+//! Encodes batches: from samples to compacted code-blocks, which are downloaded once.
+
+mod classic;
