@@ -1,5 +1,8 @@
 //! Reads unstuffed bytes from the top bit down, and zeros after their end.
 
+/// The zeros that the bytes must end with.
+pub const PADDING: usize = 8;
+
 #[derive(Clone, Copy)]
 pub struct Bits<'a> {
     bytes: &'a [u8],
@@ -19,13 +22,13 @@ impl<'a> Bits<'a> {
 
     /// At least the next 57 bits, from the top.
     #[inline(always)]
-    pub fn window(&self) -> u64 {
+    fn window(&self) -> u64 {
         let start = self.at / 8;
-        let word = match self.bytes.get(start..start + 8) {
-            Some(word) => u64::from_be_bytes(word.try_into().unwrap()),
-            None => last_word(self.bytes, start),
+        let Some(word) = self.bytes.get(start..start + PADDING) else {
+            std::hint::cold_path();
+            return 0;
         };
-        word << (self.at % 8)
+        u64::from_be_bytes(word.try_into().unwrap()) << (self.at % 8)
     }
 
     /// `count` is from 1 to 25.
@@ -34,11 +37,19 @@ impl<'a> Bits<'a> {
         (self.ahead >> (64 - count)) as usize
     }
 
-    /// `count` is up to 32.
+    /// Skips up to 32 bits, and returns the window from before.
     #[inline(always)]
-    pub fn skip(&mut self, count: u8) {
-        self.ahead = self.window().wrapping_shl(count.into());
+    pub fn skip(&mut self, count: u8) -> u64 {
+        let window = self.window();
+        self.ahead = window.wrapping_shl(count.into());
         self.at += count as usize;
+        window
+    }
+
+    /// Skips from 1 to 32 bits, and returns the last `kept` of them.
+    #[inline(always)]
+    pub fn take_last(&mut self, count: u8, kept: u8) -> i16 {
+        (self.skip(count).rotate_left(count.into()) & !u64::MAX.wrapping_shl(kept.into())) as i16
     }
 
     #[inline(always)]
@@ -57,9 +68,7 @@ impl<'a> Bits<'a> {
     /// Skips a code of `length` bits, and takes the number of `size` bits after it.
     #[inline(always)]
     pub fn take_after(&mut self, length: u8, size: u8) -> i16 {
-        let value = extend(self.window().wrapping_shl(length.into()), size);
-        self.skip(length + size);
-        value
+        extend(self.skip(length + size).wrapping_shl(length.into()), size)
     }
 }
 
@@ -69,11 +78,4 @@ pub fn extend(bits: u64, size: u8) -> i16 {
     let negative = !(bits as i64 >> 63);
     let magnitude = ((bits ^ negative as u64) >> 1).wrapping_shr(63 - size as u32) as i64;
     ((magnitude ^ negative) - negative) as i16
-}
-
-#[inline(always)]
-fn last_word(bytes: &[u8], start: usize) -> u64 {
-    std::hint::cold_path();
-    let rest = bytes.get(start..).unwrap_or_default();
-    rest.iter().zip((0..8).rev()).fold(0, |word, (&byte, place)| word | (byte as u64) << (8 * place))
 }

@@ -1,7 +1,7 @@
 //! All the coefficients of an image, in memory.
 
 use crate::arithmetic::Arithmetic;
-use crate::bits::Bits;
+use crate::bits::{Bits, PADDING};
 use crate::huffman::{Cursor, Progressive};
 use crate::scan::Fault;
 use crate::{Block, Interval, Jpeg, Scan, Stream};
@@ -124,7 +124,7 @@ fn add_scan(scan: &Scan, mut decoder: impl BlockDecoder, grids: &mut [GridMut]) 
     let data = scan.unstuff()?;
     let (mut mcu, mut column, mut row) = (0, 0, 0);
     for interval in &data.intervals {
-        let mut bits = Bits::new(&data.bytes[..interval.bytes.end], 8 * interval.bytes.start);
+        let mut bits = Bits::new(&data.bytes[..interval.bytes.end + PADDING], 8 * interval.bytes.start);
         decoder.restart(&mut bits);
         let end = scan.mcu_count().min(mcu + scan.interval);
         while mcu < end {

@@ -53,11 +53,13 @@ impl Colour {
     }
 
     /// Whether the first three components are converted to red, green and blue.
+    #[inline(always)]
     pub fn is_ycc(self) -> bool {
         matches!(self, Self::YCbCr | Self::Ycck { .. })
     }
 
     /// Whether a channel is inverted after that, so that 0 is no ink. A signed sample `x` becomes `-1 - x`.
+    #[inline(always)]
     pub fn inverts(self, channel: usize) -> bool {
         match self {
             Self::Cmyk { inverted } => inverted,

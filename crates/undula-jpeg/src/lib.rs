@@ -1,7 +1,7 @@
 //! JPEG (T.81) as far as its DCT coefficients, and rows of samples from those.
 //!
 //! [`Jpeg::read`] reads the marker segments, and [`Jpeg::coefficients`] decodes the scans. Damage is an error: no
-//! block is ever made up.
+//! block is ever made up. [`Rows`] gives the samples a row at a time, and keeps no more than a row of MCUs.
 
 #![forbid(unsafe_code)]
 
@@ -13,6 +13,7 @@ mod huffman;
 mod markers;
 mod metadata;
 mod parse;
+mod samples;
 mod scan;
 mod tables;
 
@@ -22,6 +23,7 @@ pub use huffman::Stream;
 pub use markers::is_jpeg;
 pub use metadata::Metadata;
 pub use parse::{Coding, Context, Jpeg};
+pub use samples::{Blocks, Colours, Rows, Sample};
 pub use scan::{Interval, Scan, ScanComponent, Unstuffed};
 pub use tables::{Code, HuffmanTable};
 pub use undula_simd::SimdLevel;

@@ -1,5 +1,6 @@
 //! A scan: its header, the order of its blocks, and its data without the stuffing (T.81 A.2, B.1.1.5, B.2.3).
 
+use crate::bits::PADDING;
 use crate::markers::{RST0, next_escape};
 use crate::tables::Conditioning;
 use crate::{Frame, HuffmanTable};
@@ -41,6 +42,7 @@ pub struct ScanComponent<'a> {
 /// The entropy-coded bytes of a scan.
 #[derive(Clone, Debug, Default)]
 pub struct Unstuffed {
+    /// Eight zeros follow each interval.
     pub bytes: Vec<u8>,
     /// As many as the scan needs.
     pub intervals: Vec<Interval>,
@@ -48,7 +50,7 @@ pub struct Unstuffed {
 
 #[derive(Clone, Debug)]
 pub struct Interval {
-    /// In [`Unstuffed::bytes`]. The padding, if any, starts at or before `data_end`.
+    /// In [`Unstuffed::bytes`].
     pub bytes: Range<usize>,
     /// From here, there are only bytes of 0 or 0xFF, which some writers leave. The last MCU must not end before the
     /// byte before this; else the data has been damaged.
@@ -87,7 +89,7 @@ impl Scan<'_> {
     /// Fails if a restart marker is missing or out of order.
     pub fn unstuff(&self) -> Result<Unstuffed> {
         let needed = self.mcu_count().div_ceil(self.interval) as usize;
-        let (mut bytes, mut intervals) = (Vec::with_capacity(self.data.len()), Vec::new());
+        let (mut bytes, mut intervals) = (Vec::with_capacity(self.data.len() + PADDING), Vec::new());
         let (mut at, mut start, mut offset) = (0, 0, self.offset);
         loop {
             let escape = next_escape(self.data, at);
@@ -106,6 +108,7 @@ impl Scan<'_> {
             } else if data > 0 {
                 return Err(Error::damaged(offset, "a JPEG scan has more restart intervals than its image needs"));
             }
+            bytes.extend([0; PADDING]);
             (start, offset) = (bytes.len(), self.offset + at as u64);
             match marker {
                 None => break,

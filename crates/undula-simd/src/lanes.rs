@@ -44,6 +44,13 @@ pub trait Lanes: Simd {
         a.0.narrow(b.0).combine(a.1.narrow(b.1))
     }
 
+    /// Narrows with saturation, within halves.
+    #[inline(always)]
+    fn pack32_signed(self, a: i32x8<Self>, b: i32x8<Self>) -> i16x16<Self> {
+        let (a, b) = (a.split(), b.split());
+        a.0.saturating_narrow(b.0).combine(a.1.saturating_narrow(b.1))
+    }
+
     /// `(a + b + 1) / 2`, without overflow.
     #[inline(always)]
     fn average8(self, a: u8x32<Self>, b: u8x32<Self>) -> u8x32<Self> {

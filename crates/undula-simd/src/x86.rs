@@ -41,6 +41,11 @@ macro_rules! avx2_operations {
         }
 
         #[inline(always)]
+        fn pack32_signed(self, a: i32x8<Self>, b: i32x8<Self>) -> i16x16<Self> {
+            binary!(self, _mm256_packs_epi32, a, b)
+        }
+
+        #[inline(always)]
         fn average8(self, a: u8x32<Self>, b: u8x32<Self>) -> u8x32<Self> {
             binary!(self, _mm256_avg_epu8, a, b)
         }

@@ -40,7 +40,7 @@ pub struct Decisions {
     /// The register A.
     range: u32,
     /// The register Cx, which is under A. The rest of C is the bits still to be read.
-    pub code: u32,
+    code: u32,
 }
 
 impl Decisions {

@@ -9,8 +9,8 @@ use crate::{Block, Interval, Scan};
 use decisions::{Decisions, Estimate};
 use undula_format::dct::ZIGZAG;
 
-/// An encoder drops the zeros at the end of its code, so the decoder reads on past the data. A long run of them only
-/// comes of a code that is exactly the bottom of its range; any other that reads this far has been cut.
+/// An encoder drops the zeros at the end of its code, so the decoder reads on past the data, and nothing marks a cut.
+/// To read this far, it must have been cut, or have a pattern that repeats exactly to the end of the image.
 const MOST_DROPPED_BYTES: usize = 16;
 
 pub struct Arithmetic<'a> {
@@ -116,8 +116,10 @@ impl BlockDecoder for Arithmetic<'_> {
     }
 
     fn check(&self, interval: &Interval, at: usize, is_last: bool) -> Result<(), Fault> {
+        // A flat area costs next to nothing, but for the later bits of DC, which are not compressed.
+        let flat = self.scan.interval as usize >> if self.scan.refines && self.scan.band.start == 0 { 0 } else { 12 };
         match at.div_ceil(8) {
-            end if end > interval.bytes.end + MOST_DROPPED_BYTES && self.decisions.code != 0 => Err(Fault::Short),
+            end if end > interval.bytes.end + MOST_DROPPED_BYTES + flat => Err(Fault::Short),
             end if is_last && end + 2 < interval.data_end => Err(Fault::Long),
             _ => Ok(()),
         }

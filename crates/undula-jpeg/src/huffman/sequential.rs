@@ -7,7 +7,7 @@ use super::lookup::Lookup;
 use crate::bits::{Bits, extend};
 use crate::scan::Fault;
 use crate::tables::TYPICAL;
-use crate::{Block, HuffmanTable};
+use crate::{Block, Code, HuffmanTable};
 use std::sync::{Arc, LazyLock};
 use undula_format::dct::ZIGZAG;
 
@@ -23,12 +23,14 @@ static PLACES: [u8; 256] = {
     places
 };
 
-/// Two coefficients, or one twice.
+/// Two coefficients, or one twice. Of the second, only the code and the sign need fit the look-up.
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(8))]
 struct Pair {
     /// Of the codes and the values. It is 0 if not even one fits.
     length: u8,
+    /// How many of those bits lie beyond the look-up. They are added to the second value.
+    beyond: u8,
     /// Along the zig-zag.
     advances: [u8; 2],
     values: [i16; 2],
@@ -45,6 +47,30 @@ fn advance(symbol: u8) -> u8 {
     if symbol & 15 == 0 && symbol != 0xF0 { END } else { symbol / 16 + 1 }
 }
 
+/// Sets the entries that start with the coefficient `before`, or all of them.
+fn fill(pairs: &mut [Pair], codes: &[Code], before: Option<Pair>) {
+    let room = pairs.len().ilog2() as u8;
+    for code in codes.iter().take_while(|code| code.length <= room) {
+        let (size, advance) = (code.symbol & 15, advance(code.symbol));
+        let known = size.min(room - code.length);
+        let (start, count) = (code.bits as usize >> (16 - room), 1 << (room - code.length - known));
+        for (bits, pairs) in (0..(known > 0 || size == 0) as u64 * (1 << known)).zip(pairs[start..].chunks_mut(count)) {
+            let (length, beyond, value) =
+                (code.length + size, size - known, extend(bits.rotate_right(known.into()), size));
+            let pair = match before {
+                None => Pair { length, beyond, advances: [advance, 0], values: [value; 2] },
+                Some(Pair { length: used, advances: [first, _], values: [other, _], .. }) => {
+                    Pair { length: used + length, beyond, advances: [first, advance], values: [other, value] }
+                }
+            };
+            pairs.fill(pair);
+            if before.is_none() && advance != END && count > 1 {
+                fill(pairs, codes, Some(pair));
+            }
+        }
+    }
+}
+
 impl Tables {
     pub fn shared(tables: [HuffmanTable; 2]) -> Arc<Self> {
         fn typical(kind: usize) -> [HuffmanTable<'static>; 2] {
@@ -55,31 +81,10 @@ impl Tables {
     }
 
     fn new([dc, ac]: [HuffmanTable; 2]) -> Arc<Self> {
-        // Each coefficient that fits, with the first index that starts with it.
-        let mut singles = Vec::with_capacity(512);
-        for code in ac.codes() {
-            let (size, advances) = (code.symbol & 15, [advance(code.symbol), 0]);
-            let length = code.length + size;
-            if let Some(spare) = PAIR_BITS.checked_sub(length.into()) {
-                singles.extend((0..1 << size).map(|bits: u64| {
-                    let start = (code.bits as usize >> (16 - PAIR_BITS)) + ((bits as usize) << spare);
-                    (start, Pair { length, advances, values: [extend(bits.rotate_right(size.into()), size); 2] })
-                }));
-            }
-        }
-        singles.sort_unstable_by_key(|single| single.1.length);
-
-        let mut pairs = [Pair::default(); _];
-        let mut fill = |start: usize, pair: Pair| pairs[start..][..1 << PAIR_BITS >> pair.length].fill(pair);
-        for &(start, first) in &singles {
-            fill(start, first);
-            let fits = |second: &&(usize, Pair)| (first.length + second.1.length) as u32 <= PAIR_BITS;
-            for (within, second) in singles.iter().take_while(fits).filter(|_| first.advances[0] != END) {
-                let (advances, values) = ([first.advances[0], second.advances[0]], [first.values[0], second.values[0]]);
-                fill(start + (within >> first.length), Pair { length: first.length + second.length, advances, values });
-            }
-        }
-        Arc::new(Self { pairs, dc: Lookup::new(dc), ac: Lookup::new(ac) })
+        let codes: Vec<_> = ac.codes().take_while(|code| code.length as u32 <= PAIR_BITS).collect();
+        let mut tables = Self { pairs: [Pair::default(); _], dc: Lookup::new(dc), ac: Lookup::new(ac) };
+        fill(&mut tables.pairs, &codes, None);
+        Arc::new(tables)
     }
 
     /// Fills a block of zeros. `dc` is that of the block before, and then of this one.
@@ -87,16 +92,19 @@ impl Tables {
     pub fn decode(&self, bits: &mut Bits, dc: &mut i16, block: &mut Block) -> Result<(), Fault> {
         *dc = dc.wrapping_add(self.dc.difference(bits)?);
         let mut last = 0;
-        let mut put = |last: &mut usize, advance: u8, value: i16| {
+        let step = |last: &mut usize, advance: u8| {
             *last += advance as usize;
-            block[PLACES[*last % 256] as usize % 64] = value;
+            PLACES[*last % 256] as usize % 64
         };
+        // Stores run one look-up late. Some processors let no load pass a store whose address is still unknown.
+        let mut due = [(0, 0); 2];
         loop {
             let pair = &self.pairs[bits.peek(PAIR_BITS)];
             if pair.length != 0 {
-                bits.skip(pair.length);
-                put(&mut last, pair.advances[0], pair.values[0]);
-                put(&mut last, pair.advances[1], pair.values[1]);
+                let rest = bits.take_last(pair.length, pair.beyond);
+                let first = (step(&mut last, pair.advances[0]), pair.values[0]);
+                let second = (step(&mut last, pair.advances[1]), pair.values[1].wrapping_add(rest));
+                std::mem::replace(&mut due, [first, second]).into_iter().for_each(|(at, value)| block[at] = value);
                 if last < 63 {
                     continue;
                 }
@@ -109,13 +117,14 @@ impl Tables {
             }
             std::hint::cold_path();
             let [length, symbol] = self.ac.search(bits)?;
-            put(&mut last, advance(symbol), bits.take_after(length, symbol & 15));
+            block[step(&mut last, advance(symbol))] = bits.take_after(length, symbol & 15);
             match last {
                 ..63 => {}
                 63 | 128.. => break,
                 _ => return Err(Fault::Run),
             }
         }
+        due.into_iter().for_each(|(at, value)| block[at] = value);
         block[0] = *dc;
         Ok(())
     }
