@@ -6,6 +6,8 @@
 
 mod cleanup;
 mod cursors;
+#[cfg(test)]
+pub mod encode;
 mod extract16;
 mod extract32;
 mod group;
@@ -15,8 +17,6 @@ mod mel;
 mod plain;
 mod refinement;
 mod tables;
-#[cfg(test)]
-mod test_encoder;
 #[cfg(test)]
 mod tests;
 mod unstuff;

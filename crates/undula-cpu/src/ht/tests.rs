@@ -1,6 +1,6 @@
 //! The lanes against the plain decoder, on random blocks.
 
-use super::test_encoder::encode_cleanup;
+use super::encode::plain::encode_cleanup;
 use super::{cleanup, plain};
 use crate::coded::{CodedBlock, Coefficients, pitch};
 use crate::{SimdLevel, workspace};

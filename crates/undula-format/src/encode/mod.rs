@@ -17,7 +17,9 @@
 //! An executor turns a plan and a [`Raster`] into [`Coded`] blocks, and this module makes the file of those.
 
 mod coded;
+mod codewords;
 mod raster;
 
 pub use coded::{Coded, CodedBlock, Finish, Pass};
+pub use codewords::{CODEWORDS, codeword_index};
 pub use raster::{Raster, Strides, out_of_range};

@@ -1,0 +1,3 @@
+//! The HT block encoder (T.814 clause 7).
+
+pub mod plain;
