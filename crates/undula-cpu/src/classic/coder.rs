@@ -103,6 +103,19 @@ impl Context {
     pub fn state(self) -> u8 {
         self.0 as u8
     }
+
+    /// At the top of a word.
+    #[inline(always)]
+    pub fn qe(self) -> u64 {
+        self.0 & !0xFF
+    }
+
+    /// After a decision that leaves `rest`, which is A - Qe at the top of a word, to the upper subinterval.
+    #[inline(always)]
+    pub fn adapt(self, is_lps: bool, rest: u64) -> Self {
+        let [after_mps, after_lps] = TRANSITIONS[self.state() as usize];
+        select_unpredictable(is_lps, after_lps, select_unpredictable(rest >> 63 != 0, self, after_mps))
+    }
 }
 
 /// By state: what follows an MPS that renormalises, and an LPS.
@@ -155,15 +168,14 @@ impl<'a> Reader<'a> {
     /// C.3.2, with no branch on the outcome.
     #[inline(always)]
     pub fn decide(&mut self, context: &mut Context) -> bool {
-        let (before, qe) = (*context, context.0 & !0xFF);
-        let [after_mps, after_lps] = TRANSITIONS[before.state() as usize];
+        let (before, qe) = (*context, context.qe());
         let (rest, lower) = (self.interval - qe, self.code < qe);
         let is_lps = lower ^ (rest < qe);
         let interval = select_unpredictable(lower, qe, rest);
         let shift = interval.leading_zeros();
         self.code = select_unpredictable(lower, self.code, self.code.wrapping_sub(qe)) << shift;
         self.interval = interval << shift;
-        *context = select_unpredictable(is_lps, after_lps, select_unpredictable(rest >> 63 != 0, before, after_mps));
+        *context = before.adapt(is_lps, rest);
         self.spare -= shift as i32;
         if self.spare < 0 {
             std::hint::cold_path();
@@ -179,7 +191,7 @@ impl<'a> Reader<'a> {
         while zeros < most {
             let free = free_zeros((self.interval >> 48) as u16, (self.code >> 48) as u16, context.state());
             let free = free.min(most - zeros - 1);
-            let width = free as u64 * (context.0 & !0xFF);
+            let width = free as u64 * context.qe();
             (self.interval, self.code, zeros) = (self.interval - width, self.code - width, zeros + free);
             if self.decide(context) {
                 break;

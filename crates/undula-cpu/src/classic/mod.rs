@@ -3,6 +3,8 @@
 //! A block in flight is a `slot`, which does the work between passes. The unit of decoding is one pass of one
 //! block. `lanes` runs 32 of them at once, `serial` runs one where too few are ready to pay for that, and
 //! `schedule` deals them out. Both work on the same state, so a block may change routes at any point.
+//!
+//! The encoder is in `encode`, and shares the tables and the lane operations.
 
 // Indices read better than zipped iterators where several arrays of vectors go together.
 #![allow(clippy::needless_range_loop)]
@@ -20,6 +22,7 @@ mod queue;
 mod schedule;
 mod serial;
 mod slot;
+mod states;
 #[cfg(test)]
 mod tests;
 mod unstuff;

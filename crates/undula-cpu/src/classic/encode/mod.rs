@@ -1,16 +1,31 @@
-//! The classic block encoder (T.800 Annexes C and D).
+//! The classic block encoder (T.800 Annexes C and D), for every shape of block.
+//!
+//! An encoder knows every context ahead, so the work has two stages. The first takes one block, 32 samples at a time,
+//! and lists its symbols: `samples` reads it, `ranks` finds the pass in which each sample becomes significant,
+//! `contexts` derives each plane's decisions from that, and `symbols` puts them in the order of the passes.
+//!
+//! The second is the MQ coder, which `schedule` runs for 32 of those lists at once: `intervals` has the states and
+//! the register A, and `bytes` the register C. Where too few blocks are left, `serial` goes on from the same state.
 
-#![allow(dead_code, clippy::duplicate_mod)]
+#![allow(dead_code)]
 
-#[path = "../tests/mq.rs"]
-mod mq;
-#[path = "../tests/plain.rs"]
-mod plain;
+mod bytes;
+mod contexts;
+mod grid;
+mod intervals;
+mod job;
+mod ranks;
+mod samples;
+mod schedule;
+mod serial;
+mod symbols;
 
+use schedule::Schedule;
+use symbols::Modeller;
 use undula_format::Orientation;
 use undula_format::encode::{CodedBlock, Pass};
-use undula_format::plan::{Block, Style};
-use undula_simd::SimdLevel;
+use undula_format::plan::Block;
+use undula_simd::{SimdLevel, with_token};
 
 /// Signed, with magnitudes of at most 15 and 30 bits.
 #[derive(Clone, Copy)]
@@ -43,31 +58,26 @@ pub struct Output {
 
 /// Blocks in flight, and buffers that are worth keeping for the next call.
 #[derive(Default)]
-pub struct Encoder {}
+pub struct Encoder(Option<(Modeller, Schedule)>);
 
 impl Encoder {
     /// Reads the block at once. It, and others that were pushed before, may be appended to `output`.
-    pub fn push(&mut self, _level: SimdLevel, source: Source<'_>, output: &mut Output) {
-        let Source { block, pitch, .. } = source;
-        let places = (0..block.height as usize).flat_map(|y| (0..block.width as usize).map(move |x| y * pitch + x));
-        let values = Vec::from_iter(places.map(|place| match source.coefficients {
-            Quantised::Narrow(values) => i64::from(values[place]),
-            Quantised::Wide(values) => i64::from(values[place]),
-        }));
-        let top = values.iter().fold(0, |all, value| all | value.unsigned_abs()).checked_ilog2();
-        let Some(plane) = top.map(|top| top as u8).filter(|top| block.passes > 0 && *top >= block.plane) else {
-            return output.blocks.push((source.tag, CodedBlock::default()));
-        };
-        let passes = 3 * (plane - block.plane) + block.passes;
-        let block = Block { plane, passes, style: Style(block.style.0 & Style::CAUSAL.0), ..*block };
-        let (bytes, records) = plain::measure(&block, source.orientation, &values);
-        let (start, length, first_pass) = (output.bytes.len() as u32, bytes.len() as u32, output.passes.len() as u32);
-        let coded = CodedBlock { start, length, first_pass, passes, plane, ..CodedBlock::default() };
-        output.blocks.push((source.tag, coded));
-        output.bytes.extend(bytes);
-        output.passes.extend(records.into_iter().filter(|_| source.measure));
+    pub fn push(&mut self, level: SimdLevel, source: Source<'_>, output: &mut Output) {
+        let (modeller, schedule) = self.0.get_or_insert_default();
+        with_token!(level, s => match samples::first_plane(s, &source) {
+            Some(plane) => {
+                let mut job = schedule.spare_job();
+                modeller.list(s, &source, plane, &mut job);
+                schedule.push(s, job, output);
+            }
+            None => output.blocks.push((source.tag, CodedBlock::default())),
+        })
     }
 
     /// Appends all the blocks that are still in flight.
-    pub fn flush(&mut self, _level: SimdLevel, _output: &mut Output) {}
+    pub fn flush(&mut self, level: SimdLevel, output: &mut Output) {
+        if let Some((_, schedule)) = &mut self.0 {
+            with_token!(level, s => schedule.flush(s, output));
+        }
+    }
 }

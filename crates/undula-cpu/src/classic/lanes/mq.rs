@@ -4,30 +4,11 @@
 
 use super::input::Input;
 use crate::classic::coder::{Coder, QE, RUN_LENGTH, UNIFORM, free_zeros};
-use crate::classic::ops::{MqLanes, Octets, Words, any_zero, look_up, splat, widen, word_of};
+use crate::classic::ops::{MqLanes, Octets, Words, any_zero, splat, widen, word_of};
+use crate::classic::states::{moves_of, qe_of, scale_of};
 use fearless_simd::{prelude::*, *};
 use std::ops::Range;
 use undula_simd::vectorized;
-
-/// By byte of Qe, then by 16 states. Each table is XORed with the one before it, which a look-up undoes.
-const QE_TABLES: [[[u8; 16]; 3]; 2] = {
-    let (mut tables, mut i) = ([[[0; 16]; 3]; 2], 0);
-    while i < 48 {
-        let difference = QE[i] ^ if i < 16 { 0 } else { QE[i - 16] };
-        [tables[0][i / 16][i % 16], tables[1][i / 16][i % 16]] = difference.to_le_bytes();
-        i += 1;
-    }
-    tables
-};
-
-/// What an MPS or an LPS adds to a state. The last entry serves all the later states, except that an
-/// LPS takes two from those over 20, and an MPS leaves 45 as it is. Adding 128 switches the MPS.
-const AFTER_MPS: [u8; 16] = [1, 1, 1, 1, 1, 33, 1, 1, 1, 1, 1, 1, 1, 16, 1, 1];
-const AFTER_LPS: [u8; 16] = [129, 5, 7, 9, 25, 28, 128, 7, 6, 5, 7, 7, 8, 8, 128, 255];
-
-/// The factor that moves the leading 1 of a byte to the top, by its high nibble or else its low one.
-const SCALE_HIGH: [u8; 16] = [0, 8, 4, 4, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1];
-const SCALE_LOW: [u8; 16] = [0, 128, 64, 64, 32, 32, 32, 32, 16, 16, 16, 16, 16, 16, 16, 16];
 
 /// The interval A, the top half of the code register C, and the bits that follow it.
 #[derive(Clone, Copy)]
@@ -115,11 +96,7 @@ impl<'a, S: MqLanes> Running<'a, S> {
     #[inline(always)]
     pub fn decode(&mut self, s: S, state: Octets<S>, idle: Octets<S>) -> (Octets<S>, Octets<S>) {
         let index = state & 0x3F;
-        let (first, mut qe) = (index | idle, [index; 2]);
-        for (byte, [low, middle, high]) in qe.iter_mut().zip(QE_TABLES) {
-            *byte = look_up(s, low, first) ^ look_up(s, middle, first - 16) ^ look_up(s, high, first - 32);
-        }
-        let (qe, registers) = (widen(s, qe[0], qe[1]), &mut self.registers);
+        let (qe, registers) = (qe_of(s, index | idle), &mut self.registers);
         let mut is_mps = qe;
         for half in 0..2 {
             let (interval, code, qe) = (registers.interval[half], registers.code[half], qe[half]);
@@ -133,9 +110,7 @@ impl<'a, S: MqLanes> Running<'a, S> {
         }
         let is_mps = s.pack_masks(is_mps);
         let high = s.pack16(registers.interval[0] >> 8, registers.interval[1] >> 8);
-        let entry = index.min(splat(s, 15));
-        let after_mps = look_up(s, AFTER_MPS, entry) + s.equal8(index, splat(s, 45));
-        let after_lps = look_up(s, AFTER_LPS, entry) + s.greater8(index, splat(s, 20));
+        let (after_mps, after_lps) = moves_of(s, index);
         let next = s.choose(high | *self.raw, state, s.opaque(state + s.choose(is_mps, after_mps, after_lps)));
         self.scale = scale_of(s, high);
         (state ^ is_mps, next)
@@ -158,11 +133,6 @@ impl<'a, S: MqLanes> Running<'a, S> {
         }
         *next = rest;
     }
-}
-
-#[inline(always)]
-fn scale_of<S: MqLanes>(s: S, byte: Octets<S>) -> Octets<S> {
-    look_up(s, SCALE_HIGH, byte >> 4) | look_up(s, SCALE_LOW, byte.saturating_add(splat(s, 0x70)))
 }
 
 /// The rare case. Returns the words topped up, and the scale for an interval of any size.

@@ -89,3 +89,27 @@ fn blocks_of_every_shape_depth_and_stop_are_coded_as_the_standard_says() {
     }
     check_every_route(&Vec::from_iter(shapes.into_iter().map(|shape| Case::random(&mut rng, shape))));
 }
+
+/// The most symbols, the most broken runs, the longest chains of propagation and the longest shifts.
+#[test]
+fn extreme_patterns_are_coded_as_the_standard_says() {
+    const MOST: i64 = (1 << MOST_PLANES) - 1;
+    let patterns: [fn(&mut Rng, usize, usize) -> i64; 6] = [
+        |rng, _, _| rng.i64(-MOST..=MOST),
+        |_, _, _| -MOST,
+        |_, x, y| (x % 2 == 0 && y % 4 == 0).into(),
+        |_, x, y| if x + y == 0 { 9 } else { 4 },
+        |rng, x, y| if x + y == 0 { 9 } else { -4 * rng.i64(0..3).min(1) },
+        |rng, x, y| if x + y == 0 { MOST } else { (rng.u8(..) == 0).into() },
+    ];
+    let (mut rng, mut cases) = (Rng::with_seed(2), Vec::new());
+    for (width, height) in [(64, 64), (4, 1024), (1024, 4), (9, 455)] {
+        for (pattern, style) in patterns.into_iter().flat_map(|pattern| [(pattern, Style(0)), (pattern, Style::CAUSAL)])
+        {
+            let values = Vec::from_iter((0..width * height).map(|i| pattern(&mut rng, i % width, i / width)));
+            let block = Block { width: width as u16, height: height as u16, passes: 1, style, ..Block::default() };
+            cases.push(Case::new(&mut rng, block, &values));
+        }
+    }
+    check_every_route(&cases);
+}
