@@ -74,3 +74,10 @@ pub fn ffmpeg() -> PathBuf {
     assert!(output.status.success(), "pip install imageio-ffmpeg");
     String::from_utf8(output.stdout).unwrap().trim().into()
 }
+
+/// A made-up VMAF model, whose score rises with VIF and ADM, to 100 where nothing is lost.
+pub const MODEL: &[u8] = br#"{"model_dict": {
+    "model_type": "LIBSVMNUSVR", "norm_type": "linear_rescale", "score_clip": [0, 100],
+    "feature_names": ["VMAF_integer_feature_adm2_score", "VMAF_integer_feature_vif_scale1_score"],
+    "slopes": [0.01, 1, 1], "intercepts": [0, 0, 0],
+    "model": "kernel_type rbf\ngamma 0.5\nrho 0\nSV\n2.72 1:2 2:2\n"}}"#;

@@ -12,6 +12,7 @@ mod encode;
 mod gpu;
 mod ht;
 mod launcher;
+pub mod metrics;
 mod part;
 mod pipeline;
 mod round;

@@ -81,6 +81,7 @@ pub enum Kernel {
     /// From planes to samples, for whatever the last wavelet level does not store itself.
     Store,
     Render,
+    Metric(crate::metrics::Stage),
 }
 
 impl Kernel {
@@ -96,6 +97,7 @@ impl Kernel {
                 all.extend([false, true].map(|narrow| Self::Wavelet(Synthesis { reversible, narrow, target })));
             }
         }
+        all.extend(crate::metrics::Stage::all().map(Self::Metric));
         all
     }
 
@@ -109,6 +111,7 @@ impl Kernel {
             Self::Wavelet(Synthesis { reversible, narrow, target }) => {
                 format!("wavelet_{}_{target:?}{}", if reversible { 53 } else { 97 }, suffix(narrow, "_16"))
             }
+            Self::Metric(stage) => stage.name(),
             _ => format!("{self:?}_kernel"),
         }
         .to_lowercase()
@@ -122,6 +125,7 @@ impl Kernel {
             Self::MagSgn { .. } if dialect == Dialect::Wgsl => TEAM,
             Self::Vlc { .. } => crate::ht::VLC_THREADS,
             Self::Passes { .. } => crate::classic::THREADS,
+            Self::Metric(_) => crate::metrics::THREADS,
             _ => 128,
         }
     }
@@ -138,6 +142,7 @@ impl Kernel {
             Self::Refine => &[Records, Bytes, Coefficients, Status],
             Self::Wavelet(_) | Self::Store => &[Records, Coefficients, Pixels],
             Self::Render => &[Records, Scratch, Pixels],
+            Self::Metric(stage) => stage.buffers(),
         }
     }
 }

@@ -20,6 +20,7 @@ pub mod classic;
 pub mod encode;
 pub mod ht;
 mod kernel;
+pub mod metrics;
 pub mod records;
 
 #[cfg(feature = "compiler")]

@@ -1,5 +1,6 @@
 //! Turns a kernel into source text, with CubeCL as a compiler only: no device takes part.
 
+use crate::metrics::{self, Stage};
 use crate::prelude::*;
 use crate::{Dialect, Kernel, Target, blocks, classic, ht, memory, pixels, probe, wavelet};
 use cubecl::ir::{DeviceIdentity, HardwareProperties, MemoryDeviceProperties, features::Features};
@@ -79,6 +80,17 @@ fn define(kernel: Kernel, threads: u32) -> KernelDefinition {
         Kernel::Wavelet(variant) => define!(wavelet::to_pixels::ToPixels, B, B, B, U, U, U, variant),
         Kernel::Store => define!(pixels::store::store::Store, B, B, B, U, U),
         Kernel::Render => define!(pixels::render::render::Render, B, B, B, U, U),
+        Kernel::Metric(stage) => match stage {
+            Stage::Errors => define!(metrics::samples::errors::Errors, B, B, B, U),
+            Stage::Planes => define!(metrics::samples::planes::Planes, B, B, B, B, U),
+            Stage::Colour => define!(metrics::colour::colour::Colour, B, B, B, U),
+            Stage::Hvs => define!(metrics::hvs::hvs::Hvs, B, B, B, U),
+            Stage::Shrink => define!(metrics::ssim::shrink::Shrink, B, B, B, U),
+            Stage::Ssim => define!(metrics::ssim::ssim::Ssim, B, B, B, U),
+            Stage::Vif(scale) => define!(metrics::vif::vif::Vif, B, B, B, B, U, scale),
+            Stage::Adm { first } => define!(metrics::adm::adm::Adm, B, B, B, B, U, first),
+            Stage::Motion => define!(metrics::vif::motion::Motion, B, B, B, U),
+        },
     }
 }
 
