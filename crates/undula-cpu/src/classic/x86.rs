@@ -23,7 +23,7 @@ macro_rules! apply {
 macro_rules! avx2_operations {
     () => {
         const BREAK_EVEN: BreakEven = BreakEven { significance: 7, refinement: 3 };
-        const ENCODER_BREAK_EVEN: usize = 7;
+        const ENCODER_BREAK_EVEN: usize = 6;
         const PICK_WRAPS: bool = true;
 
         #[inline(always)]

@@ -76,12 +76,16 @@ impl Writers {
                 let wide = [s.zip::<2, _>(bits, zero), s.zip::<2, _>(carries, zero), s.zip::<2, _>(scale, zero)];
                 for i in 0..2 {
                     let (bits, carries, scale) = (wide[0][i].bitcast(), wide[1][i].bitcast(), wide[2][i].bitcast());
-                    cutters[i].cut(s, Spill { bits, carries, scale });
+                    cutters[i].take(Spill { bits, carries, scale });
+                }
+                // Fifteen bits hold at most two bytes, since the byte after a 0xFF is none itself.
+                for i in [0, 1, 0, 1] {
+                    cutters[i].cut(s);
                 }
             }
             for (i, cutter) in (2 * half..).zip(&cutters) {
-                store(cutter.high, &mut self.high[i]);
-                store(cutter.count, &mut self.count[i]);
+                store(cutter.high + cutter.carries, &mut self.high[i]);
+                store(u32x8::splat(s, 0) - cutter.late, &mut self.count[i]);
                 store(cutter.last, &mut self.last[i]);
                 store(load::<S, u32x8<S>>(s, &before.length[i]) + (cutter.filled >> 3), &mut self.length[i]);
                 store(cutter.word, &mut words[i]);
@@ -89,9 +93,11 @@ impl Writers {
         }
         // Through memory, so that the words are not taken out of the vectors by shuffles.
         let (words, places) = std::hint::black_box((&words, &before.length));
-        for lane in 0..LANES {
-            let (i, j) = double_of(lane);
-            to[lane][places[i][j] as u16 as usize..][..4].copy_from_slice(&words[i][j].to_le_bytes());
+        for (j, codewords) in [0, 4].into_iter().zip(to.as_chunks_mut::<16>().0) {
+            for (lane, codeword) in codewords.iter_mut().enumerate() {
+                let (i, j) = (double_of(lane).0, j + double_of(lane).1);
+                codeword[places[i][j] as u16 as usize..][..4].copy_from_slice(&words[i][j].to_le_bytes());
+            }
         }
         for lane in set_bits(s.top_bits(s.pack_masks(overflows)).into()) {
             let (mut writer, (half, word)) = (before.get(lane), word_of(lane));
@@ -113,7 +119,7 @@ fn collect<S: MqLanes>(s: S, low: &mut Words<S>, steps: &[Step<S>]) -> [Spill<u1
             let (addend, scale) = (step.addend[half], step.scale[half]);
             let sum = low[half] + addend;
             let fits = s.equal16(s.opaque(low[half].saturating_add(addend)), sum);
-            spill.carries = (spill.carries + 1 + fits) * scale;
+            spill.carries = (spill.carries + s.opaque(fits + 1)) * scale;
             spill.bits = (spill.bits * scale) | s.multiply_high(sum, scale);
             spill.scale *= scale;
             low[half] = sum * scale;
@@ -125,7 +131,10 @@ fn collect<S: MqLanes>(s: S, low: &mut Words<S>, steps: &[Step<S>]) -> [Spill<u1
 /// Eight lanes of [`Writers`], and the bytes that they have finished in a group.
 struct Cutter<S: Simd> {
     high: u32x8<S>,
-    count: u32x8<S>,
+    /// Those that have yet to be added to it.
+    carries: u32x8<S>,
+    /// The shifts that came after the next byte was due, or else minus CT.
+    late: u32x8<S>,
     last: u32x8<S>,
     word: u32x8<S>,
     /// The bits of `word` that are taken.
@@ -135,33 +144,34 @@ struct Cutter<S: Simd> {
 impl<S: MqLanes> Cutter<S> {
     #[inline(always)]
     fn new(s: S, from: &Writers, i: usize) -> Self {
-        let (high, count, last) = (load(s, &from.high[i]), load(s, &from.count[i]), load(s, &from.last[i]));
-        Self { high, count, last, word: u32x8::splat(s, 0), filled: u32x8::splat(s, 0) }
+        let (high, last, zero) = (load(s, &from.high[i]), load(s, &from.last[i]), u32x8::splat(s, 0));
+        let late = zero - load::<S, u32x8<S>>(s, &from.count[i]);
+        Self { high, carries: zero, late, last, word: zero, filled: zero }
     }
 
-    /// Fifteen bits hold at most two bytes, since the byte after a 0xFF is none itself.
     #[inline(always)]
-    fn cut(&mut self, s: S, Spill { bits, mut carries, scale }: Spill<u32x8<S>>) {
-        let ones = u32x8::splat(s, u32::MAX);
-        let shifts = (scale.bitcast::<i32x8<S>>().to_float::<f32x8<S>>().bitcast::<u32x8<S>>() >> 23) - 127;
-        // The shifts that came after the next byte was due. Negative if it is not.
-        let (mut high, mut late) = (self.high * scale + bits, shifts - self.count);
-        for _ in 0..2 {
-            // Where no byte is due, its place is above every bit.
-            let (place, waits) =
-                (late.min(u32x8::splat(s, 20)), (late.bitcast::<i32x8<S>>() >> 31).bitcast::<u32x8<S>>());
-            let early = carries & (ones << 1) << place;
-            (high, carries) = (high + early, carries ^ early);
-            let byte = high >> 3 >> place;
-            let carry = byte >> 8 & !s.equal32(self.last, ones >> 24);
-            let last = self.last + carry;
-            let stuffed = s.equal32(last, ones >> 24) >> 31;
-            high &= !((ones << 3) << (place + stuffed));
-            self.word |= (last & !waits) << self.filled;
-            self.filled += !waits & 8;
-            self.last = last & waits | (byte - (carry << 8)) >> stuffed;
-            late += (stuffed - 8) & !waits;
-        }
-        (self.high, self.count) = (high + carries, u32x8::splat(s, 0) - late);
+    fn take(&mut self, Spill { bits, carries, scale }: Spill<u32x8<S>>) {
+        let exponent = scale.bitcast::<i32x8<S>>().to_float::<f32x8<S>>().bitcast::<u32x8<S>>() >> 23;
+        (self.high, self.carries) = ((self.high + self.carries) * scale + bits, carries);
+        self.late += exponent - 127;
+    }
+
+    /// Puts out a byte where one is due.
+    #[inline(always)]
+    fn cut(&mut self, s: S) {
+        let (ones, waits) = (u32x8::splat(s, u32::MAX), (self.late.bitcast::<i32x8<S>>() >> 31).bitcast::<u32x8<S>>());
+        // Where none is, its place is above every bit.
+        let place = self.late.min(u32x8::splat(s, 20));
+        let early = self.carries & (ones << 1) << place;
+        (self.high, self.carries) = (self.high + early, self.carries ^ early);
+        let byte = self.high >> (place + 3);
+        let carry = byte >> 8 & !s.equal32(self.last, ones >> 24);
+        let last = self.last + carry;
+        let stuffed = s.opaque(s.equal32(last, ones >> 24) >> 31);
+        self.high &= !(ones << (place + 3 + stuffed));
+        self.word |= (last & !waits) << self.filled;
+        self.filled += !waits & 8;
+        self.last = last & waits | (byte - (carry << 8)) >> stuffed;
+        self.late += (stuffed - 8) & !waits;
     }
 }

@@ -1,10 +1,11 @@
 //! One plane's decisions and contexts (D.3), for each sample in its place, and which pass each belongs to.
 
 use super::grid::{CELL, Cells, MOST_CELLS, by_row};
+use super::job::DECISION;
 use super::ranks::{DOWN_LEFT_LATER, PLANE, PROPAGATED, Ranks, UP_RIGHT_LATER};
 use super::samples::{DIGIT_PLANES, Digits};
 use crate::classic::coder::REFINEMENT;
-use crate::classic::ops::{MqLanes, Octets, look_up, splat};
+use crate::classic::ops::{MqLanes, Octets, by_nibble, shift_left, splat};
 use crate::classic::window::ORIENTATIONS;
 use fearless_simd::{prelude::*, *};
 use undula_format::Orientation;
@@ -22,13 +23,21 @@ pub const PROPAGATION_PASS: usize = 0;
 pub const REFINEMENT_PASS: usize = 1;
 pub const CLEANUP_PASS: usize = 2;
 
-/// The samples of a cell that a pass codes.
+/// The samples of a cell that a pass codes. It is one word, so as to take one store.
 #[derive(Clone, Copy, Default)]
-pub struct Choice {
-    pub samples: u32,
-    pub cell: u16,
-    /// How many cells before it are nothing but unbroken runs.
-    pub asleep: u16,
+pub struct Choice(u64);
+
+impl Choice {
+    #[inline(always)]
+    fn new(samples: u32, cell: usize, asleep: usize) -> Self {
+        Self(u64::from(samples) | (cell as u64) << 32 | (asleep as u64) << 40)
+    }
+
+    /// A bit for each sample; the cell; and how many cells before it are nothing but unbroken runs.
+    #[inline(always)]
+    pub fn parts(self) -> (u32, usize, usize) {
+        (self.0 as u32, (self.0 >> 32) as u8 as usize, (self.0 >> 40) as usize)
+    }
 }
 
 pub struct Plane {
@@ -89,15 +98,14 @@ impl Plane {
 
                 // The plane's bit, over the two below it.
                 let bits: Octets<S> = (digits.get(s, cell).bitcast::<u32x8<S>>() >> shift).bitcast();
-                let first_time = s.choose(signs, splat(s, REFINEMENT as u8 + 1), splat(s, REFINEMENT as u8));
+                let first_time = splat(s, REFINEMENT as u8) - s.greater8(splat(s, 0), signs);
                 let context = first_time.max(s.greater8(own, under + 2 * PLANE) & (REFINEMENT as u8 + 2));
-                self.refinements.set(cell, context | look_up(s, bytes!(|bits| (bits & 4) << 5), bits & 15));
+                self.refinements.set(cell, context | shift_left(bits, 5) & DECISION);
 
                 let (visited_bits, refined_bits) = (s.top_bits(visited), s.top_bits(refined));
                 let rest = !s.top_bits(visited | refined | stirred | skipped);
                 for (pass, samples) in [visited_bits & !refined_bits, refined_bits, rest].into_iter().enumerate() {
-                    let choice = Choice { samples, cell: cell as u16, asleep: (cell - awake) as u16 };
-                    self.choices[pass][counts[pass] % MOST_CELLS] = choice;
+                    self.choices[pass][counts[pass] % MOST_CELLS] = Choice::new(samples, cell, cell - awake);
                     counts[pass] += (samples != 0) as usize;
                 }
                 awake += 1;
@@ -105,9 +113,9 @@ impl Plane {
                 if MEASURE {
                     let significance = bytes!(|bits| Pass::significance_gain(bits as u32 & 3) as u8);
                     let refinement = bytes!(|bits| (Pass::refinement_gain(bits & 4 != 0, bits as u32 & 3) + 1) as u8);
-                    let fresh = look_up(s, significance, bits & 15) & reached & !refined;
+                    let fresh = by_nibble(s, significance, bits & 15) & reached & !refined;
                     gains[PROPAGATION_PASS] += (fresh & visited).pairwise_widening_add();
-                    gains[REFINEMENT_PASS] += (look_up(s, refinement, bits & 15) & refined).pairwise_widening_add();
+                    gains[REFINEMENT_PASS] += (by_nibble(s, refinement, bits & 15) & refined).pairwise_widening_add();
                     gains[CLEANUP_PASS] += (fresh & !visited).pairwise_widening_add();
                 }
             }
@@ -166,6 +174,6 @@ fn zero_contexts<S: MqLanes>(s: S, ranks: &Ranks, place: usize, before: Octets<S
     let diagonal = zero
         - (s.greater8(up.at(s, -1, 0), before) + s.greater8(up.at(s, 1, 0), before + by_row(s, UP_RIGHT_LATER)))
         - (s.greater8(down.at(s, -1, 0), before + by_row(s, DOWN_LEFT_LATER)) + s.greater8(down.at(s, 1, 0), after));
-    let sum = look_up(s, tables.straight, straight).saturating_add(look_up(s, tables.diagonal, diagonal));
-    sum.min(look_up(s, tables.straight_limit, straight)).min(look_up(s, tables.diagonal_limit, diagonal))
+    let sum = by_nibble(s, tables.straight, straight).saturating_add(by_nibble(s, tables.diagonal, diagonal));
+    sum.min(by_nibble(s, tables.straight_limit, straight)).min(by_nibble(s, tables.diagonal_limit, diagonal))
 }

@@ -92,6 +92,12 @@ impl Shape {
         self.width.div_ceil(CELL_COLUMNS)
     }
 
+    /// Those of them that lie wholly inside the block.
+    #[inline(always)]
+    pub fn whole_cells(self, stripe: usize) -> usize {
+        if 4 * stripe + 4 <= self.height { self.width / CELL_COLUMNS } else { 0 }
+    }
+
     #[inline(always)]
     pub fn cells(self) -> usize {
         self.stripes() * self.across()

@@ -94,7 +94,7 @@ impl Intervals {
                 (load(s, &self.symbols[first + i]), load(s, &self.symbols[first + i + 1]));
             let (context, adapted) = (symbol & 31, code(s, symbol, state, &mut intervals, step));
             // Passing the state on directly keeps the sweep over all contexts out of the chain of dependencies.
-            state = s.choose(s.equal8(context, next & 31), adapted, ahead);
+            state = s.opaque(s.choose(s.equal8(context, next & 31), adapted, ahead));
             ahead = self.exchange(s, context, adapted, load(s, &self.symbols[first + i + 2]));
         }
         for half in 0..2 {
@@ -115,7 +115,8 @@ impl Intervals {
                 four[j] = s.choose(s.equal8(context, splat(s, (4 * i + j) as u8)), state, load(s, states));
                 store(four[j], states);
             }
-            fours[i] = s.choose(second, s.choose(odd, four[3], four[2]), s.choose(odd, four[1], four[0]));
+            // Or else the choices are all made after the last store, and the states are spilled until then.
+            fours[i] = s.opaque(s.choose(second, s.choose(odd, four[3], four[2]), s.choose(odd, four[1], four[0])));
         }
         let (odd, second) = (shift_left(symbol, 5), shift_left(symbol, 4));
         let sixteen = s.choose(second, s.choose(odd, fours[3], fours[2]), s.choose(odd, fours[1], fours[0]));
@@ -133,7 +134,8 @@ fn code<S: MqLanes>(
     step: &mut Step<S>,
 ) -> Octets<S> {
     let index = state & 0x3F;
-    let (qe, is_lps) = (qe_of(s, index | s.equal8(symbol, splat(s, IDLE))), s.greater8(splat(s, 0), symbol ^ state));
+    let busy = index | s.equal8(symbol, splat(s, IDLE));
+    let (qe, is_lps) = (qe_of(s, busy), s.greater8(splat(s, 0), symbol ^ state));
     let lps_words = widen(s, s.opaque(is_lps), is_lps);
     for half in 0..2 {
         // The conditional exchange: A - Qe < Qe.
@@ -143,10 +145,10 @@ fn code<S: MqLanes>(
     }
     let high = s.pack16(intervals[0] >> 8, intervals[1] >> 8);
     // Only the Qe of a late state leaves the high byte empty.
-    let late = look_up(s, bytes!(|late| (1 << QE[32 + late as usize].leading_zeros() >> 8) as u8), index - 32);
+    let late = look_up(s, bytes!(|late| (1 << QE[32 + late as usize].leading_zeros() >> 8) as u8), busy - 32);
     step.scale = widen(s, scale_of(s, high), late & s.equal8(high, splat(s, 0)));
     for half in 0..2 {
-        intervals[half] *= step.scale[half];
+        intervals[half] = s.opaque(intervals[half] * step.scale[half]);
     }
     let (after_mps, after_lps) = moves_of(s, index);
     let stays = high | s.equal8(index, splat(s, UNIFORM_STATE));

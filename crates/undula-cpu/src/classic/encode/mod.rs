@@ -27,7 +27,7 @@ use undula_format::encode::{CodedBlock, Pass};
 use undula_format::plan::Block;
 use undula_simd::{SimdLevel, with_token};
 
-/// Signed, with magnitudes of at most 15 and 30 bits.
+/// Signed. Only the lowest 30 bits of a magnitude are read.
 #[derive(Clone, Copy)]
 pub enum Quantised<'a> {
     Narrow(&'a [i16]),

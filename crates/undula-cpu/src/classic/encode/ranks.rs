@@ -4,8 +4,8 @@
 //! if its rank is at least `r` and it comes before in the scan, or else at least `r + PROPAGATED`. So each context is
 //! a matter of comparisons, and no plane depends on another.
 
-use super::grid::{Around, CELL, Cells, Grid, MOST_CELLS, Shape, by_row};
-use crate::classic::ops::{MqLanes, Octets, look_up, splat};
+use super::grid::{Aligned, Around, CELL, Cells, Grid, MOST_CELLS, Shape, by_row};
+use crate::classic::ops::{MqLanes, Octets, by_nibble, splat};
 use fearless_simd::{prelude::*, *};
 use undula_simd::{bytes, vectorized};
 
@@ -38,7 +38,8 @@ pub struct Ranks {
     /// The sign's symbol in the low nibble. The top bit is set if a neighbour is significant at the first refinement.
     pub signs: Cells,
     /// By cell: the greatest of `own` and `stirred`. In any pass before, the cell is eight unbroken runs.
-    pub woken: super::grid::Aligned<MOST_CELLS>,
+    pub woken: Aligned<MOST_CELLS>,
+    /// By cell: its [`Shape::place`].
     pub places: Vec<u16>,
 }
 
@@ -110,7 +111,6 @@ impl Ranks {
     fn survey<S: MqLanes>(&mut self, s: S) {
         let shape = self.shape;
         for stripe in 0..shape.stripes() {
-            let whole = if 4 * stripe + 4 <= shape.height { shape.width / 8 } else { 0 };
             for x in 0..shape.across() {
                 let (cell, place) = (stripe * shape.across() + x, shape.place(stripe, x));
                 let around = Around::gather(s, shape, &self.own, &self.own, place);
@@ -122,7 +122,7 @@ impl Ranks {
                 let up_right = up[1].max(up[2]).saturating_sub(by_row(s, UP_RIGHT_LATER));
                 let down_left = down[0].saturating_sub(by_row(s, DOWN_LEFT_LATER));
                 let mut stirred = left.max(up[0]).max(later).max(up_right.max(down_left));
-                if x >= whole {
+                if x >= shape.whole_cells(stripe) {
                     stirred |= shape.outside(s, stripe, x);
                 }
                 self.stirred.set(cell, stirred);
@@ -152,7 +152,7 @@ fn sign_symbols<S: MqLanes>(s: S, own: Octets<S>, across: [Octets<S>; 2], down: 
         FIRST_SIGN + 2 * tilt.unsigned_abs() + (tilt < 0) as u8
     });
     let vertical: Octets<S> = (pulls[1].bitcast::<u16x16<S>>() << 2).bitcast();
-    look_up(s, symbols, pulls[0] | vertical) ^ own & NEGATIVE
+    by_nibble(s, symbols, pulls[0] | vertical) ^ own & NEGATIVE
 }
 
 /// Undoes [`MqLanes::top_bits`].

@@ -1,9 +1,9 @@
 //! Reads a block's coefficients into cells.
 
-use super::grid::{CELL_COLUMNS, Cells, Grid, Shape};
+use super::grid::{CELL, CELL_COLUMNS, Cells, Grid, Shape};
 use super::ranks::{NEGATIVE, PLANE};
 use super::{Quantised, Source};
-use crate::classic::ops::{MqLanes, Octets, look_up};
+use crate::classic::ops::{MqLanes, Octets, by_nibble};
 use fearless_simd::{prelude::*, *};
 use undula_format::plan::MOST_PLANES;
 use undula_simd::{bytes, table, vectorized};
@@ -41,7 +41,9 @@ fn all_bits<S: Simd, V: SimdInt<S, Element: Into<i32>>>(
             vector |= V::from_slice(s, chunk).abs();
         }
     }
-    vector.as_slice().iter().fold(all, |all, &value| all | value.into().unsigned_abs())
+    // The least value is its own `abs`, so these are unsigned.
+    let bits = (8 * size_of::<V::Element>()).min(MOST_PLANES.into());
+    vector.as_slice().iter().fold(all, |all, &value| all | value.into() as u32) & ((1 << bits) - 1)
 }
 
 /// Writes the magnitudes from plane `lowest` up as `digits`, and the ranks as if only cleanup passes made samples
@@ -64,36 +66,42 @@ fn read_cells<S: MqLanes, T: Copy + Default + Into<i32>>(
     digits: &mut [Cells],
     ranks: &mut Grid,
 ) {
-    let zeros = [T::default(); 1024];
-    let (whole, lowest) = (shape.width / CELL_COLUMNS, u32x8::splat(s, lowest.into()));
+    let lowest = u32x8::splat(s, lowest.into());
     for stripe in 0..shape.stripes() {
-        let row = |y: usize| if y < shape.height { &values[y * pitch..][..shape.width] } else { &zeros[..shape.width] };
-        let rows = [row(4 * stripe), row(4 * stripe + 1), row(4 * stripe + 2), row(4 * stripe + 3)];
-        for cell in 0..shape.across() {
-            let mut vectors = [i32x8::splat(s, 0); 4];
-            for y in 0..4 {
-                let (chunks, rest) = rows[y].as_chunks::<CELL_COLUMNS>();
-                let chunk = if cell < whole { chunks[cell] } else { padded(rest) };
-                vectors[y] = i32x8::from_fn(s, |x| chunk[x].into());
+        let (values, first) = (&values[4 * stripe * pitch..], stripe * shape.across());
+        let (whole, place) = (shape.whole_cells(stripe), shape.place(stripe, 0));
+        if whole > 0 {
+            let row = |y: usize| &values[y * pitch..].as_chunks().0[..whole];
+            let rows = [row(0), row(1), row(2), row(3)];
+            for x in 0..whole {
+                let cell = [&rows[0][x], &rows[1][x], &rows[2][x], &rows[3][x]];
+                ranks.put(place + CELL * x, split(s, cell, lowest, digits, first + x));
             }
-            let rank = split(s, vectors, lowest, digits, stripe * shape.across() + cell);
-            ranks.put(shape.place(stripe, cell), rank);
+        }
+        for x in whole..shape.across() {
+            let (left, mut cell) = (CELL_COLUMNS * x, [[T::default(); CELL_COLUMNS]; 4]);
+            for y in 0..4.min(shape.height - 4 * stripe) {
+                cell[y].iter_mut().zip(&values[y * pitch..][left..shape.width]).for_each(|(to, from)| *to = *from);
+            }
+            ranks.put(place + CELL * x, split(s, cell.each_ref(), lowest, digits, first + x));
         }
     }
 }
 
-#[cold]
-fn padded<T: Copy + Default>(values: &[T]) -> [T; CELL_COLUMNS] {
-    std::array::from_fn(|x| values.get(x).copied().unwrap_or_default())
-}
-
 /// Stores a cell's digits, and returns its ranks.
 #[inline(always)]
-fn split<S: MqLanes>(s: S, rows: [i32x8<S>; 4], lowest: u32x8<S>, digits: &mut [Cells], cell: usize) -> Octets<S> {
+fn split<S: MqLanes, T: Copy + Into<i32>>(
+    s: S,
+    rows: [&[T; CELL_COLUMNS]; 4],
+    lowest: u32x8<S>,
+    digits: &mut [Cells],
+    cell: usize,
+) -> Octets<S> {
     let (mut magnitudes, mut signs) = ([lowest; 4], [lowest; 4]);
     for y in 0..4 {
-        magnitudes[y] = rows[y].abs().bitcast::<u32x8<S>>() << 2 >> lowest;
-        signs[y] = rows[y].bitcast::<u32x8<S>>() >> 31;
+        let row = i32x8::from_fn(s, |x| rows[y][x].into());
+        magnitudes[y] = row.abs().bitcast::<u32x8<S>>() << 2 >> lowest;
+        signs[y] = row.bitcast::<u32x8<S>>() >> 31;
     }
     let mut rank = u8x32::splat(s, 0);
     for (cells, [low, high]) in digits.iter_mut().zip(&DIGIT_RANKS) {
@@ -103,7 +111,7 @@ fn split<S: MqLanes>(s: S, rows: [i32x8<S>; 4], lowest: u32x8<S>, digits: &mut [
         }
         let digit = in_scan_order(s, bytes);
         cells.set(cell, digit);
-        rank = rank.max(look_up(s, *low, digit & 15)).max(look_up(s, *high, digit >> 4));
+        rank = rank.max(by_nibble(s, *low, digit & 15)).max(by_nibble(s, *high, digit >> 4));
     }
     const { assert!(NEGATIVE == 1) };
     rank | in_scan_order(s, signs)

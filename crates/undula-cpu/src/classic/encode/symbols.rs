@@ -7,7 +7,7 @@ use super::job::{DECISION, Job};
 use super::ranks::{FIRST_SIGN, Ranks};
 use super::samples::{self, DIGIT_PLANES, Digits};
 use crate::classic::coder::{RUN_LENGTH, SIGN, UNIFORM};
-use crate::classic::ops::{MqLanes, Octets, look_up, splat};
+use crate::classic::ops::{MqLanes, Octets, by_nibble, splat};
 use fearless_simd::{prelude::*, *};
 use undula_simd::{bytes, load, store, vectorized};
 
@@ -111,9 +111,10 @@ fn compact<S: MqLanes, const RUNS: bool>(
         to[..most].fill(RUN);
     }
     let mut count = 0;
-    for &Choice { samples, cell, asleep } in choices {
-        let at = count + if RUNS { CELL_COLUMNS * asleep as usize } else { 0 };
-        let (from, to) = (&from.0.as_chunks::<CELL>().0[cell as u8 as usize], &mut to[at..at + CELL + 8]);
+    for choice in choices {
+        let (samples, cell, asleep) = choice.parts();
+        let at = count + if RUNS { CELL_COLUMNS * asleep } else { 0 };
+        let (from, to) = (&from.0.as_chunks::<CELL>().0[cell], &mut to[at..at + CELL + 8]);
         for (i, eight) in from.as_chunks().0.iter().enumerate() {
             let bytes: u8x16<S> = u64x2::simd_from(s, [u64::from_ne_bytes(*eight), 0]).bitcast();
             let chosen = bytes.swizzle_dyn(load::<S, u8x16<S>>(s, &SHUFFLES[0][(samples >> (8 * i)) as u8 as usize].0));
@@ -140,8 +141,8 @@ impl Expansion for BrokenRuns {
     #[inline(always)]
     fn of<S: MqLanes>(s: S, events: Octets<S>) -> [Octets<S>; 3] {
         let (broken, kind) = (s.opaque(events.saturating_sub(splat(s, RUN + 1 - 128))), events >> 4);
-        let first = look_up(s, bytes!(|kind| RUN + HIGH_ROW_BIT + (15 - kind) / 2 % 2), kind);
-        let second = look_up(s, bytes!(|kind| (LOW_ROW_BIT + (15 - kind) % 2) << 4), kind);
+        let first = by_nibble(s, bytes!(|kind| RUN + HIGH_ROW_BIT + (15 - kind) / 2 % 2), kind);
+        let second = by_nibble(s, bytes!(|kind| (LOW_ROW_BIT + (15 - kind) % 2) << 4), kind);
         [s.choose(broken, first, events), second | events & 15, broken]
     }
 }
@@ -163,7 +164,7 @@ impl Expansion for Symbols {
             _ => UNIFORM as u8,
         } | (nibble % 2 * DECISION));
         let two = (events & 15) + 127;
-        [look_up(s, firsts, events >> 4) ^ two & DECISION, look_up(s, seconds, events & 15), two]
+        [by_nibble(s, firsts, events >> 4) ^ two & DECISION, by_nibble(s, seconds, events & 15), two]
     }
 }
 

@@ -44,7 +44,7 @@ impl Case {
         for (to, from) in wide.chunks_mut(pitch).zip(values.chunks(width)) {
             to.iter_mut().zip(from).for_each(|(to, from)| *to = *from as i32);
         }
-        let narrow = (top < Some(15) && rng.bool()).then(|| wide.iter().map(|&value| value as i16).collect());
+        let narrow = wide.iter().map(|&value| value.try_into().ok()).collect::<Option<_>>().filter(|_| rng.u8(..3) > 0);
         Self { block, orientation, measure: rng.bool(), pitch, wide, narrow, expected }
     }
 
@@ -94,9 +94,10 @@ fn blocks_of_every_shape_depth_and_stop_are_coded_as_the_standard_says() {
 #[test]
 fn extreme_patterns_are_coded_as_the_standard_says() {
     const MOST: i64 = (1 << MOST_PLANES) - 1;
-    let patterns: [fn(&mut Rng, usize, usize) -> i64; 6] = [
+    let patterns: [fn(&mut Rng, usize, usize) -> i64; 7] = [
         |rng, _, _| rng.i64(-MOST..=MOST),
         |_, _, _| -MOST,
+        |_, x, _| if x % 3 == 0 { i16::MIN } else { i16::MAX }.into(),
         |_, x, y| (x % 2 == 0 && y % 4 == 0).into(),
         |_, x, y| if x + y == 0 { 9 } else { 4 },
         |rng, x, y| if x + y == 0 { 9 } else { -4 * rng.i64(0..3).min(1) },
