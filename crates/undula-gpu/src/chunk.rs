@@ -43,6 +43,7 @@ pub struct Merger<'m> {
     firsts: [u32; Route::COUNT + 1],
     launches: Vec<Launch>,
     scratch_words: u64,
+    coefficient_words: u64,
     /// Of the scratch buffer, by the encoders.
     reserved_words: u64,
 }
@@ -50,30 +51,11 @@ pub struct Merger<'m> {
 /// Fills `words` with the records.
 pub fn merge(works: &[Work], chunks_at_once: usize, words: &mut Vec<u32>) -> Result<Merged> {
     let _span = tracing::info_span!("merge").entered();
-    let block_words = works.iter().map(|work| work.blocks.len()).sum::<usize>() * Block::WORDS as usize;
-    let mut ends = [block_words as u64, GUARD_WORDS.into(), 0];
-    let place = |work: &Work| {
-        let [words, coefficients, planes] = ends.map(|end| end as u32);
-        let sizes = [work.words.len() as u64, work.coefficient_words, work.plane_words];
-        ends.iter_mut().zip(sizes).for_each(|(end, size)| *end += size.next_multiple_of(4));
-        Bases { words, coefficients, planes }
-    };
-    let bases: Vec<_> = works.iter().map(place).collect();
-    let bytes =
-        |words: u64| Some(words).filter(|words| *words < 1 << 29).map(|words| 4 * words as usize).ok_or_else(no_room);
-    let (_, coefficient_bytes) = (bytes(ends[0])?, bytes(ends[1] + u64::from(GUARD_WORDS))?);
+    Merger::new(works, chunks_at_once, words)?.finish()
+}
 
-    words.resize(block_words, 0);
-    let firsts = sort_blocks(works, &bases, bytemuck::cast_slice_mut(words));
-    let mut merger = Merger { words, firsts, launches: Vec::new(), scratch_words: ends[2], reserved_words: 0 };
-    works.iter().for_each(|work| _ = merger.append(&work.words));
-
-    let empty = merger.blocks(Route::Empty..=Route::Empty);
-    merger.launch(Launch::new(Kernel::Clear, empty.count * LANES, &[empty.at, empty.count]));
-    ht::add_launches(&mut merger);
-    classic::add_launches(&mut merger, chunks_at_once);
-    group_jobs(works, &bases).iter().for_each(|(stage, jobs)| merger.add_stage(*stage, jobs));
-    Ok(Merged { scratch_bytes: bytes(merger.scratch_words)?, launches: merger.launches, coefficient_bytes })
+fn bytes(words: u64) -> Result<usize> {
+    Some(words).filter(|words| *words < 1 << 29).map(|words| 4 * words as usize).ok_or_else(no_room)
 }
 
 /// A counting sort. Returns [`Merger::firsts`].
@@ -115,7 +97,40 @@ fn group_jobs(works: &[Work], bases: &[Bases]) -> Vec<(Stage, Vec<(JobEntry, Bas
     stages
 }
 
-impl Merger<'_> {
+impl<'m> Merger<'m> {
+    /// With the launches of `works`, which more may follow. Their coefficients start at [`GUARD_WORDS`].
+    pub fn new(works: &[Work], chunks_at_once: usize, words: &'m mut Vec<u32>) -> Result<Self> {
+        let block_words = works.iter().map(|work| work.blocks.len()).sum::<usize>() * Block::WORDS as usize;
+        let mut ends = [block_words as u64, GUARD_WORDS.into(), 0];
+        let place = |work: &Work| {
+            let [words, coefficients, planes] = ends.map(|end| end as u32);
+            let sizes = [work.words.len() as u64, work.coefficient_words, work.plane_words];
+            ends.iter_mut().zip(sizes).for_each(|(end, size)| *end += size.next_multiple_of(4));
+            Bases { words, coefficients, planes }
+        };
+        let bases: Vec<_> = works.iter().map(place).collect();
+        let (scratch_words, coefficient_words) = (ends[2], ends[1] + u64::from(GUARD_WORDS));
+        bytes(ends[0].max(coefficient_words))?;
+
+        words.resize(block_words, 0);
+        let firsts = sort_blocks(works, &bases, bytemuck::cast_slice_mut(words));
+        let mut merger =
+            Self { words, firsts, launches: Vec::new(), scratch_words, coefficient_words, reserved_words: 0 };
+        works.iter().for_each(|work| _ = merger.append(&work.words));
+
+        let empty = merger.blocks(Route::Empty..=Route::Empty);
+        merger.launch(Launch::new(Kernel::Clear, empty.count * LANES, &[empty.at, empty.count]));
+        ht::add_launches(&mut merger);
+        classic::add_launches(&mut merger, chunks_at_once);
+        group_jobs(works, &bases).iter().for_each(|(stage, jobs)| merger.add_stage(*stage, jobs));
+        Ok(merger)
+    }
+
+    pub fn finish(self) -> Result<Merged> {
+        let (scratch_bytes, coefficient_bytes) = (bytes(self.scratch_words)?, bytes(self.coefficient_words)?);
+        Ok(Merged { launches: self.launches, scratch_bytes, coefficient_bytes })
+    }
+
     pub fn blocks(&self, routes: RangeInclusive<Route>) -> List {
         let (index, end) = (self.firsts[*routes.start() as usize], self.firsts[*routes.end() as usize + 1]);
         List { index, at: index * Block::WORDS, count: end - index }
@@ -138,6 +153,10 @@ impl Merger<'_> {
         self.scratch_words = self.scratch_words.max(words);
     }
 
+    pub fn need_coefficients(&mut self, words: u64) {
+        self.coefficient_words = self.coefficient_words.max(words);
+    }
+
     /// Room in the scratch buffer from the block encoders on, at a multiple of four words and with any content. Its
     /// place wraps around only if the chunk then fails for want of room.
     pub fn reserve(&mut self, words: u64) -> u32 {
@@ -156,7 +175,7 @@ impl Merger<'_> {
         let threads = |job: &JobEntry, pairs: u32| job.width.div_ceil(COLUMNS) * job.height.div_ceil(2 * pairs);
         let pairs = match kernel {
             Kernel::Wavelet(variant) => {
-                strip_pairs(variant, jobs.iter().map(|(job, _)| u64::from(threads(job, 1))).sum())
+                strip_pairs(variant.reversible, jobs.iter().map(|(job, _)| u64::from(threads(job, 1))).sum())
             }
             _ => 0,
         };
@@ -175,7 +194,7 @@ impl Merger<'_> {
                     (bases.coefficients, bases.coefficients)
                 }
                 (Kernel::Render, _) => (bases.planes, 0),
-                (_, Wiring::Usual) => (bases.coefficients, 0),
+                (_, Wiring::Usual | Wiring::Staged) => (bases.coefficients, 0),
                 (_, Wiring::IntoScratch) => (bases.coefficients, bases.planes),
                 (_, Wiring::Import) => (0, bases.coefficients),
             };
@@ -188,7 +207,7 @@ impl Merger<'_> {
 }
 
 /// How many pairs of rows a thread takes. Each strip reads a few rows beyond its own, but short ones fill the GPU.
-fn strip_pairs(variant: Synthesis, threads_with_one: u64) -> u32 {
-    let most = if variant.reversible { 8 } else { 32 };
+pub fn strip_pairs(reversible: bool, threads_with_one: u64) -> u32 {
+    let most = if reversible { 8 } else { 32 };
     (threads_with_one / ENOUGH_THREADS).next_power_of_two().clamp(2, most) as u32
 }

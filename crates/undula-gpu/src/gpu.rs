@@ -1,6 +1,7 @@
 //! An open device, and the ways to decode on it.
 
 use crate::buffer::Pool;
+use crate::encode::Landings;
 use crate::launcher::{ALIGNMENT, Cuda, Launcher, Memory, Stream, Wgpu};
 use crate::part::Part;
 use crate::slot::Slot;
@@ -39,6 +40,8 @@ pub(crate) struct Shared {
     pub idle_slots: Mutex<Vec<Slot>>,
     /// For downloads.
     pub idle_staging: Mutex<Option<Staging>>,
+    /// For the results of encodes.
+    pub idle_landings: Mutex<Landings>,
     adapter: Adapter,
     memory_limit: AtomicUsize,
 }
@@ -55,9 +58,9 @@ impl Gpu {
 
     fn new((launcher, adapter): (impl Launcher, Adapter)) -> Self {
         let memory_limit = adapter.memory.map_or(2 << 30, |memory| usize::try_from(memory / 8).unwrap_or(usize::MAX));
-        let (pool, idle_slots, idle_staging) = Default::default();
+        let (pool, idle_slots, idle_staging, idle_landings) = Default::default();
         let (launcher, memory_limit) = (Box::new(launcher), memory_limit.into());
-        Self(Arc::new(Shared { launcher, pool, idle_slots, idle_staging, adapter, memory_limit }))
+        Self(Arc::new(Shared { launcher, pool, idle_slots, idle_staging, idle_landings, adapter, memory_limit }))
     }
 
     pub fn adapter(&self) -> &Adapter {
@@ -80,7 +83,8 @@ impl Gpu {
         let pool = std::mem::take(&mut *lock(&self.0.pool));
         let slots = std::mem::take(&mut *lock(&self.0.idle_slots));
         let staging = lock(&self.0.idle_staging).take();
-        drop((pool, slots, staging));
+        let landings = std::mem::take(&mut *lock(&self.0.idle_landings));
+        drop((pool, slots, staging, landings));
     }
 
     /// Decodes into new buffers.

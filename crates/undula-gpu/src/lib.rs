@@ -1,6 +1,6 @@
-//! Decodes batches on a GPU, through CUDA or wgpu. Every stage after parsing runs on the device.
+//! Decodes and encodes batches on a GPU, through CUDA or wgpu. Every stage but the packets runs on the device.
 //!
-//! A batch is cut into *parts*, which are whole items or strips of large ones, and parts are grouped into *chunks*.
+//! To decode, a batch is cut into *parts*, which are whole items or strips of large ones, and parts are grouped into *chunks*.
 //! Each part's plan becomes *work*: records of its blocks and jobs. A chunk's work is merged, so that one launch of a
 //! kernel serves all of it. Chunks overlap: while one runs, the next are parsed, staged and uploaded.
 
@@ -24,6 +24,7 @@ mod strip;
 mod work;
 
 pub use buffer::Buffer;
+pub use encode::{CodeJob, EncodeJob, Pixels, RangeJob, RecodeJob};
 pub use gpu::{BareUpload, Decoded, Gpu, Item};
 pub use launcher::{Adapter, Api, cuda_adapters, wgpu_adapters};
 pub use steps::{Coefficients, Synthesis, Values};

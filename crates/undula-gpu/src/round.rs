@@ -4,7 +4,7 @@
 use crate::launcher::Binding;
 use crate::part::{Bytes, Part};
 use crate::schedule::{Limits, MOST_SLOTS, Schedule, Task};
-use crate::slot::{Slot, no_room};
+use crate::slot::{Outside, Slot, no_room};
 use crate::work::{Placement, Work};
 use crate::{Gpu, chunk, lock};
 use std::borrow::Cow;
@@ -234,7 +234,10 @@ impl<'r, 'a> Round<'r, 'a> {
             if packed > 0 {
                 slot.upload(chunk.files_end..chunk.files_end + packed)?;
             }
-            slot.launch(&*self.gpu.0.launcher, self.limits.buffer, pixels, |words| chunk::merge(&works, at_once, words))
+            let outside = Outside { pixels: Some(pixels), kept: None };
+            slot.launch(&*self.gpu.0.launcher, self.limits.buffer, outside, |words| {
+                chunk::merge(&works, at_once, words)
+            })
         }
     }
 

@@ -11,7 +11,7 @@ use undula_kernels::records::GUARD_BYTES;
 
 pub const MOST_SLOTS: usize = 16;
 /// More streams than this share the queues of the device, and wait for one another.
-const CUDA_QUEUES: usize = 8;
+pub const CUDA_QUEUES: usize = 8;
 /// What a chunk needs on the device for each sample, at most and for usual streams.
 const BYTES_PER_SAMPLE: usize = 8;
 /// There are fewer slots, down to two, rather than chunks that are smaller than this.

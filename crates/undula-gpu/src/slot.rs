@@ -1,7 +1,7 @@
 //! The stream and the buffers of one chunk that is under way. They grow as needed, and are kept between calls.
 
 use crate::chunk::Merged;
-use crate::launcher::{Binding, Bindings, Launcher, Memory, Stream};
+use crate::launcher::{Binding, Bindings, Landing, Launcher, Memory, Stream};
 use crate::staging::Staging;
 use std::ops::Range;
 use std::sync::Mutex;
@@ -13,6 +13,14 @@ pub struct Slot {
     bytes: Mirrored,
     /// Only the thread that launches the chunk takes this lock.
     later: Mutex<Later>,
+}
+
+/// The caller's memory that a chunk works on.
+#[derive(Default)]
+pub struct Outside<'a> {
+    pub pixels: Option<Binding<'a>>,
+    /// It stands in for the slot's own coefficients.
+    pub kept: Option<Binding<'a>>,
 }
 
 /// What has its size only once the chunk is parsed.
@@ -109,13 +117,13 @@ impl Slot {
     /// Uploads the records that `merge` writes, and launches their kernels.
     ///
     /// # Safety
-    /// The records must describe this slot's bytes, and pixels that lie in `pixels`. That must live, and this must
+    /// The records must describe this slot's bytes, and what lies `outside`. That must live, and this must
     /// not be called again, until the stream has finished.
     pub unsafe fn launch(
         &self,
         launcher: &dyn Launcher,
         most: usize,
-        pixels: Binding,
+        outside: Outside,
         merge: impl FnOnce(&mut Vec<u32>) -> Result<Merged>,
     ) -> Result<()> {
         let Later { words, records, scratch, coefficients } = &mut *crate::lock(&self.later);
@@ -129,8 +137,9 @@ impl Slot {
         records.reserve(launcher, words.len(), most)?;
         scratch.reserve(merged.scratch_bytes, most, |bytes| launcher.allocate(bytes))?;
         coefficients.reserve(merged.coefficient_bytes, most, |bytes| launcher.allocate(bytes))?;
-        let (bytes, scratch, coefficients) = (self.bytes.device.binding(), scratch.binding(), coefficients.binding());
-        let bindings = Bindings { records: records.device.binding(), bytes, scratch, coefficients, pixels };
+        let (bytes, scratch, coded) = (self.bytes.device.binding(), scratch.binding(), coefficients.binding());
+        let (pixels, coefficients) = (outside.pixels.unwrap_or(bytes.clone()), outside.kept.unwrap_or(coded.clone()));
+        let bindings = Bindings { records: records.device.binding(), bytes, scratch, coefficients, pixels, coded };
         // SAFETY: the lock and the caller keep the records to this chunk, and the buffers have the sizes that they need.
         unsafe {
             let staging = &records.host.held().0;
@@ -138,5 +147,10 @@ impl Slot {
             self.stream.upload_at_once(staging.read(0..words.len()), bindings.records.memory)?;
             self.stream.launch(&bindings, &merged.launches)
         }
+    }
+
+    /// Fetches the first bytes of what an encode has left.
+    pub fn download(&self, bytes: usize, to: &mut dyn Landing) -> Result<()> {
+        self.stream.download(&*crate::lock(&self.later).coefficients.held().0, bytes, to)
     }
 }

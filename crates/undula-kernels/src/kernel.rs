@@ -1,5 +1,7 @@
 //! The list of kernels, and how each is launched.
 
+use crate::encode::Step;
+
 /// How many threads share a job's slice of work, or exchange values: a CUDA warp, or a whole WGSL workgroup.
 pub const TEAM: u32 = 32;
 
@@ -23,6 +25,8 @@ pub enum Role {
     /// A word for each part: zero, or the [`Damage`](crate::records::Damage) of its first bad block.
     Status,
     Pixels,
+    /// What an encode downloads. It takes the place of the chunk's own coefficients.
+    Coded,
 }
 
 /// Where a wavelet level leaves its result.
@@ -82,6 +86,7 @@ pub enum Kernel {
     Store,
     Render,
     Metric(crate::metrics::Stage),
+    Encode(Step),
 }
 
 impl Kernel {
@@ -98,6 +103,7 @@ impl Kernel {
             }
         }
         all.extend(crate::metrics::Stage::all().map(Self::Metric));
+        all.extend(Step::all().into_iter().map(Self::Encode));
         all
     }
 
@@ -112,6 +118,7 @@ impl Kernel {
                 format!("wavelet_{}_{target:?}{}", if reversible { 53 } else { 97 }, suffix(narrow, "_16"))
             }
             Self::Metric(stage) => stage.name(),
+            Self::Encode(step) => step.name(),
             _ => format!("{self:?}_kernel"),
         }
         .to_lowercase()
@@ -126,6 +133,7 @@ impl Kernel {
             Self::Vlc { .. } => crate::ht::VLC_THREADS,
             Self::Passes { .. } => crate::classic::THREADS,
             Self::Metric(_) => crate::metrics::THREADS,
+            Self::Encode(step) => step.threads(),
             _ => 128,
         }
     }
@@ -143,6 +151,7 @@ impl Kernel {
             Self::Wavelet(_) | Self::Store => &[Records, Coefficients, Pixels],
             Self::Render => &[Records, Scratch, Pixels],
             Self::Metric(stage) => stage.buffers(),
+            Self::Encode(step) => step.buffers(),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Turns a kernel into source text, with CubeCL as a compiler only: no device takes part.
 
+use crate::encode::{self, Source, Step};
 use crate::metrics::{self, Stage};
 use crate::prelude::*;
 use crate::{Dialect, Kernel, Target, blocks, classic, ht, memory, pixels, probe, wavelet};
@@ -90,6 +91,21 @@ fn define(kernel: Kernel, threads: u32) -> KernelDefinition {
             Stage::Vif(scale) => define!(metrics::vif::vif::Vif, B, B, B, B, U, scale),
             Stage::Adm { first } => define!(metrics::adm::adm::Adm, B, B, B, B, U, first),
             Stage::Motion => define!(metrics::vif::motion::Motion, B, B, B, U),
+        },
+        Kernel::Encode(step) => match step {
+            Step::Survey => define!(encode::levels::survey::Survey, B, B, B, U, U),
+            Step::Convert { reversible } => define!(encode::levels::convert::Convert, B, B, B, B, U, U, U, reversible),
+            Step::Level { reversible, source: Source::Plane } => {
+                define!(encode::levels::from_plane::FromPlane, B, B, B, U, U, U, reversible)
+            }
+            Step::Level { reversible, source } => {
+                define!(encode::levels::from_pixels::FromPixels, B, B, B, B, B, U, U, U, reversible, source)
+            }
+            Step::Cleanup => define!(encode::ht::cleanup::code_cleanup::CodeCleanup, B, B, B, U, U, U),
+            Step::Suffix => define!(encode::ht::suffix::code_suffix::CodeSuffix, B, B, U, U),
+            Step::Refinement => define!(encode::ht::refinement::code_refinement::CodeRefinement, B, B, B, U, U),
+            Step::Place => define!(encode::compact::place::Place, B, B, B, U, U),
+            Step::Gather => define!(encode::compact::gather::Gather, B, B, B, B, U, U, U, U),
         },
     }
 }

@@ -54,12 +54,21 @@ pub trait Launcher: Any + Send + Sync {
     /// Host memory that the device copies from and to at full speed.
     fn allocate_staging(&self, bytes: usize) -> Result<Staging>;
 
+    /// `bytes` is a multiple of four.
+    fn allocate_landing(&self, bytes: usize) -> Result<Box<dyn Landing>>;
+
     fn stream(&self) -> Result<Box<dyn Stream>>;
 
     fn download(&self, from: &Memory, at: usize, to: &mut [u8]) -> Result<()>;
 
     /// Waits for the work that others in this process have queued, which may use memory that they were shown.
     fn wait_for_others(&self) -> Result<()>;
+}
+
+/// Host memory that the device fills, and that is read where it lies.
+pub trait Landing: Any + Send + Sync {
+    /// They start with what was last downloaded, at the address of a word.
+    fn bytes(&self) -> &[u8];
 }
 
 /// Runs the work of one chunk at a time, in order.
@@ -79,7 +88,7 @@ pub trait Stream: Send + Sync {
         unsafe { self.upload(from, to, 0) }
     }
 
-    /// Within the device. Places and lengths are multiples of four.
+    /// Within the device. Places are multiples of four, and the length may be rounded up to one.
     ///
     /// # Safety
     /// Both ranges must be inside their allocations, which must live until [`Self::finish`] returns.
@@ -91,6 +100,9 @@ pub trait Stream: Send + Sync {
 
     /// Waits, and takes the first `parts` status words.
     fn finish(&self, parts: usize) -> Result<Vec<u32>>;
+
+    /// Copies the first `bytes`, a multiple of four, and waits for them.
+    fn download(&self, from: &Memory, bytes: usize, to: &mut dyn Landing) -> Result<()>;
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -109,6 +121,8 @@ pub enum Wiring {
     IntoScratch,
     /// It takes coefficients from among the bytes, and stores them in their planes.
     Import,
+    /// The pixels that it reads lie among the bytes.
+    Staged,
 }
 
 impl Launch {
@@ -132,6 +146,7 @@ pub struct Bindings<'a> {
     pub scratch: Binding<'a>,
     pub coefficients: Binding<'a>,
     pub pixels: Binding<'a>,
+    pub coded: Binding<'a>,
 }
 
 impl Bindings<'_> {
@@ -148,7 +163,9 @@ impl Bindings<'_> {
                 Wiring::Usual => &self.pixels,
                 Wiring::IntoScratch => &self.scratch,
                 Wiring::Import => &self.coefficients,
+                Wiring::Staged => &self.bytes,
             }),
+            Role::Coded => Some(&self.coded),
             Role::Status => None,
         })
     }

@@ -1,13 +1,15 @@
 //! Launches through wgpu: Vulkan, Metal or DX12.
 
 use super::{
-    ALIGNMENT, Adapter, Api, Binding, Bindings, Compiled, Launch, Launcher, MOST_PARTS, Memory, Source, Stream,
+    ALIGNMENT, Adapter, Api, Binding, Bindings, Compiled, Landing, Launch, Launcher, MOST_PARTS, Memory, Source, Stream,
 };
 use super::{device_error, out_of_memory};
 use crate::lock;
 use crate::staging::Staging;
 use pollster::block_on;
+use std::any::Any;
 use std::num::NonZeroU64;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use undula_format::Result;
 use undula_kernels::{Dialect, Kernel};
@@ -74,9 +76,9 @@ impl Wgpu {
 
     fn probe(&self) -> Result<()> {
         let (stream, memory) = (self.stream()?, self.allocate(ALIGNMENT)?);
-        let [records, bytes, scratch, coefficients, pixels] =
-            [(); 5].map(|()| Binding { memory: &*memory, range: 0..0 });
-        let bindings = Bindings { records, bytes, scratch, coefficients, pixels };
+        let [records, bytes, scratch, coefficients, pixels, coded] =
+            [(); 6].map(|()| Binding { memory: &*memory, range: 0..0 });
+        let bindings = Bindings { records, bytes, scratch, coefficients, pixels, coded };
         // SAFETY: this kernel writes only the first status word.
         unsafe { stream.launch(&bindings, &[Launch::new(Kernel::Probe, 1, &[PROBE_STEPS])]) }?;
         (stream.finish(1)? == [PROBE_STEPS])
@@ -123,8 +125,8 @@ impl Wgpu {
         self.check().map(|()| pipeline)
     }
 
-    /// Waits for a submission that fills a mappable buffer, and shows its bytes to `take`.
-    fn read(&self, buffer: &wgpu::Buffer, after: wgpu::SubmissionIndex, take: impl FnOnce(&[u8])) -> Result<()> {
+    /// Waits for a submission that fills a mappable buffer, and maps it.
+    fn map(&self, buffer: &wgpu::Buffer, after: wgpu::SubmissionIndex) -> Result<wgpu::BufferView> {
         let (sender, mapped) = mpsc::channel();
         buffer.map_async(wgpu::MapMode::Read, .., move |result| _ = sender.send(result));
         self.device
@@ -132,9 +134,30 @@ impl Wgpu {
             .map_err(device_error)?;
         self.check()?;
         mapped.recv().map_err(device_error)?.map_err(device_error)?;
-        take(&buffer.get_mapped_range(..).map_err(device_error)?);
-        buffer.unmap();
+        buffer.get_mapped_range(..).map_err(device_error)
+    }
+
+    /// Copies words to the start of a landing, and waits for them.
+    fn land(&self, from: &Memory, bytes: Range<usize>, to: &mut Readable) -> Result<()> {
+        if to.view.take().is_some() {
+            to.buffer.unmap();
+        }
+        let mut encoder = self.device.create_command_encoder(&Default::default());
+        encoder.copy_buffer_to_buffer(buffer_of(from), bytes.start as u64, &to.buffer, 0, bytes.len() as u64);
+        to.view = Some(self.map(&to.buffer, self.queue.submit([encoder.finish()]))?);
         Ok(())
+    }
+}
+
+/// It stays mapped until it is filled again.
+struct Readable {
+    view: Option<wgpu::BufferView>,
+    buffer: wgpu::Buffer,
+}
+
+impl Landing for Readable {
+    fn bytes(&self) -> &[u8] {
+        self.view.as_deref().unwrap_or_default()
     }
 }
 
@@ -160,6 +183,10 @@ impl Launcher for Wgpu {
         Ok(Staging::on_heap(bytes))
     }
 
+    fn allocate_landing(&self, bytes: usize) -> Result<Box<dyn Landing>> {
+        Ok(Box::new(Readable { view: None, buffer: self.buffer(bytes, READABLE)? }))
+    }
+
     fn stream(&self) -> Result<Box<dyn Stream>> {
         let (status, readable) = (self.buffer(4 * MOST_PARTS, STORAGE)?, self.buffer(4 * MOST_PARTS, READABLE)?);
         Ok(Box::new(WgpuStream { gpu: self.clone(), status, readable, submitted: Mutex::new(None) }))
@@ -168,12 +195,10 @@ impl Launcher for Wgpu {
     fn download(&self, from: &Memory, at: usize, to: &mut [u8]) -> Result<()> {
         // Copies take whole words.
         let (skipped, length) = (at % 4, (at % 4 + to.len()).next_multiple_of(4));
-        let readable = self.buffer(length, READABLE)?;
-        let mut encoder = self.device.create_command_encoder(&Default::default());
-        encoder.copy_buffer_to_buffer(buffer_of(from), (at - skipped) as u64, &readable, 0, length as u64);
-        self.read(&readable, self.queue.submit([encoder.finish()]), |bytes| {
-            to.copy_from_slice(&bytes[skipped..][..to.len()])
-        })
+        let mut readable = Readable { view: None, buffer: self.buffer(length, READABLE)? };
+        self.land(from, at - skipped..at - skipped + length, &mut readable)?;
+        to.copy_from_slice(&readable.bytes()[skipped..][..to.len()]);
+        Ok(())
     }
 
     fn wait_for_others(&self) -> Result<()> {
@@ -196,7 +221,7 @@ impl Stream for WgpuStream {
     }
 
     unsafe fn copy(&self, from: Binding, to: &Memory, at: usize) -> Result<()> {
-        let (start, bytes) = (from.range.start as u64, from.range.len() as u64);
+        let (start, bytes) = (from.range.start as u64, from.range.len().next_multiple_of(4) as u64);
         let mut encoder = self.gpu.device.create_command_encoder(&Default::default());
         encoder.copy_buffer_to_buffer(buffer_of(from.memory), start, buffer_of(to), at as u64, bytes);
         self.gpu.queue.submit([encoder.finish()]);
@@ -246,11 +271,16 @@ impl Stream for WgpuStream {
     fn finish(&self, parts: usize) -> Result<Vec<u32>> {
         let (launched, mut status) = (lock(&self.submitted).take(), vec![0; parts]);
         let launched_any = launched.is_some();
-        self.gpu.read(&self.readable, launched.unwrap_or_else(|| self.gpu.queue.submit([])), |bytes| {
-            if launched_any {
-                bytemuck::cast_slice_mut(&mut status).copy_from_slice(&bytes[..4 * parts]);
-            }
-        })?;
+        let view = self.gpu.map(&self.readable, launched.unwrap_or_else(|| self.gpu.queue.submit([])))?;
+        if launched_any {
+            bytemuck::cast_slice_mut(&mut status).copy_from_slice(&view[..4 * parts]);
+        }
+        drop(view);
+        self.readable.unmap();
         Ok(status)
+    }
+
+    fn download(&self, from: &Memory, bytes: usize, to: &mut dyn Landing) -> Result<()> {
+        self.gpu.land(from, 0..bytes, (to as &mut dyn Any).downcast_mut().expect("a launcher gets only its own memory"))
     }
 }

@@ -60,9 +60,10 @@ impl Gpu {
             slot.stream.upload(words, records.memory(), 0).and_then(|()| inputs.gather(&slot, threads)).and_then(|()| {
                 program.steps.iter().try_for_each(|step| {
                     let made = step.output.as_ref().unwrap_or(&totals);
-                    let [records, bytes, scratch, coefficients, pixels] =
-                        [&records, &step.input, made, &totals, &totals].map(binding);
-                    slot.stream.launch(&Bindings { records, bytes, scratch, coefficients, pixels }, &[step.launch])
+                    let [records, bytes, scratch, coefficients, pixels, coded] =
+                        [&records, &step.input, made, &totals, &totals, &totals].map(binding);
+                    let bindings = Bindings { records, bytes, scratch, coefficients, pixels, coded };
+                    slot.stream.launch(&bindings, &[step.launch])
                 })
             })
         };

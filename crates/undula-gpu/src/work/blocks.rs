@@ -1,9 +1,9 @@
 //! Gives each band a plane of coefficients, and each block its record.
 
-use super::{Bands, Builder};
+use super::{Bands, Builder, Work};
 use crate::{classic, ht};
-use undula_format::Wavelet;
 use undula_format::plan::{Band, Block, Coder, Resolution};
+use undula_format::{Plan, Wavelet};
 use undula_kernels::records::{self, flag};
 
 /// Which kernels a block goes through. A chunk lists its blocks in this order, so that each launch takes one range.
@@ -34,7 +34,7 @@ pub struct Key {
 
 /// Rows of coefficients.
 #[derive(Clone, Copy)]
-pub(super) struct Area {
+pub struct Area {
     /// The word of the coefficient at `x` and `y`.
     pub start: u32,
     pub pitch: u32,
@@ -83,30 +83,40 @@ impl Builder<'_> {
     pub(super) fn add_band(&mut self, band: &Band, narrow: bool) -> Option<Area> {
         let (area, blocks) = (self.add_area(band, narrow)?, &self.plan.blocks[band.blocks.clone()]);
         let (Bands::Blocks(placement, starts), end) = (&self.bands, blocks.last()?.rect()) else { return None };
+        for (index, block) in band.blocks.clone().zip(blocks) {
+            let aligned =
+                block.x.is_multiple_of(8) && (block.width.is_multiple_of(8) || block.rect().x.end == end.x.end);
+            let start = if block.passes == 0 { 0 } else { placement.start(self.plan, starts, index) };
+            self.work.add_block(self.plan, band, block, start, area, aligned);
+        }
+        Some(area)
+    }
+}
+
+impl Work {
+    /// Its bytes lie from `start` of the chunk's. For `aligned`, see [`flag::ALIGNED`].
+    #[inline(always)]
+    pub fn add_block(&mut self, plan: &Plan, band: &Band, block: &Block, start: u32, area: Area, aligned: bool) {
+        let (key, detail) = match block.coder {
+            _ if block.passes == 0 => (Key { route: Route::Empty, rank: 0 }, 0),
+            Coder::Ht => ht::describe(plan, block, band, area.narrow),
+            Coder::Classic => classic::describe(plan, block, band, &mut self.words),
+        };
         let flag_if = |wanted: bool, flag: u32| if wanted { flag } else { 0 };
         let flags = band.orientation as u32
             | flag_if(band.wavelet == Wavelet::Reversible, flag::REVERSIBLE)
-            | flag_if(narrow, flag::NARROW);
-        for (index, block) in band.blocks.clone().zip(blocks) {
-            let (key, detail) = match block.coder {
-                _ if block.passes == 0 => (Key { route: Route::Empty, rank: 0 }, 0),
-                Coder::Ht => ht::describe(self.plan, block, band, narrow),
-                Coder::Classic => classic::describe(self.plan, block, band, &mut self.work.words),
-            };
-            let aligned =
-                block.x.is_multiple_of(8) && (block.width.is_multiple_of(8) || block.rect().x.end == end.x.end);
-            let record = records::Block {
-                start: if block.passes == 0 { 0 } else { placement.start(self.plan, starts, index) },
-                length: block.length,
-                detail,
-                target: area.at(block.x, block.y),
-                pitch: area.pitch,
-                size: u32::from(block.width) | u32::from(block.height) << 16,
-                coding: u32::from_le_bytes([block.plane, block.passes, band.planes, band.roi_shift]),
-                flags: flags | flag_if(aligned, flag::ALIGNED) | u32::from(block.style.0) << flag::STYLE_SHIFT,
-            };
-            self.work.blocks.push((key, record));
-        }
-        Some(area)
+            | flag_if(area.narrow, flag::NARROW)
+            | flag_if(aligned, flag::ALIGNED);
+        let record = records::Block {
+            start,
+            length: block.length,
+            detail,
+            target: area.at(block.x, block.y),
+            pitch: area.pitch,
+            size: u32::from(block.width) | u32::from(block.height) << 16,
+            coding: u32::from_le_bytes([block.plane, block.passes, band.planes, band.roi_shift]),
+            flags: flags | u32::from(block.style.0) << flag::STYLE_SHIFT,
+        };
+        self.blocks.push((key, record));
     }
 }

@@ -19,12 +19,12 @@ pub(super) struct Values {
 }
 
 /// Where the coordinates of a level's job start.
-fn origin(window: Rect) -> (u32, u32) {
+pub fn origin(window: Rect) -> (u32, u32) {
     (window.x.start / COLUMNS * COLUMNS, window.y.start / 2 * 2)
 }
 
 /// What the 9/7 wavelet multiplies one half of a signal by (F.3.7, F.3.8.2).
-fn gain(span: Span, high: bool) -> f32 {
+pub fn gain(span: Span, high: bool) -> f32 {
     match (span.len(), high) {
         (1, false) => 1.0,
         (1, true) => 0.5,

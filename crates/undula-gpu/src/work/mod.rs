@@ -6,8 +6,9 @@ mod levels;
 mod pixels;
 mod placement;
 
-pub use blocks::{Key, Route};
-pub use placement::Placement;
+pub use blocks::{Area, Key, Route};
+pub use levels::{gain, origin};
+pub use placement::{Placement, explain_damage};
 
 use crate::launcher::Wiring;
 use crate::slot::no_room;

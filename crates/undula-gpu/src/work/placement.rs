@@ -64,14 +64,18 @@ impl Placement {
         let Some(block) = (0..plan.blocks.len()).find(is_it).map(|index| &plan.blocks[index]) else {
             return Error::new(ErrorKind::Io, "the file changed while it was decoded");
         };
-        let cause = match damage {
-            Damage::SuffixLength => "has an impossible length of its MEL and VLC bytes",
-            Damage::VlcOverrun => "runs out of VLC bits",
-            Damage::Exponent => "has a coefficient of more bit-planes than its band",
-            Damage::MagSgnOverrun => "runs out of magnitude bits",
-            Damage::SegmentationSymbol => "has a wrong segmentation symbol",
-            Damage::TooDeep => return plan.too_deep_block(block),
-        };
-        plan.damaged_block(block, cause)
+        explain_damage(plan, block, damage)
     }
+}
+
+pub fn explain_damage(plan: &Plan, block: &Block, damage: Damage) -> Error {
+    let cause = match damage {
+        Damage::SuffixLength => "has an impossible length of its MEL and VLC bytes",
+        Damage::VlcOverrun => "runs out of VLC bits",
+        Damage::Exponent => "has a coefficient of more bit-planes than its band",
+        Damage::MagSgnOverrun => "runs out of magnitude bits",
+        Damage::SegmentationSymbol => "has a wrong segmentation symbol",
+        Damage::TooDeep => return plan.too_deep_block(block),
+    };
+    plan.damaged_block(block, cause)
 }

@@ -35,7 +35,12 @@ pub fn install() {
 
 /// The sum of one field while a batch is decoded.
 pub fn count(field: &str, cases: &[Case]) -> u64 {
+    count_in(field, || check_batch(&GPU, cases, 1))
+}
+
+/// The same while `run` runs, on this thread.
+pub fn count_in(field: &str, run: impl FnOnce()) -> u64 {
     TOTALS.take();
-    check_batch(&GPU, cases, 1);
+    run();
     TOTALS.take()[field]
 }

@@ -23,7 +23,11 @@ fn two_steps_give_the_coefficients_and_the_pixels_of_the_cpu() {
     let first: Vec<_> = GPU.decode_coefficients(&items(&cases), 3).into_iter().map(Result::unwrap).collect();
     let expected: Vec<_> = cases.iter().map(on_cpu).collect();
     let synthesis = |index: usize| {
-        assert!(download(&first[index].values) == bytemuck::cast_slice(&expected[index]), "{}", cases[index].name);
+        assert!(
+            download(&first[index].values) == bytemuck::cast_slice::<_, u8>(&expected[index]),
+            "{}",
+            cases[index].name
+        );
         let values = if index % 5 < 2 { Values::Host(&expected[index]) } else { Values::Device(&first[index].values) };
         Synthesis { outline: &first[index].outline, layout: &cases[index].layout, values }
     };

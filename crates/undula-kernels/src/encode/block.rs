@@ -44,7 +44,7 @@ impl Uncoded {
     /// Those outside the block are 0.
     pub fn load_four(&self, coefficients: &[u32], x: u32, y: u32, values: &mut Array<u32>, #[comptime] first: usize) {
         let end = select(y < self.height(), self.width(), 0u32);
-        if self.has(flag::ALIGNED) && x + 4 <= end {
+        if (self.source | self.pitch) % 4 == 0 && x + 4 <= end {
             let four = load::<Const<4>>(coefficients, self.source + y * self.pitch + x);
             #[unroll]
             for i in 0..4usize {
@@ -63,10 +63,18 @@ impl Uncoded {
 
     /// Quantises (E.1.1.1). The result is under `1 << planes` for any coefficient, which bounds a coder's output.
     pub fn magnitude(&self, coefficient: u32) -> u32 {
-        // Both dialects saturate this conversion.
-        let quantised = (f32::reinterpret(coefficient).abs() * f32::reinterpret(self.scale)) as u32;
-        let whole = (coefficient as i32).abs() as u32 >> select(self.has(flag::HALVED), 1u32, 0u32);
-        min(select(self.scale != 0, quantised, whole), (1u32 << self.planes()) - 1)
+        select(self.scale != 0, self.magnitude_of(coefficient, true), self.magnitude_of(coefficient, false))
+    }
+
+    /// The same, for code that branches on `scale` once for many coefficients.
+    pub fn magnitude_of(&self, coefficient: u32, #[comptime] float: bool) -> u32 {
+        let magnitude = if float {
+            // Both dialects saturate this conversion.
+            (f32::reinterpret(coefficient).abs() * f32::reinterpret(self.scale)) as u32
+        } else {
+            (coefficient as i32).abs() as u32 >> select(self.has(flag::HALVED), 1u32, 0u32)
+        };
+        min(magnitude, (1u32 << self.planes()) - 1)
     }
 }
 

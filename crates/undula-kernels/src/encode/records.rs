@@ -34,8 +34,6 @@ pub mod flag {
     pub const HALVED: u32 = 4;
     /// A classic block's passes are wanted.
     pub const MEASURED: u32 = 8;
-    /// Its rows start at multiples of four words.
-    pub const ALIGNED: u32 = 16;
 }
 
 record! {
@@ -53,3 +51,97 @@ record! {
         summary,
     }
 }
+
+record! {
+    /// Where compaction has put a block, in bytes. The coded buffer starts with one for each [`Pieces`].
+    Placed {
+        start,
+        length,
+        summary,
+    }
+}
+
+record! {
+    /// One image's turn at a [`Level`], which images of one shape share. Teams find it as they find a `Job`.
+    Visit {
+        first_team,
+        /// How many visits take turns in the list of teams, so that pixels which they all read are in the cache.
+        together,
+        level,
+        /// Its status word, which becomes 1 if a sample is outside its depth.
+        part,
+        /// Its pixels start `skew` bytes into this word, and end in the word that lies `last` after it.
+        pixels,
+        skew,
+        last,
+        /// Added to the places of LL bands in the scratch buffer.
+        lows,
+        /// Added to those of all other results.
+        bands,
+    }
+}
+
+record! {
+    /// One level of one component: this, the [`Band`]s LL, HL, LH and HH, and the [`Channel`]s that it reads.
+    ///
+    /// Coordinates start at a multiple of `COLUMNS` and at an even row, and those of the bands at half of that.
+    Level {
+        /// The signal.
+        x,
+        y,
+        width,
+        height,
+        channels,
+        /// How far an integer sum of the channels is shifted down.
+        shift,
+        /// 1 if its LL band goes among the coefficients.
+        coarsest,
+    }
+}
+
+impl Level {
+    pub const BANDS: u32 = Self::WORDS;
+    pub const CHANNELS: u32 = Self::BANDS + 4 * Band::WORDS;
+}
+
+record! {
+    /// Where a level stores one band.
+    Band {
+        /// Of the coefficient at (0, 0).
+        start,
+        pitch,
+        /// The coefficients to store.
+        left,
+        top,
+        right,
+        bottom,
+        /// For the 9/7 wavelet, the float that they are multiplied by.
+        gain,
+    }
+}
+
+record! {
+    /// Samples in any layout. For the LL band of the level before, only `word` and `down` count, both in words.
+    Channel {
+        /// The sample at (0, 0) lies `byte` bytes after the start of this word.
+        word,
+        byte,
+        /// In bytes, and signed.
+        across,
+        down,
+        /// The bits of a sample, and the one that is flipped to make it unsigned.
+        mask,
+        flip,
+        /// What is then subtracted for the level shift.
+        middle,
+        /// A sample is in range if it has none of `excess` when `least` is subtracted.
+        least,
+        excess,
+        /// An integer or a float, as the sum is.
+        weight,
+    }
+}
+
+/// A thread of the kernel `Survey` takes so many pairs of rows, and leaves two words: the least and the most of its
+/// samples, made unsigned.
+pub const SURVEY_PAIRS: u32 = 32;

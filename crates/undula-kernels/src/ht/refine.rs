@@ -10,7 +10,7 @@ use crate::team::thread_index;
 use crate::words::byte_at;
 use undula_format::plan::{MOST_PLANES, Style};
 
-const MOST_GROUPS: usize = 256;
+pub const MOST_GROUPS: usize = 256;
 
 /// The refinement segment, a bit at a time: forwards for SigProp (7.1.5), backwards for MagRef (7.1.6).
 #[derive(CubeType, CubeTypeMut)]
@@ -58,37 +58,63 @@ fn with_sides(significant: &[u32], fresh: &[u32], group: u32, x: u32, across: u3
     left | ((significant[group as usize] | fresh[group as usize]) & 0xFFFF) << 4 | right << 20
 }
 
+/// The SigProp pass within one group.
+#[derive(CubeType, CubeTypeMut)]
+pub struct Propagation {
+    /// The samples that are in the block and not significant, and those of them that are still to be coded.
+    open: u32,
+    pub candidates: u32,
+    pub found: u32,
+}
+
+#[cube]
+impl Propagation {
+    /// `size` and `flags` are the block's. The low halves of `significant` and `fresh` count.
+    pub fn new(size: u32, flags: u32, significant: &[u32], fresh: &[u32], x: u32, stripe: u32) -> Propagation {
+        let width = size & 0xFFFF;
+        let height = size >> 16;
+        let across = (width + 3) / 4;
+        let group = stripe * across + x;
+        let mut near = spread(with_sides(significant, fresh, group, x, across));
+        if stripe > 0 {
+            near |= (with_sides(significant, fresh, group - across, x, across) & 0x88_8888) >> 3;
+        }
+        if 4 * stripe + 4 < height && flags & comptime![u32::from(Style::CAUSAL.0) << flag::STYLE_SHIFT] == 0 {
+            near |= (with_sides(significant, fresh, group + across, x, across) & 0x11_1111) << 3;
+        }
+        let rows = ((1u32 << min(height - 4 * stripe, 4u32)) - 1) * 0x1111;
+        let open = rows & ((1u32 << (4 * min(width - 4 * x, 4u32))) - 1) & !significant[group as usize];
+        Propagation { open, candidates: (near | near >> 4 | near >> 8) & open, found: 0 }
+    }
+
+    /// The bit of the sample that is coded next.
+    pub fn sample(&self) -> u32 {
+        self.candidates & (0 - self.candidates)
+    }
+
+    pub fn advance(&mut self, significant: bool) {
+        let sample = self.sample();
+        if significant {
+            self.found |= sample;
+            self.candidates |= (spread(sample) * 0x11) & self.open & (0 - sample);
+        }
+        self.candidates ^= sample;
+    }
+}
+
 /// Leaves the samples that become significant in the low half of `fresh`, and their signs in the high half.
 #[cube]
 fn propagate(block: &Block, bytes: &[u32], significant: &[u32], fresh: &mut [u32]) {
     let mut reader =
         Reader { at: block.start + block.detail, bytes_left: block.length - block.detail, last: 0, bits: 1 };
     let across = (block.width() + 3) / 4;
-    let stripes = (block.height() + 3) / 4;
-    let causal = block.has(comptime![u32::from(Style::CAUSAL.0) << flag::STYLE_SHIFT]);
-    for stripe in 0..stripes {
-        let rows = ((1u32 << min(block.height() - 4 * stripe, 4u32)) - 1) * 0x1111;
+    for stripe in 0..(block.height() + 3) / 4 {
         for x in 0..across {
-            let group = stripe * across + x;
-            let mut near = spread(with_sides(significant, &*fresh, group, x, across));
-            if stripe > 0 {
-                near |= (with_sides(significant, &*fresh, group - across, x, across) & 0x88_8888) >> 3;
+            let mut pass = Propagation::new(block.size, block.flags, significant, &*fresh, x, stripe);
+            while pass.candidates != 0 {
+                pass.advance(reader.bit(bytes, false) != 0);
             }
-            if stripe + 1 < stripes && !causal {
-                near |= (with_sides(significant, &*fresh, group + across, x, across) & 0x11_1111) << 3;
-            }
-            let open = rows & ((1u32 << (4 * min(block.width() - 4 * x, 4u32))) - 1) & !significant[group as usize];
-            let mut candidates = (near | near >> 4 | near >> 8) & open;
-            let mut found = 0u32;
-            while candidates != 0 {
-                let sample = candidates & (0 - candidates);
-                if reader.bit(bytes, false) != 0 {
-                    found |= sample;
-                    candidates |= (spread(sample) * 0x11) & open & (0 - sample);
-                }
-                candidates ^= sample;
-            }
-            fresh[group as usize] = found | deposit(&mut reader, bytes, found, false) << 16;
+            fresh[(stripe * across + x) as usize] = pass.found | deposit(&mut reader, bytes, pass.found, false) << 16;
         }
     }
 }

@@ -6,18 +6,6 @@ use crate::prelude::*;
 use crate::team::Team;
 use crate::words::*;
 
-/// The sum of `value` over this lane and those before it in its block, and over all of them.
-#[cube]
-pub fn running_sum(team: &Team, value: u32) -> (u32, u32) {
-    let mut sum = value;
-    #[unroll]
-    for step in 0..comptime![LANES.ilog2()] {
-        let distance = comptime![1u32 << step];
-        sum += select(UNIT_POS_X % LANES >= distance, team.shuffle_up(sum, distance), 0u32);
-    }
-    (sum, team.shuffle(sum, UNIT_POS_X | (LANES - 1)))
-}
-
 /// Unstuffs 32 words at a time into a ring in shared memory, which holds the longest step and one refill more.
 #[derive(CubeType)]
 pub struct Ring {
@@ -86,7 +74,7 @@ impl Ring {
             sizes[i] = 32 - stuffed.count_ones();
             size += sizes[i];
         }
-        let (sum, total) = running_sum(team, size);
+        let (sum, total) = team.running_sum(size, LANES);
         sync_plane();
         if room {
             cursor.at += 128;

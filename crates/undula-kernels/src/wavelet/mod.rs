@@ -5,7 +5,7 @@
 
 mod strip;
 
-pub use strip::dequantise;
+pub use strip::{dequantise, mirror};
 
 use crate::memory::store;
 use crate::pixels::inverse_colour;

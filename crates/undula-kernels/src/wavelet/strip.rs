@@ -43,6 +43,18 @@ fn lone_high(value: u32, #[comptime] variant: Synthesis) -> u32 {
     if comptime![variant.reversible] { shift_signed(value, 1u32) } else { value }
 }
 
+/// Reflects a row into the signal from `start` to `end`, often enough for the shortest one.
+#[cube]
+pub fn mirror(y: i32, start: u32, end: u32) -> u32 {
+    let last = (end - start) as i32 - 1;
+    let mut offset = (y - start as i32).abs();
+    #[unroll]
+    for _ in 0..3u32 {
+        offset = min(offset, 2 * last - offset).abs();
+    }
+    min(offset, last) as u32 + start
+}
+
 /// A thread's share of its job.
 #[derive(CubeType)]
 pub struct Strip {
@@ -73,17 +85,6 @@ impl Strip {
         let kept = Array::new(comptime![variant.components() * lifting_steps(variant) * 8]);
         let level = Level::load(records, at + Job::WORDS);
         Strip { at, job, level, column: thread % across * COLUMNS, first, end, kept, variant }
-    }
-
-    /// Reflects a row into the signal, often enough for the shortest one.
-    fn mirror(&self, y: i32) -> u32 {
-        let last = (self.job.height - self.level.y) as i32 - 1;
-        let mut offset = (y - self.level.y as i32).abs();
-        #[unroll]
-        for _ in 0..3u32 {
-            offset = min(offset, 2 * last - offset).abs();
-        }
-        min(offset, last) as u32 + self.level.y
     }
 
     /// Loads one band's places of `line`. Those outside the signal get whatever lies beside it.
@@ -172,8 +173,8 @@ impl Strip {
     pub fn advance(&mut self, records: &[u32], coefficients: &[u32], pair: i32) -> Array<u32> {
         let variant = comptime![self.variant];
         let steps = comptime![lifting_steps(variant)];
-        let low_row = self.mirror(2 * pair) / 2;
-        let high_row = self.mirror(2 * pair + 1) / 2;
+        let low_row = mirror(2 * pair, self.level.y, self.job.height) / 2;
+        let high_row = mirror(2 * pair + 1, self.level.y, self.job.height) / 2;
         let mut rows = Array::<u32>::new(comptime![16 * variant.components()]);
         #[unroll]
         for component in 0..comptime![variant.components()] {

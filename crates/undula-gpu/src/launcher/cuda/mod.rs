@@ -4,7 +4,7 @@
 mod nvrtc;
 mod stream;
 
-use super::{ALIGNMENT, Adapter, Api, Compiled, Launcher, MOST_PARTS, Memory, Source, Stream};
+use super::{ALIGNMENT, Adapter, Api, Compiled, Landing, Launcher, MOST_PARTS, Memory, Source, Stream};
 use super::{device_error, out_of_memory};
 use crate::staging::Staging;
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUpointer_attribute, CUresult};
@@ -12,7 +12,7 @@ use cudarc::driver::{DriverError, result};
 use std::ffi::CString;
 use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
-use stream::CudaStream;
+use stream::{CudaStream, Pinned};
 use undula_format::{Error, ErrorKind, Result};
 use undula_kernels::Kernel;
 
@@ -212,6 +212,10 @@ impl Launcher for Cuda {
             let free = move |start: NonNull<u8>| _ = context.enter(|| result::free_host(start.as_ptr().cast()));
             Ok(Staging::new(start.ok_or_else(|| out_of_memory(bytes))?, bytes, free))
         }
+    }
+
+    fn allocate_landing(&self, bytes: usize) -> Result<Box<dyn Landing>> {
+        Ok(Box::new(Pinned(self.allocate_staging(bytes)?)))
     }
 
     fn stream(&self) -> Result<Box<dyn Stream>> {

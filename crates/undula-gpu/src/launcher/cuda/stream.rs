@@ -1,14 +1,24 @@
 //! Uploads and launches on a CUDA stream.
 
 use super::{Context, Function, Handle, address, failed};
-use crate::launcher::{Binding, Bindings, Launch, MOST_PARTS, Memory, Stream};
+use crate::launcher::{Binding, Bindings, Landing, Launch, MOST_PARTS, Memory, Stream};
 use crate::staging::Staging;
 use cudarc::driver::sys::{self, CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT};
 use cudarc::driver::{DriverError, result};
+use std::any::Any;
 use std::ffi::c_void;
 use std::sync::Arc;
 use undula_format::Result;
 use undula_kernels::{Dialect, Kernel};
+
+pub(super) struct Pinned(pub Staging);
+
+impl Landing for Pinned {
+    fn bytes(&self) -> &[u8] {
+        // SAFETY: only a download writes to it, which borrows it alone.
+        unsafe { self.0.read(0..self.0.len()) }
+    }
+}
 
 pub(super) struct CudaStream {
     context: Arc<Context>,
@@ -100,6 +110,16 @@ impl Stream for CudaStream {
         let words = self.status.start().cast::<u32>();
         // SAFETY: the words lie in `status`, and nothing else uses them once the stream is idle.
         Ok((0..parts.min(MOST_PARTS)).map(|part| unsafe { words.add(part).replace(0) }).collect())
+    }
+
+    fn download(&self, from: &Memory, bytes: usize, to: &mut dyn Landing) -> Result<()> {
+        let Pinned(to) = (to as &mut dyn Any).downcast_mut().expect("a launcher gets only its own memory");
+        // SAFETY: the copy ends before the call returns, and the driver checks the device's range.
+        let download = || unsafe {
+            result::memcpy_dtoh_async(&mut to.as_mut_slice()[..bytes], address(from, 0), self.handle.0)?;
+            result::stream::synchronize(self.handle.0)
+        };
+        self.context.enter(download).map_err(failed)
     }
 }
 

@@ -1,0 +1,170 @@
+//! Takes one chunk through the device: upload, launches and download.
+
+use super::collect::Harvest;
+use super::landings::Loan;
+use super::part::{Goal, Part};
+use super::schedule::{Bound, Chunk, Limits};
+use super::{Pixels, merge, recode};
+use crate::chunk::Merged;
+use crate::launcher::{ALIGNMENT, Binding};
+use crate::slot::{Outside, Slot};
+use crate::{Gpu, work};
+use rayon::prelude::*;
+use std::ops::Range;
+use undula_format::Result;
+use undula_kernels::encode::records::Placed;
+use undula_kernels::records::{GUARD_BYTES, GUARD_WORDS};
+
+/// Where a part's own places start.
+#[derive(Clone, Default)]
+pub struct Bases {
+    /// The first byte that it reads: among the chunk's own if it is staged, and else among the bound pixels.
+    pub byte: usize,
+    pub is_staged: bool,
+    /// In words.
+    pub lows: u32,
+    pub bands: u32,
+    /// Its share of the download.
+    pub results: Range<usize>,
+}
+
+/// A chunk whose kernels are launched.
+pub struct Flight {
+    bases: Vec<Bases>,
+    /// The launches that compact its blocks, if it has any.
+    compaction: Option<Merged>,
+}
+
+/// A chunk that has been downloaded.
+pub struct Landed<'g> {
+    bases: Vec<Bases>,
+    status: Vec<u32>,
+    loan: Option<Loan<'g>>,
+}
+
+impl Landed<'_> {
+    pub fn harvest(&self, place: usize) -> Harvest<'_> {
+        let (bytes, Bases { byte, results, .. }) =
+            (self.loan.as_ref().map_or(&[][..], Loan::bytes), &self.bases[place]);
+        let words =
+            if results.is_empty() { &[] } else { bytemuck::cast_slice(&bytes[4 * results.start..4 * results.end]) };
+        Harvest { status: self.status[place], uploaded_at: *byte, words, bytes }
+    }
+}
+
+fn binding<'b>(bound: &Option<Bound<'b>>) -> Option<Binding<'b>> {
+    bound.as_ref().map(|bound| Binding { memory: bound.buffer.memory(), range: bound.range.clone() })
+}
+
+/// Returns the bases, how many of the chunk's bytes come from the host and how many there are, and how many words
+/// its coefficients and its LL bands have.
+fn lay_out(chunk: &Chunk, parts: &[Part]) -> (Vec<Bases>, [usize; 2], [u64; 2]) {
+    let (mut bytes, mut words, mut results) = (GUARD_BYTES, [u64::from(GUARD_WORDS); 2], 0);
+    let mut stage = |length: usize| {
+        let at = bytes;
+        bytes += length.next_multiple_of(ALIGNMENT);
+        at
+    };
+    let place = |Part { order, work, .. }: &Part| {
+        let [own, lows] = words.map(|end| end as u32);
+        words = [words[0] + work.coefficient_words, words[1] + work.low_words];
+        let count =
+            if order.goal == Goal::Range { work.coefficient_words } else { (work.results() * Placed::WORDS).into() };
+        results += count as usize;
+        let results = results - count as usize..results;
+        let bands = match (order.kept, &chunk.kept) {
+            (Some(buffer), Some(bound)) => {
+                ((buffer.range.start + work.kept.start).wrapping_sub(bound.range.start) / 4) as u32
+            }
+            _ if order.goal == Goal::Range => results.start as u32,
+            _ => own,
+        };
+        let length = if order.device_pixels().is_some() { 0 } else { work.reads.length + work.coded_bytes };
+        Bases { byte: stage(length), is_staged: true, lows, bands, results }
+    };
+    let mut bases: Vec<_> = parts.iter().map(place).collect();
+    let uploaded = stage(0);
+    for (Part { order, work, .. }, bases) in parts.iter().zip(&mut bases) {
+        let Some(buffer) = order.device_pixels() else { continue };
+        let start = buffer.range.start + work.reads.span.start;
+        (bases.byte, bases.is_staged) = match &chunk.pixels {
+            Some(bound) if bound.holds(&Bound::of(buffer, &work.reads.span)) => (start - bound.range.start, false),
+            _ => (stage(start % 4 + work.reads.length) + start % 4, true),
+        };
+    }
+    (bases, [uploaded, bytes], words)
+}
+
+impl Flight {
+    /// # Safety
+    /// The chunk must have been made of these parts. The slot's stream must finish, whatever the result is, before the
+    /// slot is used again or the parts' buffers are let go.
+    pub unsafe fn start(
+        gpu: &Gpu,
+        slot: &mut Slot,
+        (chunk, parts): (&Chunk, &[Part]),
+        limits: &Limits,
+        threads: usize,
+    ) -> Result<Self> {
+        let (launcher, (bases, [uploaded, bytes], words)) = (&*gpu.0.launcher, lay_out(chunk, parts));
+        slot.reserve(launcher, bytes + GUARD_BYTES, limits.buffer)?;
+        let (mut pieces, mut decodings) = (Vec::new(), Vec::<work::Work>::new());
+        for (part, bases) in parts.iter().zip(&bases) {
+            let reads = &part.work.reads;
+            match part.order.samples {
+                Some((raster, Pixels::Host(pixels))) => reads.add_pieces(raster, pixels, bases.byte, &mut pieces),
+                Some((_, Pixels::Device(buffer))) if bases.is_staged && reads.length > 0 => {
+                    let (skew, start) = (bases.byte % 4, buffer.range.start + reads.span.start);
+                    let from = Binding { memory: buffer.memory(), range: start - skew..start + reads.length };
+                    // SAFETY: the order was checked to hold its span, and room was reserved for it.
+                    unsafe { slot.copy(from, bases.byte - skew) }?;
+                }
+                None if part.order.kept.is_none() => {
+                    decodings.push(recode::decoding(part, bases.byte, bases.bands - GUARD_WORDS, &mut pieces));
+                }
+                _ => {}
+            }
+        }
+        if uploaded > GUARD_BYTES {
+            let (_span, staging) = (tracing::info_span!("stage").entered(), slot.staging());
+            // SAFETY: the pieces do not overlap, and the caller keeps the staged bytes until the stream has finished.
+            unsafe {
+                if threads > 1 && uploaded > 1 << 20 {
+                    pieces.par_iter().for_each(|piece| piece.stage(staging));
+                } else {
+                    pieces.iter().for_each(|piece| piece.stage(staging));
+                }
+                slot.upload(GUARD_BYTES..uploaded)?;
+            }
+        }
+        let (outside, mut compaction) = (Outside { pixels: binding(&chunk.pixels), kept: binding(&chunk.kept) }, None);
+        // SAFETY: the records are made for these bytes and bindings, and the caller keeps them.
+        unsafe {
+            slot.launch(launcher, limits.buffer, outside, |records| {
+                let merged = merge::merge(parts, &bases, words, &decodings, limits.side_by_side, records)?;
+                compaction = merge::compaction(&merged);
+                Ok(merged)
+            })?;
+        }
+        Ok(Self { bases, compaction })
+    }
+
+    /// Waits for the kernels, and downloads their results.
+    pub fn land<'g>(self, gpu: &'g Gpu, slot: &Slot, limits: &Limits) -> Result<Landed<'g>> {
+        let Self { bases, compaction } = self;
+        let wait = || tracing::info_span!("wait for device").in_scope(|| slot.stream.finish(bases.len() + 1));
+        let status = wait()?;
+        let words = bases.last().map_or(0, |last| last.results.end).max(status[bases.len()] as usize);
+        if let Some(compaction) = compaction.filter(|compaction| compaction.coefficient_bytes < 4 * words) {
+            let again = |_: &mut Vec<u32>| Ok(merge::with_capacity(compaction, words));
+            // SAFETY: the records and the scratch buffer are as they were, and the stream is waited for.
+            let launched = unsafe { slot.launch(&*gpu.0.launcher, limits.buffer, Outside::default(), again) };
+            wait().and(launched)?;
+        }
+        let download = || {
+            let (_span, mut loan) = (tracing::info_span!("download").entered(), Loan::new(gpu, 4 * words)?);
+            slot.download(4 * words, loan.landing()).map(|()| loan)
+        };
+        Ok(Landed { loan: (words > 0).then(download).transpose()?, bases, status })
+    }
+}

@@ -1,0 +1,123 @@
+//! The lines that a level reads: the LL band of the level before, or samples with their level shift (T.800 G.1) and
+//! colour transform (G.2, G.3).
+
+use super::records::{Channel, Level};
+use super::strip::{Share, ShareExpand, halo, line_length};
+use crate::memory::load;
+use crate::prelude::*;
+use crate::words::{funnel, shift_signed};
+
+#[cube]
+impl Share {
+    pub fn channel(&self, records: &[u32], index: u32) -> Channel {
+        Channel::load(records, self.visit.level + Level::CHANNELS + index * Channel::WORDS)
+    }
+
+    pub fn plane_line(&self, records: &[u32], scratch: &[u32], y: u32, #[comptime] reversible: bool) -> Array<u32> {
+        let plane = self.channel(records, 0u32);
+        let start = self.visit.lows + plane.word + y * plane.down + self.column - 4;
+        let mut line = Array::<u32>::new(comptime![line_length(reversible)]);
+        #[unroll]
+        for vector in 0..4usize {
+            let four = load::<Const<4>>(scratch, start + comptime![4 * vector as u32]);
+            #[unroll]
+            for i in 0..4usize {
+                let x = comptime![(4 * vector + i + halo(reversible)).wrapping_sub(4)];
+                if comptime![x < line_length(reversible)] {
+                    line[x] = four.extract(i);
+                }
+            }
+        }
+        line
+    }
+
+    pub fn rgb_line(&self, records: &[u32], pixels: &[u32], y: u32, #[comptime] reversible: bool) -> Array<u32> {
+        let length = comptime![line_length(reversible)];
+        let red = self.channel(records, 0u32);
+        let byte = red.byte + self.visit.skew + y * red.down + 3 * (self.column - comptime![halo(reversible) as u32]);
+        let start = red.word + shift_signed(byte, 2u32);
+        let count = comptime![(3 * length).div_ceil(4)];
+        let mut words = Array::<u32>::new(comptime![count + 1]);
+        #[unroll]
+        for i in 0..comptime![count + 1] {
+            words[i] = pixels[(self.visit.pixels + min(start + i as u32, self.visit.last)) as usize];
+        }
+        #[unroll]
+        for i in 0..count {
+            words[i] = funnel(words[i], words[i + 1], 8 * byte) ^ 0x8080_8080u32;
+        }
+        let mut line = Array::<u32>::new(length);
+        #[unroll]
+        for index in 0..3usize {
+            let weight = self.channel(records, comptime![index as u32].runtime()).weight;
+            #[unroll]
+            for x in 0..length {
+                let at = comptime![3 * x + index];
+                let sample = shift_signed(words[comptime![at / 4]] << comptime![24 - at as u32 % 4 * 8], 24u32);
+                line[x] = if comptime![index == 0] { weight * sample } else { line[x] + weight * sample };
+            }
+        }
+        #[unroll]
+        for x in 0..length {
+            line[x] = if reversible { shift_signed(line[x], self.level.shift) } else { to_float(line[x]) };
+        }
+        line
+    }
+
+    /// A sample, made unsigned. `x` counts from the thread's column, and is clamped to the signal.
+    pub fn sample(&self, channel: &Channel, pixels: &[u32], x: i32, y: u32) -> u32 {
+        let column = min(max(self.column as i32 + x, self.level.x as i32), self.level.width as i32 - 1) as u32;
+        let byte = channel.byte + self.visit.skew + y * channel.down + column * channel.across;
+        let word = pixels[(self.visit.pixels + channel.word + shift_signed(byte, 2u32)) as usize];
+        (word >> (8 * byte & 31) & channel.mask) ^ channel.flip
+    }
+
+    /// `length` places from `halo` before the thread's column. Its own samples that are out of range leave
+    /// bits in `faults`.
+    #[allow(clippy::too_many_arguments)]
+    pub fn sample_line(
+        &self,
+        records: &[u32],
+        pixels: &[u32],
+        faults: &mut Array<u32>,
+        y: u32,
+        #[comptime] halo: usize,
+        #[comptime] length: usize,
+        #[comptime] reversible: bool,
+    ) -> Array<u32> {
+        let mut line = Array::<u32>::new(length);
+        #[unroll]
+        for x in 0..length {
+            line[x] = 0;
+        }
+        for index in 0..self.level.channels {
+            let channel = self.channel(records, index);
+            #[unroll]
+            for x in 0..length {
+                let sample = self.sample(&channel, pixels, comptime![x as i32 - halo as i32].runtime(), y);
+                if comptime![(halo..halo + 8).contains(&x)] {
+                    faults[0] |= (sample - channel.least) & channel.excess;
+                }
+                line[x] = if reversible {
+                    line[x] + (sample - channel.middle) * channel.weight
+                } else {
+                    let term = f32::reinterpret(to_float(sample - channel.middle)) * f32::reinterpret(channel.weight);
+                    u32::reinterpret(f32::reinterpret(line[x]) + term)
+                };
+            }
+        }
+        if reversible {
+            #[unroll]
+            for x in 0..length {
+                line[x] = shift_signed(line[x], self.level.shift);
+            }
+        }
+        line
+    }
+}
+
+#[cube]
+fn to_float(integer: u32) -> u32 {
+    // CubeCL would shorten `as i32 as f32` to `as f32`.
+    u32::reinterpret(i32::reinterpret(integer) as f32)
+}
