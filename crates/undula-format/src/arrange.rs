@@ -1,15 +1,11 @@
 //! Works out the [`Layout`] that a request gets.
 
+use crate::error::refused;
 use crate::jp2::ColourSpace;
 use crate::layout::{Channel, Origin, Rendering, Repeat, Source};
 use crate::picture::Role;
-use crate::planner::too_few_levels;
+use crate::skeleton::too_few_levels;
 use crate::{Depth, Error, ErrorKind, Header, Layout, PixelFormat, Rect, Region, Request, Result, SampleType, Span};
-use std::fmt::Display;
-
-fn refused(reason: impl Display) -> Error {
-    Error::new(ErrorKind::Request, reason)
-}
 
 impl Header {
     pub fn layout(&self, request: &Request) -> Result<Layout> {

@@ -80,6 +80,12 @@ impl Error {
     }
 }
 
+/// The error for a request or a setting that does not suit the image.
+#[cold]
+pub(crate) fn refused(reason: impl fmt::Display) -> Error {
+    Error::new(ErrorKind::Request, reason)
+}
+
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
         Self::new(ErrorKind::Io, error)

@@ -25,6 +25,7 @@ pub mod plan;
 mod planner;
 mod request;
 mod sample;
+mod skeleton;
 pub mod tables;
 mod wavelet;
 

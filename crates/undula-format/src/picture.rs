@@ -78,6 +78,13 @@ impl Picture {
         Self { area, subsampling, channels, stored_colour_space: space, sycc }
     }
 
+    /// Whether the channels are the `count` components themselves, in their order.
+    pub(crate) fn shows_components(&self, count: usize) -> bool {
+        let is_own =
+            |(index, channel): (usize, &PictureChannel)| channel.component == index && channel.palette.is_empty();
+        self.channels.len() == count && self.channels.iter().enumerate().all(is_own)
+    }
+
     /// Of the decoded pixels. It is sYCC only for samples that are signed, of unequal depth or of more than 16 bits.
     pub fn colour_space(&self) -> ColourSpace {
         if self.sycc { ColourSpace::Rgb } else { self.stored_colour_space }

@@ -17,6 +17,10 @@ impl Depth {
         Self { bits: (byte & 0x7F) + 1, signed: byte >= 0x80 }
     }
 
+    pub fn to_byte(self) -> u8 {
+        (self.bits - 1) | (self.signed as u8) << 7
+    }
+
     #[inline]
     pub fn least(self) -> i32 {
         if self.signed { -(1 << (self.bits - 1)) } else { 0 }

@@ -2,11 +2,13 @@
 
 use super::marker::{self, COC, COD, POC, QCC, QCD, RGN};
 use super::quantisation::Quantisation;
+use crate::error::refused;
 use crate::fields::Fields;
 use crate::plan::Style;
-use crate::{Result, Wavelet};
+use crate::{Error, Result, Wavelet};
 use std::fmt;
 use std::ops::Range;
+use std::str::FromStr;
 
 #[derive(Clone, Debug)]
 pub struct Coding {
@@ -31,13 +33,14 @@ pub struct ComponentCoding {
 }
 
 /// How a component is cut into bands, precincts and blocks.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Partition {
     pub levels: u8,
     pub wavelet: Wavelet,
     pub block_log2: [u8; 2],
     pub style: Style,
-    precincts: [u8; 33],
+    /// For each resolution: the exponent down above that across.
+    pub(crate) precincts: [u8; 33],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -207,8 +210,10 @@ impl Partition {
 }
 
 impl Order {
+    pub const ALL: [Self; 5] = [Self::Lrcp, Self::Rlcp, Self::Rpcl, Self::Pcrl, Self::Cprl];
+
     fn read(fields: &mut Fields) -> Result<Self> {
-        let order = [Self::Lrcp, Self::Rlcp, Self::Rpcl, Self::Pcrl, Self::Cprl].get(fields.u8()? as usize).copied();
+        let order = Self::ALL.get(fields.u8()? as usize).copied();
         order.ok_or_else(|| fields.invalid("gives an unknown progression order"))
     }
 }
@@ -216,5 +221,14 @@ impl Order {
 impl fmt::Display for Order {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(["LRCP", "RLCP", "RPCL", "PCRL", "CPRL"][*self as usize])
+    }
+}
+
+impl FromStr for Order {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let order = Self::ALL.into_iter().find(|order| order.to_string().eq_ignore_ascii_case(name));
+        order.ok_or_else(|| refused(format_args!("unknown progression {name:?}: use LRCP, RLCP, RPCL, PCRL or CPRL")))
     }
 }

@@ -16,6 +16,7 @@ pub const RGN: u16 = 0xFF5E;
 pub const POC: u16 = 0xFF5F;
 pub const PPM: u16 = 0xFF60;
 pub const PPT: u16 = 0xFF61;
+pub const CRG: u16 = 0xFF63;
 pub const COM: u16 = 0xFF64;
 pub const SOT: u16 = 0xFF90;
 pub const SOP: u16 = 0xFF91;
@@ -41,6 +42,16 @@ pub const EXTENSIONS: [&str; 12] = [
 
 pub fn part_2(offset: u64, extension: usize) -> Error {
     Error::unsupported(offset, format_args!("{} (JPEG 2000 Part 2)", EXTENSIONS[extension]))
+}
+
+/// Appends a marker with the fields that `fill` appends, which are at most 65,533 bytes.
+pub fn write(out: &mut Vec<u8>, marker: u16, fill: impl FnOnce(&mut Vec<u8>)) {
+    out.extend(marker.to_be_bytes());
+    let start = out.len();
+    out.extend([0, 0]);
+    fill(out);
+    let length = u16::try_from(out.len() - start).expect("the fields fit a marker segment");
+    out[start..][..2].copy_from_slice(&length.to_be_bytes());
 }
 
 /// The marker at `offset`, or `None` where the file ends.

@@ -14,7 +14,7 @@ pub use siz::{Component, Siz};
 use crate::fields::Fields;
 use crate::{Error, Reader, Result};
 use coding::Scope;
-use marker::{CAP, COM, EOC, PPM, SIZ, SOD, SOT, TLM};
+use marker::{CAP, COM, CRG, EOC, PPM, SIZ, SOD, SOT, TLM};
 
 #[derive(Clone, Debug)]
 pub struct MainHeader {
@@ -28,6 +28,8 @@ pub struct MainHeader {
     pub end: u64,
     pub(crate) tile_part_lengths: Series,
     pub(crate) packet_headers: Series,
+    /// The COM and CRG segments, whole.
+    pub(crate) annotations: Vec<u8>,
 }
 
 /// The segments of a kind whose first field is its place among the others.
@@ -68,9 +70,13 @@ impl MainHeader {
             end: at,
             tile_part_lengths: Series::default(),
             packet_headers: Series::default(),
+            annotations: Vec::new(),
         };
         loop {
             let (marker, fields) = marker::read(reader, &mut header.end)?;
+            if matches!(marker, COM | CRG) {
+                marker::write(&mut header.annotations, marker, |out| out.extend(fields.rest));
+            }
             match marker {
                 SOT => break,
                 SOD | EOC | SIZ => return Err(Error::damaged(fields.offset, "no tile-part follows the main header")),

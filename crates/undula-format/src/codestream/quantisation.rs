@@ -1,14 +1,14 @@
 //! The bit-planes and the quantiser step of each band (T.800 A.6.4, Annex E).
 
 use crate::fields::Fields;
-use crate::{Orientation, Result};
+use crate::{Orientation, Result, Wavelet};
 use std::sync::Arc;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Quantisation {
     pub guard_bits: u8,
-    /// Whether all steps follow from the first.
-    derived: bool,
+    /// 0 for exponents alone, 1 if all steps follow from the first, and 2 if each is given.
+    style: u8,
     /// An exponent of 5 bits above a mantissa of 11. All empty `Arc`s share one count, which threads would fight over.
     steps: Option<Arc<[u16]>>,
 }
@@ -21,14 +21,26 @@ impl Quantisation {
             1 | 2 => fields.rest.as_chunks().0.iter().copied().map(u16::from_be_bytes).collect(),
             _ => return Err(fields.unsupported("deadzone or trellis-coded quantisation (JPEG 2000 Part 2)")),
         };
-        Ok(Self { guard_bits: style >> 5, derived: style & 31 == 1, steps: Some(steps) })
+        Ok(Self { guard_bits: style >> 5, style: style & 31, steps: Some(steps) })
+    }
+
+    /// With a step for each band, from the coarsest.
+    pub(crate) fn new(wavelet: Wavelet, guard_bits: u8, steps: Arc<[u16]>) -> Self {
+        Self { guard_bits, style: if wavelet == Wavelet::Reversible { 0 } else { 2 }, steps: Some(steps) }
+    }
+
+    pub(crate) fn write(&self, out: &mut Vec<u8>) {
+        out.push(self.guard_bits << 5 | self.style);
+        for step in self.steps.as_deref().unwrap_or_default() {
+            out.extend(&step.to_be_bytes()[..if self.style == 0 { 1 } else { 2 }]);
+        }
     }
 
     /// The magnitude bit-planes and the step of a band, unless the marker is too short to have them.
     pub(crate) fn band(&self, resolution: usize, orientation: Orientation, bits: u8) -> Option<(u8, f32)> {
-        let finer = resolution.saturating_sub(1);
-        let step = *self.steps.as_ref()?.get(if self.derived { 0 } else { 3 * finer + orientation as usize })?;
-        let exponent = (step >> 11) as i32 - if self.derived { finer as i32 } else { 0 };
+        let (finer, derived) = (resolution.saturating_sub(1), self.style == 1);
+        let step = *self.steps.as_ref()?.get(if derived { 0 } else { 3 * finer + orientation as usize })?;
+        let exponent = (step >> 11) as i32 - if derived { finer as i32 } else { 0 };
         let range = bits as i32 + (orientation as u8).count_ones() as i32;
         let size = (1.0 + (step & 0x7FF) as f32 / 2048.0) * f32::from_bits(((127 + range - exponent) as u32) << 23);
         Some(((self.guard_bits as i32 + exponent - 1).max(0) as u8, size))

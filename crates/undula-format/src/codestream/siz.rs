@@ -15,7 +15,7 @@ pub struct Siz {
     pub components: Vec<Component>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Component {
     pub depth: Depth,
     pub subsampling: [u32; 2],
@@ -58,6 +58,19 @@ impl Siz {
         let siz = Self { capabilities, image, tile_size, tile_origin, components: components.collect::<Result<_>>()? };
         fields.require(siz.tiles().area() <= 65535, "gives more than 65,535 tiles")?;
         Ok(siz)
+    }
+
+    pub(crate) fn write(&self, out: &mut Vec<u8>) {
+        marker::write(out, marker::SIZ, |out| {
+            let Rect { x, y } = self.image;
+            out.extend(self.capabilities.to_be_bytes());
+            let pairs = [[x.end, y.end], [x.start, y.start], self.tile_size, self.tile_origin];
+            out.extend(pairs.as_flattened().iter().flat_map(|field| field.to_be_bytes()));
+            out.extend((self.components.len() as u16).to_be_bytes());
+            for Component { depth, subsampling: [across, down] } in &self.components {
+                out.extend([depth.to_byte(), *across as u8, *down as u8]);
+            }
+        });
     }
 
     /// The columns and rows of all tiles.

@@ -1,7 +1,7 @@
 //! The headers of all the parts of one tile (T.800 A.4, A.7).
 
 use super::coding::Scope;
-use super::marker::{self, EOC, PLT, PPT, SOD, SOT};
+use super::marker::{self, COM, EOC, PLT, PPT, SOD, SOT};
 use super::tile_parts::{SOT_LENGTH, Sot, TilePart};
 use super::{Coding, MainHeader, Series};
 use crate::faults::Faults;
@@ -19,6 +19,8 @@ pub struct TileHeader<'h> {
     pub packet_lengths: Vec<u32>,
     /// Whether there are parts, and no fewer than they declare.
     pub has_all_parts: bool,
+    /// The COM segments, whole.
+    pub annotations: Vec<u8>,
 }
 
 /// The packets of a tile-part.
@@ -55,6 +57,7 @@ impl<'h> TileHeader<'h> {
             packed: None,
             packet_lengths: Vec::new(),
             has_all_parts: !parts.is_empty(),
+            annotations: Vec::new(),
         };
         let mut lengths = PacketLengths::default();
         for (index, part) in parts.iter().enumerate() {
@@ -107,6 +110,7 @@ impl<'h> TileHeader<'h> {
             match marker {
                 SOD => break,
                 PPT => packed.add(fields)?,
+                COM => marker::write(&mut self.annotations, marker, |out| out.extend(fields.rest)),
                 PLT => lengths.add(fields.rest.get(1..).unwrap_or_default()),
                 _ if Coding::MARKERS.contains(&marker) => self.coding.to_mut().apply(marker, fields, Scope::Tile)?,
                 _ => {}

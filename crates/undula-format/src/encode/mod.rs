@@ -16,10 +16,27 @@
 //!
 //! An executor turns a plan and a [`Raster`] into [`Coded`] blocks, and this module makes the file of those.
 
+mod assembly;
+mod blueprint;
 mod coded;
 mod codewords;
+mod description;
+mod layers;
+mod markers;
+mod packet;
 mod raster;
+mod recode;
+mod sequence;
+mod settings;
+mod steps;
+mod truncation;
 
+pub use assembly::{Assembly, Piece};
+pub use blueprint::Blueprint;
 pub use coded::{Coded, CodedBlock, Finish, Pass};
 pub use codewords::{CODEWORDS, codeword_index};
+pub use description::{Description, Palette};
 pub use raster::{Raster, Strides, out_of_range};
+pub use settings::{Container, Layers, Loss, Settings, TileParts};
+pub use steps::step_for_quality;
+pub use truncation::Measure;

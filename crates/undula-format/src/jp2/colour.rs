@@ -61,7 +61,12 @@ impl ColourSpace {
         }
     }
 
-    fn of_profile(profile: &[u8]) -> Option<Self> {
+    /// Its number in a colr box.
+    pub(super) fn number(self) -> Option<u32> {
+        (0..=24).rev().find(|&number| Self::enumerated(number) == Some(self))
+    }
+
+    pub(crate) fn of_profile(profile: &[u8]) -> Option<Self> {
         match profile.get(16..20)? {
             b"GRAY" => Some(Self::Grey),
             b"RGB " => Some(Self::Rgb),
@@ -118,6 +123,7 @@ impl Boxes {
         {
             self.lab_ranges = Some(values.map(u32::from_be_bytes));
         }
+        self.colour_method = method;
         self.icc_profile = matches!(method, 2 | 3).then(|| fields.rest.to_vec());
         Ok(())
     }

@@ -2,9 +2,11 @@
 
 mod channels;
 mod colour;
+mod write;
 
 pub(crate) use channels::ChannelBoxes;
 pub use colour::ColourSpace;
+pub(crate) use write::Wrapper;
 
 use crate::fields::Fields;
 use crate::{Error, Reader, Result, Warning};
@@ -26,6 +28,8 @@ pub struct Boxes {
     pub display_resolution: Option<[f64; 2]>,
     /// The XML, UUID, association and rights boxes, in the order of the file.
     pub metadata: Vec<MetadataBox>,
+    /// How the colour space is given (T.800 Table I.9), or 0.
+    pub(crate) colour_method: u8,
     pub(crate) codestream_start: u64,
     /// The offset of ihdr, and its width, height and components.
     pub(crate) declared: Option<(u64, [u32; 3])>,

@@ -1,7 +1,7 @@
 //! One resolution of one tile-component, cut into precincts (T.800 B.5, B.6).
 
 use crate::codestream::{Component, Partition};
-use crate::{Rect, Span};
+use crate::{Orientation, Rect, Span};
 
 pub struct Grid {
     pub component: usize,
@@ -40,5 +40,13 @@ impl Grid {
             wanted: Rect::default(),
             first_band: 0,
         }
+    }
+
+    /// The columns and rows of the blocks that a precinct has in one of the bands.
+    #[inline]
+    pub fn blocks(&self, partition: &Partition, (x, y): (u32, u32), orientation: Orientation) -> Rect {
+        let ([across, down], block_log2) = partition.band_cells_log2(self.resolution);
+        let precinct = Rect { x: Span::cell(x, across), y: Span::cell(y, down) };
+        self.area.band(orientation).intersect(precinct).zip(block_log2, Span::cells)
     }
 }

@@ -10,4 +10,6 @@ mod stream;
 mod tag_tree;
 
 pub use grid::Grid;
+pub use progression::for_each_packet;
 pub use stream::{End, NO_EOC, Packets, TilePackets};
+pub use tag_tree::TagTree;

@@ -56,10 +56,8 @@ impl Precincts {
     fn open(&mut self, packet: Packet, partition: &Partition) -> usize {
         if self.opened[packet.precinct] == 0 {
             self.opened[packet.precinct] = self.bands.len() as u32 + 1;
-            let ([across, down], block_log2) = partition.band_cells_log2(packet.grid.resolution);
-            let precinct = Rect { x: Span::cell(packet.x, across), y: Span::cell(packet.y, down) };
             for &orientation in Orientation::of_resolution(packet.grid.resolution) {
-                let cells = packet.grid.area.band(orientation).intersect(precinct).zip(block_log2, Span::cells);
+                let cells = packet.grid.blocks(partition, (packet.x, packet.y), orientation);
                 let (first_block, first_node) = (self.blocks.len(), self.nodes.len());
                 self.bands.push(PrecinctBand { cells, first_block, first_node });
                 if !cells.is_empty() {

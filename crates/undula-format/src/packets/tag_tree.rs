@@ -10,7 +10,7 @@ const KNOWN: Node = 1 << 16;
 pub struct TagTree {
     /// For each level: its first node, and its width.
     levels: [(u32, u32); 16],
-    depth: usize,
+    pub depth: usize,
     pub nodes: usize,
 }
 
@@ -29,13 +29,17 @@ impl TagTree {
         }
     }
 
+    /// Of the node above a leaf, or at level 0 of the leaf itself.
+    #[inline(always)]
+    pub fn index(&self, level: usize, x: u32, y: u32) -> usize {
+        let (first, width) = self.levels[level % 16];
+        (first + (y >> level) * width + (x >> level)) as usize
+    }
+
     /// The value of a leaf if it is under `threshold`; else the level of a node above it that is not.
     #[inline(always)]
     pub fn read(&self, nodes: &mut [Node], bits: &mut Bits, x: u32, y: u32, threshold: u16) -> Result<u16, usize> {
-        let index = |level: usize| {
-            let (first, width) = self.levels[level % 16];
-            (first + (y >> level) * width + (x >> level)) as usize
-        };
+        let index = |level: usize| self.index(level, x, y);
         // Nothing is left to read from the lowest known node upwards.
         let (mut level, mut bound) = (0, 0);
         while level < self.depth {

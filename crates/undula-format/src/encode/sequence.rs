@@ -1,0 +1,120 @@
+//! The packets of a codestream in their order (T.800 B.12), and the blocks that each is about.
+
+use super::TileParts;
+use crate::codestream::Coding;
+use crate::error::refused;
+use crate::packets::for_each_packet;
+use crate::skeleton::Skeleton;
+use crate::{Orientation, Rect, Result, Span};
+use std::ops::{ControlFlow, Range};
+
+pub const MOST_TILE_PARTS: usize = 255;
+/// Each takes memory, however small the image.
+const MOST_PACKETS: usize = 1 << 26;
+
+#[derive(Debug, Default)]
+pub struct Sequence {
+    pub tiles: Vec<TileSequence>,
+    /// For each precinct, those of its `bands` that have blocks.
+    pub precincts: Vec<Range<usize>>,
+    pub bands: Vec<PrecinctBand>,
+    pub packets: Vec<Packet>,
+}
+
+#[derive(Debug)]
+pub struct TileSequence {
+    pub precincts: Range<usize>,
+    pub packets: Range<usize>,
+    pub sop: bool,
+    pub eph: bool,
+}
+
+/// A rectangle of the blocks of a band.
+#[derive(Clone, Copy, Debug)]
+pub struct PrecinctBand {
+    /// In the plan: the band, its top left block here, and the step from one row of blocks to the next.
+    pub band: usize,
+    pub first: usize,
+    pub stride: usize,
+    pub width: u32,
+    pub height: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Packet {
+    /// Indexes [`Sequence::precincts`].
+    pub precinct: u32,
+    pub layer: u16,
+    /// Never so for a tile's first packet.
+    pub starts_part: bool,
+}
+
+impl PrecinctBand {
+    /// The column, the row and the index in the plan of each block, in raster order.
+    #[inline(always)]
+    pub fn for_each_block(self, mut visit: impl FnMut(u32, u32, usize)) {
+        for y in 0..self.height {
+            (0..self.width).for_each(|x| visit(x, y, self.first + y as usize * self.stride + x as usize));
+        }
+    }
+}
+
+impl Sequence {
+    /// Adds the skeleton's latest tile, which has `count` precincts.
+    pub fn add_tile(
+        &mut self,
+        area: Rect,
+        coding: &Coding,
+        tile: &Skeleton,
+        count: usize,
+        parts: TileParts,
+    ) -> Result<()> {
+        let (first_precinct, first_packet) = (self.precincts.len(), self.packets.len());
+        if first_packet + count * coding.layers as usize > MOST_PACKETS {
+            return Err(refused(format_args!(
+                "the image would have more than {MOST_PACKETS} packets: make precincts larger"
+            )));
+        }
+        for grid in &tile.grids {
+            let partition = &coding.components[grid.component].partition;
+            for at in grid.precincts.points() {
+                let first_band = self.bands.len();
+                for (band, &orientation) in (grid.first_band..).zip(Orientation::of_resolution(grid.resolution)) {
+                    let (own, whole) = (grid.blocks(partition, at, orientation), &tile.plan.bands[band]);
+                    if !own.is_empty() {
+                        let all = whole.window.zip(partition.band_cells_log2(grid.resolution).1, Span::cells);
+                        let first = whole.blocks.start + all.index_of(own.x.start, own.y.start);
+                        let (stride, width, height) = (whole.blocks_across, own.width(), own.height());
+                        self.bands.push(PrecinctBand { band, first, stride, width, height });
+                    }
+                }
+                self.precincts.push(first_band..self.bands.len());
+            }
+        }
+        let (mut previous, mut part_count) = (None, 1);
+        let _: ControlFlow<()> = for_each_packet(area, coding, &tile.grids, count, |packet| {
+            let kind = (
+                parts.resolutions.then_some(packet.grid.resolution),
+                parts.components.then_some(packet.grid.component),
+                parts.layers.then_some(packet.layer),
+            );
+            let starts_part = previous.replace(kind).is_some_and(|previous| previous != kind);
+            part_count += starts_part as usize;
+            let precinct = (first_precinct + packet.precinct) as u32;
+            self.packets.push(Packet { precinct, layer: packet.layer, starts_part });
+            ControlFlow::Continue(())
+        });
+        if part_count > MOST_TILE_PARTS {
+            return Err(too_many_parts(part_count));
+        }
+        let (precincts, packets) = (first_precinct..self.precincts.len(), first_packet..self.packets.len());
+        self.tiles.push(TileSequence { precincts, packets, sop: coding.sop, eph: coding.eph });
+        Ok(())
+    }
+}
+
+pub fn too_many_parts(count: usize) -> crate::Error {
+    refused(format_args!(
+        "a tile would have {count} parts, and the most is {MOST_TILE_PARTS}: divide it only by what the progression order starts with"
+    ))
+}

@@ -1,0 +1,147 @@
+//! The geometry of a [`Plan`], tile by tile: its resolutions, bands and blocks, before any has bytes.
+
+use crate::codestream::{Coding, ComponentCoding, Siz};
+use crate::packets::Grid;
+use crate::plan::{Band, Block, Resolution, Tile, TileComponent};
+use crate::{Error, ErrorKind, Orientation, Plan, Rect, Result, Span, Wavelet};
+
+/// The most precincts in a tile, and blocks in a plan. Each takes memory, however short the file.
+const MOST_CELLS: u64 = 1 << 26;
+
+pub struct Skeleton<'p, 'a> {
+    siz: &'p Siz,
+    reduce: u32,
+    /// What is wanted of each component.
+    windows: &'p [Rect],
+    pub plan: Plan<'a>,
+    /// Of the latest tile.
+    pub grids: Vec<Grid>,
+}
+
+impl<'p> Skeleton<'p, '_> {
+    pub fn new(siz: &'p Siz, coding: &Coding, reduce: u32, windows: &'p [Rect]) -> Self {
+        // Room for the usual image, since growing a list costs as much as filling it.
+        let (mut plan, partition) = (Plan::default(), &coding.components[0].partition);
+        let resolutions = windows.iter().filter(|window| !window.is_empty()).count() * (partition.levels as usize + 1);
+        let samples = windows.iter().fold(0, |sum: u64, window| sum.saturating_add(window.area()));
+        let whole_blocks = (samples >> (partition.block_log2[0] + partition.block_log2[1])).min(1 << 16) as usize;
+        plan.resolutions.reserve(resolutions);
+        plan.bands.reserve(3 * resolutions);
+        plan.blocks.reserve((whole_blocks + whole_blocks / 4 + 3 * resolutions).min(1 << 16));
+        Self { siz, reduce, windows, plan, grids: Vec::with_capacity(resolutions) }
+    }
+
+    /// Adds the geometry of a tile, whose header is at `offset`, and returns how many precincts it has.
+    pub fn add_tile(&mut self, area: Rect, coding: &Coding, offset: u64) -> Result<usize> {
+        let (components, reduce) = (&self.siz.components, self.reduce);
+        let colour_transform = coding.colour_transform && components.len() >= 3;
+        let mut colour_window = Rect::default();
+        if colour_transform {
+            let form = |index: usize| (components[index].subsampling, coding.components[index].partition.wavelet);
+            if form(0) != form(1) || form(0) != form(2) {
+                return Err(Error::damaged(offset, "the colour transform is on components of different kinds"));
+            }
+            colour_window = self.windows[..3].iter().copied().find(|window| !window.is_empty()).unwrap_or_default();
+        }
+        let (first, mut precincts) = (self.plan.tile_components.len(), 0);
+        self.grids.clear();
+        for (index, (component, coding)) in components.iter().zip(&coding.components).enumerate() {
+            let (first_grid, partition) = (self.grids.len(), &coding.partition);
+            for resolution in 0..=partition.levels as usize {
+                let grid = Grid::new(area, (index, component), partition, resolution, precincts as usize);
+                precincts = within_limit(precincts + grid.precincts.area().min(2 * MOST_CELLS), "precincts", offset)?;
+                self.grids.push(grid);
+            }
+            let wanted = if colour_transform && index < 3 { colour_window } else { self.windows[index] };
+            let window = component.samples(area).map(|span| span.reduce(reduce)).intersect(wanted);
+            if window.is_empty() {
+                continue;
+            }
+            let last = (partition.levels as u32)
+                .checked_sub(reduce)
+                .ok_or_else(|| too_few_levels(reduce, partition.levels))?;
+            if coding.roi_shift > 61 {
+                return Err(Error::unsupported(offset, "a region of interest that is shifted by more than 61 bits"));
+            }
+            let first_resolution = self.plan.resolutions.len();
+            self.add_resolutions(window, first_grid, last as usize, coding, offset)?;
+            self.plan.tile_components.push(TileComponent {
+                component: index,
+                depth: component.depth,
+                wavelet: partition.wavelet,
+                window,
+                resolutions: first_resolution..self.plan.resolutions.len(),
+            });
+        }
+        let components = first..self.plan.tile_components.len();
+        if let Some(first) = self.plan.tile_components.get(first) {
+            self.plan.tiles.push(Tile { components, colour_transform: colour_transform && first.component == 0 });
+        }
+        Ok(precincts as usize)
+    }
+
+    /// Adds what it takes to get `wanted` of a resolution, and so the coarser resolutions first.
+    fn add_resolutions(
+        &mut self,
+        wanted: Rect,
+        first_grid: usize,
+        resolution: usize,
+        coding: &ComponentCoding,
+        offset: u64,
+    ) -> Result<()> {
+        let ComponentCoding { partition, quantisation, roi_shift, .. } = coding;
+        let (area, wavelet) = (self.grids[first_grid + resolution].area, partition.wavelet);
+        let mut window = wanted;
+        if resolution > 0 {
+            window = wavelet.window(wanted, area);
+            self.add_resolutions(window.low_pass(), first_grid, resolution - 1, coding, offset)?;
+        }
+        let (grid, plan) = (&mut self.grids[first_grid + resolution], &mut self.plan);
+        let (precinct_log2, block_log2) = partition.band_cells_log2(resolution);
+        let bits = self.siz.components[grid.component].depth.bits;
+        grid.first_band = plan.bands.len();
+        for &orientation in Orientation::of_resolution(resolution) {
+            let (planes, step) = quantisation
+                .band(resolution, orientation, bits)
+                .ok_or_else(|| Error::damaged(offset, "QCD or QCC has fewer steps than the tile has bands"))?;
+            let (window, area) = (window.band(orientation), area.band(orientation));
+            let (cells, first_block) = (window.zip(block_log2, Span::cells), plan.blocks.len());
+            let end = within_limit(first_block as u64 + cells.area(), "code-blocks", offset)? as usize;
+            let empty = Block { band: plan.bands.len() as u32, style: partition.style, ..Block::default() };
+            for row in cells.y.range().filter(|_| !cells.is_empty()) {
+                let y = Span::cell(row, block_log2[1]).intersect(area.y);
+                plan.blocks.extend(cells.x.range().map(|column| {
+                    let x = Span::cell(column, block_log2[0]).intersect(area.x);
+                    Block { x: x.start, y: y.start, width: x.len() as u16, height: y.len() as u16, ..empty }
+                }));
+            }
+            if !window.is_empty() {
+                let Rect { x, y } = window.zip(precinct_log2, Span::cells);
+                grid.wanted = grid.wanted.zip([x, y], Span::hull);
+            }
+            plan.bands.push(Band {
+                orientation,
+                wavelet,
+                window,
+                blocks: first_block..end,
+                blocks_across: cells.width() as usize,
+                planes: planes.saturating_add(*roi_shift),
+                roi_shift: *roi_shift,
+                step: if wavelet == Wavelet::Reversible { 1.0 } else { step },
+            });
+        }
+        plan.resolutions.push(Resolution { window, bands: grid.first_band..plan.bands.len() });
+        Ok(())
+    }
+}
+
+fn within_limit(count: u64, what: &str, offset: u64) -> Result<u64> {
+    if count <= MOST_CELLS {
+        return Ok(count);
+    }
+    Err(Error::new(ErrorKind::TooLarge, format_args!("too large: more than {MOST_CELLS} {what}")).at(offset))
+}
+
+pub fn too_few_levels(reduce: u32, levels: u8) -> Error {
+    Error::new(ErrorKind::Request, format_args!("cannot reduce by {reduce}: the image has {levels} wavelet levels"))
+}
