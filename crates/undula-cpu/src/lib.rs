@@ -1,6 +1,6 @@
-//! The CPU executor: block decoders, inverse wavelets and colour, in SIMD and on threads.
+//! The CPU executor: block coders, wavelets and colour, in SIMD and on threads. `encode` describes the way there.
 //!
-//! `batch` deals tiles out to threads, and `tile` cuts them into pieces. Classic blocks are decoded first, and kept
+//! For the way back, `batch` deals tiles out to threads, and `tile` cuts them into pieces. Classic blocks are decoded first, and kept
 //! (`stored`). Then each row of pixels pulls the rest (`piece`): the wavelet (`pipeline`), the lines of the bands
 //! (`strip`), and the HT blocks that feed them (`ht`).
 
@@ -10,6 +10,7 @@ mod classic;
 mod coded;
 mod coefficient;
 mod colour;
+mod encode;
 mod ht;
 mod interleave;
 mod piece;
@@ -27,4 +28,6 @@ mod workspace;
 
 pub use bands::{CoefficientJob, decode_coefficients};
 pub use batch::{COEFFICIENT_SLACK, Job, decode, synthesize};
+pub use encode::{Analysis, CodeJob, EncodeJob, Lines, Pixels, RangeJob, RecodeJob, RowReader, RowSource};
+pub use encode::{analyse, code, encode, recode, sample_range};
 pub use undula_simd::SimdLevel;

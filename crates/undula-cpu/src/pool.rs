@@ -8,7 +8,7 @@ use std::sync::Mutex;
 const MOST_BYTES: usize = 256 << 20;
 const MOST_BUFFERS: usize = 256;
 
-/// From the smallest. A thread that finds it locked does without, so that a forked process cannot hang on it.
+/// From the smallest.
 static IDLE: Mutex<Vec<Buffer>> = Mutex::new(Vec::new());
 
 #[derive(Default)]
@@ -18,7 +18,7 @@ impl Pooled {
     /// Room for `count` elements, with any values.
     pub fn new<T>(count: usize) -> Self {
         let bytes = count * size_of::<T>();
-        let reused = with_idle(|idle| {
+        let reused = with_idle(&IDLE, |idle| {
             let index = idle.partition_point(|buffer| buffer.bytes() < bytes + 64);
             idle.get(index).is_some_and(|buffer| buffer.bytes() / 4 <= bytes + 64).then(|| idle.remove(index))
         });
@@ -28,8 +28,9 @@ impl Pooled {
     }
 }
 
-fn with_idle<R>(action: impl FnOnce(&mut Vec<Buffer>) -> R) -> Option<R> {
-    let locked = (0..1000).find_map(|_| IDLE.try_lock().inspect_err(|_| std::hint::spin_loop()).ok());
+/// A thread that finds a pool locked does without, so that a forked process cannot hang on it.
+pub fn with_idle<T, R>(pool: &Mutex<Vec<T>>, action: impl FnOnce(&mut Vec<T>) -> R) -> Option<R> {
+    let locked = (0..1000).find_map(|_| pool.try_lock().inspect_err(|_| std::hint::spin_loop()).ok());
     locked.map(|mut idle| action(&mut idle))
 }
 
@@ -37,7 +38,7 @@ impl Drop for Pooled {
     fn drop(&mut self) {
         let buffer = std::mem::take(&mut self.0);
         if (1..=MOST_BYTES).contains(&buffer.bytes()) {
-            with_idle(|idle| {
+            with_idle(&IDLE, |idle| {
                 let mut total = buffer.bytes() + idle.iter().map(Buffer::bytes).sum::<usize>();
                 while total > MOST_BYTES || idle.len() >= MOST_BUFFERS {
                     total -= idle.remove(0).bytes();

@@ -51,6 +51,51 @@ pub trait Lanes: Simd {
         a.0.saturating_narrow(b.0).combine(a.1.saturating_narrow(b.1))
     }
 
+    /// Narrows with saturation, within halves.
+    #[inline(always)]
+    fn pack16_signed(self, a: i16x16<Self>, b: i16x16<Self>) -> i8x32<Self> {
+        let (a, b) = (a.split(), b.split());
+        a.0.saturating_narrow(b.0).combine(a.1.saturating_narrow(b.1))
+    }
+
+    /// Sums the products of neighbouring lanes. `values` and the sums leave their top bits clear.
+    #[inline(always)]
+    fn pair_products8(self, factors: u8x32<Self>, values: u8x32<Self>) -> u16x16<Self> {
+        let (a, b): (u16x16<Self>, u16x16<Self>) = (factors.bitcast(), values.bitcast());
+        (a & 0xFF) * (b & 0xFF) + (a >> 8) * (b >> 8)
+    }
+
+    /// The same, for inputs that both leave their top bits clear.
+    #[inline(always)]
+    fn pair_products16(self, factors: u16x16<Self>, values: u16x16<Self>) -> u32x8<Self> {
+        let (a, b): (u32x8<Self>, u32x8<Self>) = (factors.bitcast(), values.bitcast());
+        (a & 0xFFFF) * (b & 0xFFFF) + (a >> 16) * (b >> 16)
+    }
+
+    /// `(a + 2) >> 2`, without overflow.
+    #[inline(always)]
+    fn rounded_quarter(self, a: i16x16<Self>) -> i16x16<Self> {
+        ((a >> 1) + 1) >> 1
+    }
+
+    /// `value` where `test`, which is under 128, is not 0. Elsewhere 0.
+    #[inline(always)]
+    fn where_set(self, test: u8x32<Self>, value: u8) -> u8x32<Self> {
+        !crate::ones(test.simd_eq(0)) & value
+    }
+
+    /// For counts under 64.
+    #[inline(always)]
+    fn shift_left64(self, value: u64x4<Self>, count: u64x4<Self>) -> u64x4<Self> {
+        value << count
+    }
+
+    /// The bits that [`Self::shift_left64`] loses.
+    #[inline(always)]
+    fn shifted_out64(self, value: u64x4<Self>, count: u64x4<Self>) -> u64x4<Self> {
+        (value >> 1) >> (count ^ 63)
+    }
+
     /// `(a + b + 1) / 2`, without overflow.
     #[inline(always)]
     fn average8(self, a: u8x32<Self>, b: u8x32<Self>) -> u8x32<Self> {

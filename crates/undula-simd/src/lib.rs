@@ -125,6 +125,29 @@ macro_rules! bytes {
     };
 }
 
+/// An array from an expression in its index. A closure might not be inlined, and would then lose the instruction set.
+#[macro_export]
+macro_rules! each {
+    ($index:ident in [$($at:expr),*] => $value:expr) => {
+        [$({
+            let $index: usize = $at;
+            $value
+        }),*]
+    };
+}
+
+/// Looks bytes up in a table of 16. See [`Lanes::pick`].
+#[inline(always)]
+pub fn pick<S: Lanes>(s: S, bytes: [u8; 16], index: u8x32<S>) -> u8x32<S> {
+    s.pick(table(s, bytes), index)
+}
+
+/// 255 where a mask is set.
+#[inline(always)]
+pub fn ones<S: Simd>(mask: mask8x32<S>) -> u8x32<S> {
+    mask.to_vector().cast_unsigned()
+}
+
 /// A 16-byte table in both halves, for [`Lanes::pick`].
 #[inline(always)]
 pub fn table<S: Simd>(s: S, bytes: [u8; 16]) -> u8x32<S> {

@@ -46,6 +46,41 @@ macro_rules! avx2_operations {
         }
 
         #[inline(always)]
+        fn pack16_signed(self, a: i16x16<Self>, b: i16x16<Self>) -> i8x32<Self> {
+            binary!(self, _mm256_packs_epi16, a, b)
+        }
+
+        #[inline(always)]
+        fn pair_products8(self, factors: u8x32<Self>, values: u8x32<Self>) -> u16x16<Self> {
+            binary!(self, _mm256_maddubs_epi16, factors, values)
+        }
+
+        #[inline(always)]
+        fn pair_products16(self, factors: u16x16<Self>, values: u16x16<Self>) -> u32x8<Self> {
+            binary!(self, _mm256_madd_epi16, factors, values)
+        }
+
+        #[inline(always)]
+        fn rounded_quarter(self, a: i16x16<Self>) -> i16x16<Self> {
+            binary!(self, _mm256_mulhrs_epi16, a, i16x16::splat(self, 1 << 13))
+        }
+
+        #[inline(always)]
+        fn where_set(self, test: u8x32<Self>, value: u8) -> u8x32<Self> {
+            binary!(self, _mm256_sign_epi8, u8x32::splat(self, value), test)
+        }
+
+        #[inline(always)]
+        fn shift_left64(self, value: u64x4<Self>, count: u64x4<Self>) -> u64x4<Self> {
+            binary!(self, shift_left64, value, count)
+        }
+
+        #[inline(always)]
+        fn shifted_out64(self, value: u64x4<Self>, count: u64x4<Self>) -> u64x4<Self> {
+            binary!(self, shift_right64, value, u64x4::splat(self, 64) - count)
+        }
+
+        #[inline(always)]
         fn average8(self, a: u8x32<Self>, b: u8x32<Self>) -> u8x32<Self> {
             binary!(self, _mm256_avg_epu8, a, b)
         }
@@ -105,18 +140,25 @@ impl Lanes for Avx512 {
     avx2_operations!();
 }
 
-/// A count of 32 gives 0. From the intrinsic, the compiler makes three instructions.
-#[inline]
-#[target_feature(enable = "avx2")]
-fn shift_left(value: __m256i, count: __m256i) -> __m256i {
-    let result;
-    // SAFETY: touches only its operands.
-    unsafe {
-        asm!("vpsllvd {}, {}, {}", lateout(ymm_reg) result, in(ymm_reg) value, in(ymm_reg) count,
-            options(pure, nomem, nostack, preserves_flags));
-    }
-    result
+/// A count of the lane's width gives 0. From the intrinsics, the compiler makes three instructions.
+macro_rules! shift {
+    ($name:ident, $instruction:literal) => {
+        #[inline]
+        #[target_feature(enable = "avx2")]
+        fn $name(value: __m256i, count: __m256i) -> __m256i {
+            let result;
+            // SAFETY: touches only its operands.
+            unsafe {
+                asm!($instruction, lateout(ymm_reg) result, in(ymm_reg) value, in(ymm_reg) count,
+                    options(pure, nomem, nostack, preserves_flags));
+            }
+            result
+        }
+    };
 }
+shift!(shift_left, "vpsllvd {}, {}, {}");
+shift!(shift_left64, "vpsllvq {}, {}, {}");
+shift!(shift_right64, "vpsrlvq {}, {}, {}");
 
 /// On Zen 3, inserts from memory beat `vpgatherdd`. Written out, because the compiler either takes
 /// the indices from the vector by shuffles, or loads them all at once and spills.

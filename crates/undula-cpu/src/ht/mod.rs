@@ -6,13 +6,13 @@
 
 mod cleanup;
 mod cursors;
-#[cfg(test)]
 pub mod encode;
 mod extract16;
 mod extract32;
 mod group;
 mod magsgn;
 mod mel;
+mod patches;
 #[cfg(test)]
 mod plain;
 mod refinement;

@@ -8,7 +8,20 @@ use fastrand::Rng;
 use undula_format::plan::{Band, Block, Coder};
 use undula_format::{Orientation, Plan, Rect, Wavelet};
 
-/// Blocks of every shape, depth and density, with their samples.
+/// A block of any shape, depth and density, with its samples.
+pub fn random_block(random: &mut Rng, most_planes: u8) -> (Block, Vec<i32>) {
+    let log2 = if random.bool() { 6 } else { random.u32(2..=10) };
+    let [width, height] =
+        [log2, 12 - log2].map(|log2| if random.bool() { 1 << log2 } else { random.u16(1..=1 << log2) });
+    let (planes, density) = (random.u8(1..=most_planes), random.choice([0.002, 0.1, 0.6, 1.0]).unwrap());
+    let mut sample = || {
+        let magnitude = random.i32(0..1 << planes) >> random.choice([0, 0, 1, 3, planes / 2]).unwrap();
+        magnitude * (random.f32() < density) as i32 * random.choice([-1, 1]).unwrap()
+    };
+    let samples: Vec<i32> = (0..width * height).map(|_| sample()).collect();
+    (Block { width, height, passes: 1, coder: Coder::Ht, ..Block::default() }, samples)
+}
+
 fn random_blocks(random: &mut Rng, count: usize, most_planes: u8) -> (Plan<'static>, Vec<Vec<i32>>) {
     let (mut plan, mut all) = (Plan::default(), Vec::new());
     plan.bands.push(Band {
@@ -22,27 +35,9 @@ fn random_blocks(random: &mut Rng, count: usize, most_planes: u8) -> (Plan<'stat
         step: 1.0,
     });
     for _ in 0..count {
-        let log2 = if random.bool() { 6 } else { random.u32(2..=10) };
-        let [width, height] =
-            [log2, 12 - log2].map(|log2| if random.bool() { 1 << log2 } else { random.u16(1..=1 << log2) });
-        let (planes, density) = (random.u8(1..=most_planes), random.choice([0.002, 0.1, 0.6, 1.0]).unwrap());
-        let mut sample = || {
-            let magnitude = random.i32(0..1 << planes) >> random.choice([0, 0, 1, 3, planes / 2]).unwrap();
-            magnitude * (random.f32() < density) as i32 * random.choice([-1, 1]).unwrap()
-        };
-        let samples: Vec<i32> = (0..width * height).map(|_| sample()).collect();
-        let bytes = encode_cleanup(&samples, width.into(), height.into());
-        let (start, length, coder) = (plan.gathered.len(), bytes.len() as u32, Coder::Ht);
-        plan.blocks.push(Block {
-            start,
-            length,
-            width,
-            height,
-            segment_count: 1,
-            passes: 1,
-            coder,
-            ..Block::default()
-        });
+        let (block, samples) = random_block(random, most_planes);
+        let bytes = encode_cleanup(&samples, block.width.into(), block.height.into());
+        plan.blocks.push(Block { start: plan.gathered.len(), length: bytes.len() as u32, segment_count: 1, ..block });
         plan.gathered.extend(bytes);
         all.push(samples);
     }

@@ -7,8 +7,6 @@
 //! The second is the MQ coder, which `schedule` runs for 32 of those lists at once: `intervals` has the states and
 //! the register A, and `bytes` the register C. Where too few blocks are left, `serial` goes on from the same state.
 
-#![allow(dead_code)]
-
 mod bytes;
 mod contexts;
 mod grid;

@@ -1,0 +1,208 @@
+//! Runs the levels of a piece in turns, each as far as its input has come and its output has room.
+//!
+//! The patches of one turn depend on nothing but that input, so threads take them in any order. More threads only
+//! make the rings longer, and with them the turns.
+
+use super::batch::try_each;
+use super::filters::Forward;
+use super::patch::{Input, Patch};
+use super::piece::{Piece, Target};
+use super::quantise::CHUNK;
+use super::ring::Ring;
+use super::source::{Pixels, RowReader, RowSource};
+use crate::coefficient::Stop;
+use crate::pool::Pooled;
+use std::ops::Range;
+use undula_format::{Rect, Span};
+
+/// The length of a ring, for each of several threads.
+const RING_SAMPLES: usize = 1 << 20;
+/// The least sides of a patch in band samples, and its area for one component and for three, as powers of two.
+const LEAST_SIDE: u32 = 6;
+const AREAS: [u32; 2] = [14, 13];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// Asks a source for rows.
+    Fill,
+    /// Splits a resolution into bands.
+    Filter,
+    /// Passes the last LL band on.
+    Last,
+}
+
+pub struct Stage {
+    pub role: Role,
+    pub resolution: usize,
+    pub window: Rect,
+    /// What it makes: for a filter, the pairs of columns and of rows that touch the window.
+    pub cells: Rect,
+    /// The sides of a patch, as powers of two. A strip is a row of patches.
+    grid: [u32; 2],
+    /// The first row of cells that is not made yet.
+    next: u32,
+}
+
+impl Stage {
+    fn new(piece: &Piece, threads: usize, role: Role, resolution: usize) -> Self {
+        let window = piece.resolutions(0)[resolution].window;
+        let cells = match role {
+            _ if window.is_empty() => Rect::default(),
+            Role::Filter => window.map(|span| Span::new(span.start / 2, span.end.div_ceil(2))),
+            _ => window,
+        };
+        // A patch holds whole blocks.
+        let mut grid = [LEAST_SIDE; 2];
+        let bands = (0..piece.outputs.len()).flat_map(|output| piece.bands(output, resolution));
+        for band in bands.filter(|_| role != Role::Fill && matches!(piece.target, Target::Blocks { .. })) {
+            let blocks = &piece.plan.blocks[band.blocks.clone()];
+            for block in blocks.iter().take(2).chain(blocks.get(band.blocks_across)) {
+                let cell = |span: Span| u32::BITS - (span.start ^ (span.end - 1)).leading_zeros();
+                grid = [grid[0].max(cell(block.rect().x)), grid[1].max(cell(block.rect().y))];
+            }
+        }
+        let is_finest = resolution + 1 == piece.resolutions(0).len() && matches!(piece.pixels, Pixels::Raster(..));
+        let together = if is_finest { piece.inputs.len() } else { 1 };
+        // Narrower patches read more twice, but keep all threads busy to the end.
+        let share = cells.area() * (piece.outputs.len() / together).max(1) as u64 / (4 * threads as u64);
+        let area = AREAS[(together > 1) as usize].min(if threads > 1 { share.max(1).ilog2() } else { u32::MAX });
+        grid[0] = grid[0].max(area.saturating_sub(grid[1]));
+        if role == Role::Fill && threads == 1 {
+            grid[1] = 4;
+        }
+        Self { role, resolution, window, cells, grid, next: cells.y.start }
+    }
+
+    fn is_done(&self) -> bool {
+        self.next == self.cells.y.end
+    }
+
+    fn cell(&self, axis: usize, at: u32) -> Span {
+        Span::cell(at >> self.grid[axis], self.grid[axis]).intersect([self.cells.x, self.cells.y][axis])
+    }
+
+    /// The columns or rows of the window that some cells are made of.
+    pub fn reach(&self, cells: Span, window: Span, margin: u32) -> Span {
+        match self.role {
+            Role::Filter => {
+                Span::new(2 * cells.start, (2 * (cells.end - 1)).saturating_add(1)).widen(margin).intersect(window)
+            }
+            _ => cells,
+        }
+    }
+
+    /// The strips that need no row from `available` on, and make none from `limit` on.
+    fn ready(&self, margin: u32, available: u32, limit: u32) -> Vec<Span> {
+        let following = |row: u32| (row < self.cells.y.end).then(|| self.cell(1, row));
+        std::iter::successors(following(self.next), |strip| following(strip.end))
+            .take_while(|&strip| strip.end <= limit && self.reach(strip, self.window.y, margin).end <= available)
+            .collect()
+    }
+}
+
+pub fn run<T: Forward>(piece: &Piece, threads: usize) -> Result<(), Stop> {
+    let (count, margin) = (piece.resolutions(0).len(), T::WAVELET.margin());
+    let fill = matches!(piece.pixels, Pixels::Source(_)).then_some((Role::Fill, count - 1));
+    let levels =
+        (0..count).rev().map(|resolution| (if resolution == 0 { Role::Last } else { Role::Filter }, resolution));
+    let mut stages: Vec<_> =
+        fill.into_iter().chain(levels).map(|(role, resolution)| Stage::new(piece, threads, role, resolution)).collect();
+    let ring = |pair: &[Stage]| {
+        let least_rows = (2 << pair[1].grid[1]) + 2 * margin + (1 << pair[0].grid[1]);
+        let samples = if threads == 1 { 0 } else { threads * RING_SAMPLES };
+        Ring::new(pair[0].cells, piece.outputs.len(), pair[0].grid[1], least_rows, samples)
+    };
+    let rings: Vec<Ring> = stages.windows(2).map(ring).collect();
+    let mut pooled = Pooled::new::<T>(rings.iter().map(|ring| ring.samples()).sum());
+    let mut rest = pooled.all_mut::<T>();
+    let mut memory: Vec<_> = rings.iter().filter_map(|ring| rest.split_off_mut(..ring.samples())).collect();
+
+    let mut reader = None;
+    while !stages.iter().all(Stage::is_done) {
+        for index in 0..stages.len() {
+            let (stage, before) = (&stages[index], index.checked_sub(1));
+            let limit = stages.get(index + 1).map_or(u32::MAX, |after| {
+                let needed = (!after.is_done()).then(|| after.reach(after.cell(1, after.next), after.window.y, margin));
+                needed.map_or(stage.next, |needed| needed.start.min(stage.next)).saturating_add(rings[index].rows)
+            });
+            let strips = stage.ready(margin, before.map_or(u32::MAX, |before| stages[before].next), limit);
+            let Some(end) = strips.last().map(|strip| strip.end) else { continue };
+            let (inputs, outputs) = memory.split_at_mut(index);
+            let output = outputs.first_mut().map(|memory| (rings[index], rings[index].strips(memory, &strips)));
+            match (piece.pixels, before, output) {
+                (_, Some(before), output) => {
+                    transform(piece, threads, stage, Input::Ring(rings[before], inputs[before]), &strips, output)
+                }
+                (Pixels::Raster(raster, bytes), _, output) => {
+                    transform(piece, threads, stage, Input::Raster(raster, bytes), &strips, output)
+                }
+                (Pixels::Source(source), _, output) => {
+                    let output = output.expect("a level follows");
+                    fill_strips(piece, threads, (source, &mut reader), &strips, output)
+                }
+            }?;
+            stages[index].next = end;
+        }
+    }
+    Ok(())
+}
+
+/// A ring, and the memory of each strip in it.
+type Output<'a, T> = (Ring, Vec<&'a mut [T]>);
+
+/// One thread keeps one `reader` for the whole piece.
+fn fill_strips<'a, T: Forward>(
+    piece: &Piece,
+    threads: usize,
+    (source, reader): (&'a dyn RowSource, &mut Option<Box<dyn RowReader + 'a>>),
+    strips: &[Span],
+    (ring, memory): Output<T>,
+) -> Result<(), Stop> {
+    let (first, window) = (piece.inputs[0].component, piece.inputs[0].window);
+    let open = |y: Span| source.open(first..first + piece.inputs.len(), Rect { y, ..window });
+    let fill = |reader: &mut dyn RowReader, strip: Span, memory: &mut [T]| {
+        let mut rows = strip.range().zip(memory.chunks_exact_mut(ring.stride()));
+        rows.try_for_each(|(y, row)| {
+            reader.read(y, T::lines(&mut row[(window.x.start - ring.left) as usize..]), ring.pitch)
+        })
+    };
+    let mut strips = strips.iter().zip(memory);
+    if threads > 1 {
+        return try_each(threads, strips, |(&strip, memory)| Ok(fill(&mut *open(strip)?, strip, memory)?));
+    }
+    let reader = match reader {
+        Some(reader) => reader,
+        None => reader.insert(open(window.y)?),
+    };
+    Ok(strips.try_for_each(|(&strip, memory)| fill(&mut **reader, strip, memory))?)
+}
+
+fn transform<T: Forward>(
+    piece: &Piece,
+    threads: usize,
+    stage: &Stage,
+    input: Input<T>,
+    strips: &[Span],
+    output: Option<Output<T>>,
+) -> Result<(), Stop> {
+    let (ring, count) = (output.as_ref().map(|output| output.0), piece.outputs.len());
+    let memory = output.into_iter().flat_map(|output| output.1).chain(std::iter::repeat_with(Default::default));
+    // The components of a raster are read together.
+    let together = if let Input::Raster(..) = input { count } else { 1 };
+    let left = stage.cells.x.start & !(CHUNK as u32 - 1);
+    try_each(threads, strips.iter().zip(memory), |(&y, memory)| {
+        let (pitch, skip) = ring.map_or((1, 0), |ring| (ring.pitch, (left - ring.left) as usize));
+        let mut lines: Vec<_> = memory.chunks_exact_mut(pitch).map(|line| &mut line[skip..]).collect();
+        let columns = stage.cells.x.cells(stage.grid[0]).range().map(|index| stage.cell(0, index << stage.grid[0]));
+        let places = columns.flat_map(|x| (0..count).step_by(together).map(move |first| (x, first..first + together)));
+        let patch = |(x, outputs): (Span, Range<usize>)| {
+            let width = ((x.end - (x.start & !(CHUNK as u32 - 1))) as usize).next_multiple_of(CHUNK);
+            let mut lows = Vec::with_capacity(lines.len() / count * together);
+            for line in lines.chunks_exact_mut(count).flat_map(|row| &mut row[outputs.clone()]) {
+                lows.push(line.split_off_mut(..width).expect("a line has room for all patches"));
+            }
+            Patch { piece, stage, cells: Rect { x, y }, outputs, input, lows, low_stride: pitch * count }
+        };
+        try_each(threads, places.map(patch), Patch::run)
+    })
+}

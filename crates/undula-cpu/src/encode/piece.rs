@@ -1,0 +1,131 @@
+//! Cuts a job into pieces: the components of a tile that are read together.
+
+use super::batch::{deal, try_each};
+use super::channel::check_bounds;
+use super::source::Pixels;
+use super::worker::{Coders, Crew, Order, Tag};
+use super::{EncodeJob, cascade};
+use crate::coefficient::{Kind, Stop, Values, with_kind};
+use std::ops::Range;
+use undula_format::plan::{Band, Resolution, Tile, TileComponent};
+use undula_format::{Plan, Rect, Result, Wavelet};
+
+/// Where the coefficients of a job go.
+#[derive(Clone, Copy)]
+pub enum Target<'a> {
+    /// To the block coders. `first` is the index of the job's first block in its task.
+    Blocks { first: usize, measure: bool },
+    /// To a function that takes what [`Piece::deliver`] does.
+    Kept(&'a (dyn Fn(usize, Rect, Values, usize) + Sync)),
+}
+
+#[derive(Clone)]
+pub struct Piece<'a> {
+    pub plan: &'a Plan<'a>,
+    pub pixels: Pixels<'a>,
+    pub target: Target<'a>,
+    pub crew: &'a Crew,
+    pub inputs: &'a [TileComponent],
+    /// Those of the inputs that it transforms. They have the same resolutions.
+    pub outputs: Range<usize>,
+    pub kind: Kind,
+    /// What it subtracts from the samples on top of the level shift, and adds to the last LL band. The other bands of the
+    /// 5/3 wavelet do not change, and 12-bit data in a depth of 16 fits 16-bit lanes.
+    pub low_offset: i32,
+    second_try: bool,
+}
+
+pub fn transform(crew: &Crew, threads: usize, job: &EncodeJob, target: Target) -> Result<()> {
+    let EncodeJob { plan, pixels, .. } = *job;
+    if let Pixels::Raster(raster, bytes) = pixels {
+        plan.tile_components.iter().try_for_each(|own| check_bounds(raster, bytes, own.component, own.window))?;
+    }
+    let mut pieces = Vec::new();
+    for (inputs, outputs) in plan.tiles.iter().flat_map(|tile| groups(job, tile)) {
+        let kind = if inputs[0].wavelet == Wavelet::Reversible { Kind::Wide } else { Kind::Float };
+        pieces.push(Piece { plan, pixels, target, crew, inputs, outputs, kind, low_offset: 0, second_try: false });
+    }
+    let run = |piece: &Piece, threads: usize| with_kind!(piece.kind, T => cascade::run::<T>(piece, threads));
+    let sizes = pieces.iter().map(|piece| piece.inputs[0].window.area() * piece.outputs.len() as u64);
+    let result = try_each(threads, deal(threads, sizes), |(own, threads)| {
+        pieces[own].iter().try_for_each(|piece| match piece.narrow().map(|narrow| run(&narrow, threads)) {
+            Some(Err(Stop::Range)) => run(&Piece { second_try: true, ..piece.clone() }, threads),
+            Some(result) => result,
+            None => run(piece, threads),
+        })
+    });
+    result.map_err(|stop| match stop {
+        Stop::Failed(error) => error,
+        Stop::Range => unreachable!("32 bits hold every coefficient"),
+    })
+}
+
+/// The inputs and the outputs of each piece of a tile.
+fn groups<'a>(job: &EncodeJob<'a>, tile: &Tile) -> Vec<(&'a [TileComponent], Range<usize>)> {
+    let is_like = |a: &TileComponent, b: &TileComponent| {
+        (a.component + 1, a.window, a.wavelet, a.resolutions.len())
+            == (b.component, b.window, b.wavelet, b.resolutions.len())
+    };
+    let all = &job.plan.tile_components[tile.components.clone()];
+    if let Pixels::Source(_) = job.pixels {
+        return all.chunk_by(is_like).map(|inputs| (inputs, 0..inputs.len())).collect();
+    }
+    let (colours, others) = all.split_at(if tile.colour_transform { 3 } else { 0 });
+    let colours = colours.chunk_by(is_like).scan(0, |end, alike| {
+        *end += alike.len();
+        Some((colours, *end - alike.len()..*end))
+    });
+    colours.chain(others.chunks(1).map(|inputs| (inputs, 0..1))).collect()
+}
+
+impl<'a> Piece<'a> {
+    /// Of an output, from the coarsest.
+    pub fn resolutions(&self, output: usize) -> &'a [Resolution] {
+        &self.plan.resolutions[self.inputs[self.outputs.start + output].resolutions.clone()]
+    }
+
+    pub fn bands(&self, output: usize, resolution: usize) -> &'a [Band] {
+        &self.plan.bands[self.resolutions(output)[resolution].bands.clone()]
+    }
+
+    /// The most bits of an input, after a colour transform.
+    pub fn bits(&self) -> u8 {
+        self.inputs.iter().fold(0, |bits, input| input.depth.bits.max(bits)) + (self.inputs.len() > 1) as u8
+    }
+
+    /// The same in 16 bits, if that is worth a try. A side of one sample has rules of its own, and no need for speed.
+    fn narrow(&self) -> Option<Self> {
+        let most_bits = match self.pixels {
+            Pixels::Raster(raster, _) if raster.sample.size() > 2 => 0,
+            Pixels::Raster(..) if self.inputs.len() == 1 => 16,
+            Pixels::Raster(..) => 14,
+            Pixels::Source(_) => 13 + (self.inputs.len() > 1) as u8,
+        };
+        let has_thin_side = self.resolutions(0)[1..].iter().any(|own| own.window.width().min(own.window.height()) < 2);
+        let is_coded = matches!(self.target, Target::Blocks { .. });
+        let low_offset = (1 << 13).min(self.inputs[0].depth.level_shift()) - self.inputs[0].depth.level_shift();
+        let is_worth = self.kind == Kind::Wide && is_coded && self.bits() <= most_bits && !has_thin_side;
+        is_worth.then(|| Self { kind: Kind::Narrow, low_offset, ..self.clone() })
+    }
+
+    /// Passes on the coefficients of a band within `area`, which cuts no block. `values` start at its corner.
+    pub fn deliver(&self, coders: &mut Coders, band: usize, area: Rect, values: Values, pitch: usize) {
+        let (first, measure) = match self.target {
+            Target::Blocks { first, measure } => (first, measure),
+            Target::Kept(keep) => return keep(band, area, values, pitch),
+        };
+        let band = &self.plan.bands[band];
+        let (blocks, across) = (&self.plan.blocks[band.blocks.clone()], band.blocks_across);
+        if blocks.is_empty() {
+            return;
+        }
+        let [left, right] = [area.x.start, area.x.end].map(|x| blocks[..across].partition_point(|block| block.x < x));
+        let [top, bottom] = [area.y.start, area.y.end].map(|y| blocks.partition_point(|block| block.y < y));
+        for index in (top..bottom).step_by(across).flat_map(|row| row + left..row + right) {
+            let (block, tag) =
+                (&blocks[index], Tag { index: first + band.blocks.start + index, second_try: self.second_try });
+            let values = values.skip((block.y - area.y.start) as usize * pitch + (block.x - area.x.start) as usize);
+            coders.code(self.crew.level, Order { band, block, tag, measure }, values, pitch);
+        }
+    }
+}
