@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod huge;
+mod metrics;
 mod rows;
 mod sweep;
 mod workload;
@@ -55,6 +56,8 @@ enum Command {
         #[arg(long, default_value = "512")]
         window: u32,
     },
+    /// The rate of each quality metric, on two clips
+    Metrics(metrics::Options),
     /// Prints the seconds from the start of the device to the end of its first batch
     #[command(hide = true)]
     Cold { folder: Folder },
@@ -98,6 +101,7 @@ fn main() -> Result<()> {
         Command::Rows(options) => rows::run(&options, &settings),
         Command::Sweep { folders } => folders.iter().try_for_each(|folder| sweep::run(folder, &settings)),
         Command::Huge { file, window } => huge::run(&file, window, &settings),
+        Command::Metrics(options) => metrics::run(&options, &settings),
         Command::Cold { folder } => sweep::cold(&folder, &settings),
     }
 }

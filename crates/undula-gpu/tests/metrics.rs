@@ -9,8 +9,7 @@ use std::sync::{Arc, LazyLock};
 use undula_cpu::SimdLevel;
 use undula_format::encode::{Raster, Strides};
 use undula_format::{Depth, ErrorKind, Result, SampleType};
-use undula_gpu::Gpu;
-use undula_gpu::metrics::Pixels;
+use undula_gpu::{Gpu, Pixels};
 use undula_metrics::{Colour, Comparison, Metric, Model, Pair, Scorer, Shape, Sums, View, cpu};
 
 static GPU: LazyLock<Gpu> = LazyLock::new(|| {

@@ -90,6 +90,7 @@ fn define(kernel: Kernel, threads: u32) -> KernelDefinition {
             Stage::Ssim => define!(metrics::ssim::ssim::Ssim, B, B, B, U),
             Stage::Vif(scale) => define!(metrics::vif::vif::Vif, B, B, B, B, U, scale),
             Stage::Adm { first } => define!(metrics::adm::adm::Adm, B, B, B, B, U, first),
+            Stage::Quantise => define!(metrics::quantise::quantise::Quantise, B, B, B, U),
             Stage::Motion => define!(metrics::vif::motion::Motion, B, B, B, U),
         },
         Kernel::Encode(step) => match step {

@@ -18,6 +18,7 @@
 mod auto;
 mod batch;
 mod coefficients;
+pub mod compare;
 mod cpu;
 mod decoder;
 mod device;
@@ -34,6 +35,7 @@ mod threads;
 
 pub use batch::and_then_batch;
 pub use coefficients::{Band, Coefficients};
+pub use compare::{Comparer, Metric};
 pub use decoder::Decoder;
 pub use device::{Device, DeviceInfo, devices};
 #[cfg(feature = "gpu")]
@@ -68,4 +70,13 @@ pub fn decode_batch<'a, S: Into<Source<'a>>>(batch: impl IntoIterator<Item = (S,
 /// [`Decoder::verify`] on the CPU.
 pub fn verify<'a>(source: impl Into<Source<'a>>) -> Result<Vec<Warning>> {
     Decoder::default().verify(source)
+}
+
+/// [`Comparer::compare`] on the CPU.
+pub fn compare<'a>(
+    reference: impl Into<compare::Frame<'a>>,
+    distorted: impl Into<compare::Frame<'a>>,
+    metrics: &[Metric],
+) -> Result<compare::Comparison> {
+    Comparer::new(Decoder::default(), metrics, None)?.compare(reference, distorted)
 }

@@ -3,7 +3,7 @@
 use super::Pair;
 use crate::launcher::Binding;
 use crate::slot::Slot;
-use crate::{Buffer, Gpu};
+use crate::{Buffer, Gpu, Pixels};
 use rayon::prelude::*;
 use std::ops::Range;
 use undula_format::{Error, ErrorKind, Result};
@@ -12,12 +12,6 @@ use undula_format::{Error, ErrorKind, Result};
 const LEAST_GAP: usize = 4096;
 /// Of one thread's copy into pinned memory.
 const PIECE_BYTES: usize = 1 << 20;
-
-#[derive(Clone, Copy)]
-pub enum Pixels<'a> {
-    Host(&'a [u8]),
-    Device(&'a Buffer),
-}
 
 impl Pixels<'_> {
     /// Tells its memory from any other's. That of the host comes first.

@@ -2,13 +2,13 @@
 
 mod inputs;
 mod program;
+mod quantise;
 mod sums;
 
 use crate::launcher::{Binding, Bindings};
 use crate::slot::Slot;
-use crate::{Buffer, Gpu, lock};
+use crate::{Buffer, Gpu, Pixels, lock};
 use inputs::Inputs;
-pub use inputs::Pixels;
 use program::Program;
 use undula_format::{ErrorKind, Result};
 use undula_metrics::{Sums, Wanted, define};
@@ -45,36 +45,44 @@ impl Gpu {
     fn measure_chunk(&self, wanted: &Wanted, pairs: &[Pair], threads: usize) -> Result<Vec<Sums>> {
         let inputs = Inputs::new(self, pairs)?;
         let program = Program::new(self, wanted, pairs, &inputs)?;
-        let (records, totals) = (self.allocate(4 * program.words.len())?, self.allocate(4 * program.sum_words)?);
-        let idle = lock(&self.0.idle_slots).pop();
-        let mut slot = idle.map_or_else(|| Slot::new(&*self.0.launcher), Ok)?;
-        let words: &[u8] = bytemuck::cast_slice(&program.words);
-        slot.reserve(&*self.0.launcher, inputs.host_bytes + words.len(), self.0.launcher.largest_buffer())?;
-        tracing::info!(launches = program.steps.len(), uploaded_bytes = inputs.host_bytes + words.len());
-        let _span = tracing::info_span!("measure").entered();
-        // SAFETY: the slot is this call's alone, and has the room. The program gave each buffer the size that its
-        // launches need, and the extents of the views are checked. All of them live until the stream has finished.
-        let started = unsafe {
-            slot.staging().write(inputs.host_bytes, words);
-            let words = slot.staging().read(inputs.host_bytes..inputs.host_bytes + words.len());
-            slot.stream.upload(words, records.memory(), 0).and_then(|()| inputs.gather(&slot, threads)).and_then(|()| {
-                program.steps.iter().try_for_each(|step| {
-                    let made = step.output.as_ref().unwrap_or(&totals);
-                    let [records, bytes, scratch, coefficients, pixels, coded] =
-                        [&records, &step.input, made, &totals, &totals, &totals].map(binding);
-                    let bindings = Bindings { records, bytes, scratch, coefficients, pixels, coded };
-                    slot.stream.launch(&bindings, &[step.launch])
-                })
+        let (totals, _span) = (self.allocate(4 * program.sum_words)?, tracing::info_span!("measure").entered());
+        tracing::info!(launches = program.steps.len(), uploaded_bytes = inputs.host_bytes);
+        // SAFETY: the slot has the room. The program gave each buffer the size that its launches need, and the extents
+        // of the views are checked. All of them live until the stream has finished.
+        self.with_records(&program.words, inputs.host_bytes, |slot, records| unsafe {
+            inputs.gather(slot, threads)?;
+            program.steps.iter().try_for_each(|step| {
+                let made = step.output.as_ref().unwrap_or(&totals);
+                slot.stream.launch(&bindings([records, &step.input, made, &totals].map(binding)), &[step.launch])
             })
-        };
-        started.and(slot.stream.finish(0))?;
-        lock(&self.0.idle_slots).push(slot);
+        })?;
         let mut words = vec![0u32; program.sum_words];
         totals.download(bytemuck::cast_slice_mut(&mut words))?;
         Ok((0..pairs.len()).map(|frame| sums::collect(&program.steps, &words, frame, pairs[0].shape)).collect())
+    }
+
+    /// Uploads the records on a stream, lends it with `room` bytes of staging memory, and waits for its work.
+    fn with_records(&self, words: &[u32], room: usize, work: impl FnOnce(&Slot, &Buffer) -> Result<()>) -> Result<()> {
+        let (launcher, words): (_, &[u8]) = (&*self.0.launcher, bytemuck::cast_slice(words));
+        let (records, idle) = (self.allocate(words.len())?, lock(&self.0.idle_slots).pop());
+        let mut slot = idle.map_or_else(|| Slot::new(launcher), Ok)?;
+        slot.reserve(launcher, room + words.len(), launcher.largest_buffer())?;
+        // SAFETY: the slot is this call's alone until its stream has finished, and `work` keeps to its room.
+        let uploaded = unsafe {
+            slot.staging().write(room, words);
+            slot.stream.upload(slot.staging().read(room..room + words.len()), records.memory(), 0)
+        };
+        uploaded.and_then(|()| work(&slot, &records)).and(slot.stream.finish(0))?;
+        lock(&self.0.idle_slots).push(slot);
+        Ok(())
     }
 }
 
 fn binding(buffer: &Buffer) -> Binding<'_> {
     Binding { memory: buffer.memory(), range: buffer.range.clone() }
+}
+
+/// From the records, what a stage reads, what it makes, and its sums.
+fn bindings([records, bytes, scratch, coefficients]: [Binding<'_>; 4]) -> Bindings<'_> {
+    Bindings { pixels: bytes.clone(), coded: bytes.clone(), records, bytes, scratch, coefficients }
 }

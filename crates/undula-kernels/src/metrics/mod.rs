@@ -13,6 +13,8 @@ pub(crate) mod colour;
 #[cfg(feature = "compiler")]
 pub(crate) mod hvs;
 #[cfg(feature = "compiler")]
+pub(crate) mod quantise;
+#[cfg(feature = "compiler")]
 pub(crate) mod samples;
 #[cfg(feature = "compiler")]
 pub(crate) mod ssim;
@@ -49,13 +51,15 @@ pub enum Stage {
         first: bool,
     },
     Motion,
+    /// For the search of a quality target. Its argument is how many [`Run`]s the records hold.
+    Quantise,
 }
 
 impl Stage {
     pub fn all() -> impl Iterator<Item = Self> {
         let plain = [Self::Errors, Self::Planes, Self::Colour, Self::Hvs, Self::Shrink, Self::Ssim, Self::Motion];
         let adm = [true, false].map(|first| Self::Adm { first });
-        plain.into_iter().chain(adm).chain((0..define::vif::SCALES).map(Self::Vif))
+        plain.into_iter().chain([Self::Quantise]).chain(adm).chain((0..define::vif::SCALES).map(Self::Vif))
     }
 
     pub fn name(self) -> String {
@@ -69,7 +73,7 @@ impl Stage {
     /// The columns and the rows of a tile. The other threads read its margins.
     pub fn tile(self) -> [u32; 2] {
         match self {
-            Self::Errors | Self::Planes | Self::Colour => [THREADS, 32],
+            Self::Errors | Self::Planes | Self::Colour | Self::Quantise => [THREADS, 32],
             Self::Hvs => [64, 1],
             Self::Shrink => [THREADS, 4],
             Self::Ssim => [THREADS + 1 - define::ssim::WINDOW.len() as u32, 32],
@@ -82,7 +86,7 @@ impl Stage {
     /// How many a workgroup leaves.
     pub fn sums(self) -> usize {
         match self {
-            Self::Shrink => 0,
+            Self::Shrink | Self::Quantise => 0,
             Self::Colour | Self::Motion => 1,
             Self::Vif(_) => 2,
             Self::Errors => 3,
@@ -96,7 +100,7 @@ impl Stage {
     pub fn buffers(self) -> &'static [Role] {
         use Role::*;
         match self {
-            Self::Shrink => &[Records, Bytes, Scratch],
+            Self::Shrink | Self::Quantise => &[Records, Bytes, Scratch],
             Self::Planes | Self::Vif(_) | Self::Adm { .. } => &[Records, Bytes, Scratch, Coefficients],
             _ => &[Records, Bytes, Coefficients],
         }
@@ -137,6 +141,19 @@ record! {
         size,
         sign_bit,
         least,
+        most,
+    }
+}
+
+record! {
+    /// The coefficients of one band that a workgroup quantises.
+    Run {
+        source,
+        target,
+        count,
+        /// The inverse of the step, or 0 for the 5/3 wavelet.
+        scale,
+        /// The largest magnitude.
         most,
     }
 }

@@ -3,6 +3,7 @@
 mod api;
 mod boxes;
 mod codestreams;
+mod compare;
 mod conformance;
 mod devices;
 mod support;

@@ -1,5 +1,7 @@
 //! The devices and the files that the tests share.
 
+#[path = "../../../../tests/support/clips.rs"]
+pub mod clips;
 #[path = "../../../../tests/support/mod.rs"]
 mod shared;
 

@@ -1,0 +1,130 @@
+//! The samples of one picture, wherever they lie.
+
+use super::{Colour, Shape, refused};
+use crate::{ColourSpace, Depth, Header, Image, Layout, Result};
+use undula_format::encode::{Raster, Strides};
+use undula_metrics::View;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Memory<'a> {
+    /// In the host's byte order.
+    Host(&'a [u8]),
+    #[cfg(feature = "gpu")]
+    Gpu(&'a crate::GpuBuffer),
+}
+
+impl<'a> Memory<'a> {
+    pub(super) fn host(self) -> Result<&'a [u8]> {
+        match self {
+            Self::Host(bytes) => Ok(bytes),
+            #[cfg(feature = "gpu")]
+            Self::Gpu(_) => Err(refused("the samples are on a GPU: compare them there, or copy them to the host")),
+        }
+    }
+
+    fn len(self) -> usize {
+        match self {
+            Self::Host(bytes) => bytes.len(),
+            #[cfg(feature = "gpu")]
+            Self::Gpu(buffer) => buffer.len(),
+        }
+    }
+}
+
+#[cfg(feature = "gpu")]
+impl<'a> From<Memory<'a>> for undula_gpu::Pixels<'a> {
+    fn from(memory: Memory<'a>) -> Self {
+        match memory {
+            Memory::Host(bytes) => Self::Host(bytes),
+            Memory::Gpu(buffer) => Self::Device(buffer),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Frame<'a> {
+    pub shape: Shape,
+    /// Each channel's first sample is at (0, 0).
+    pub raster: Raster,
+    pub memory: Memory<'a>,
+}
+
+impl<'a> Frame<'a> {
+    /// Its channels have these sizes and depths, of which the largest counts. Without a colour space, one or two
+    /// channels are grey, and three or four RGB.
+    pub fn new(
+        channels: impl IntoIterator<Item = ([u32; 2], Depth)>,
+        space: ColourSpace,
+        raster: Raster,
+        memory: Memory<'a>,
+    ) -> Self {
+        let (sizes, depths): (Vec<_>, Vec<_>) = channels.into_iter().unzip();
+        let signed = depths.iter().any(|depth| depth.signed);
+        let bits = depths.iter().map(|depth| depth.bits + (signed && !depth.signed) as u8).max().unwrap_or(0);
+        let colour = match (space, &sizes[..]) {
+            (ColourSpace::Grey, _) | (ColourSpace::Unspecified, [_] | [_, _]) => Colour::Grey,
+            (ColourSpace::Rgb, [a, b, c, ..]) | (ColourSpace::Unspecified, [a, b, c] | [a, b, c, _])
+                if a == b && a == c =>
+            {
+                Colour::Rgb
+            }
+            _ => Colour::Other,
+        };
+        Self { shape: Shape { sizes, depth: Depth { bits, signed }, colour }, raster, memory }
+    }
+
+    /// Of decoded samples.
+    pub fn decoded(layout: &Layout, header: &Header, memory: Memory<'a>) -> Self {
+        let strides = layout.channels.iter().map(|channel| {
+            let across = channel.step as isize;
+            Strides { offset: channel.offset as isize, across, down: across * channel.width as isize }
+        });
+        let channels = layout.channels.iter().map(|channel| ([channel.width, channel.height], channel.depth));
+        // A request may have left out or converted the colours.
+        let is_whole = layout.channels.len() == header.picture.channels.len();
+        let space = if is_whole { header.picture.colour_space() } else { ColourSpace::Unspecified };
+        Self::new(channels, space, Raster { sample: layout.sample, components: strides.collect() }, memory)
+    }
+
+    /// Samples are never scaled, and PNG or an array cannot name a depth such as 12 bits. So the lesser depth counts.
+    pub(super) fn shared_shape(&self, other: &Frame) -> Result<Shape> {
+        let (ours, theirs) = (&self.shape, &other.shape);
+        if ours.sizes.is_empty() || theirs.sizes.is_empty() {
+            return Err(refused("an image has no channels"));
+        }
+        let is_video = |shape: &Shape| shape.colour == Colour::YCbCr;
+        if ours.sizes != theirs.sizes || self.raster.sample != other.raster.sample || is_video(ours) != is_video(theirs)
+        {
+            return Err(different(ours, theirs));
+        }
+        let depth = if ours.depth.bits <= theirs.depth.bits { ours.depth } else { theirs.depth };
+        let colour = if ours.colour == theirs.colour { ours.colour } else { Colour::Other };
+        Ok(Shape { sizes: ours.sizes.clone(), depth, colour })
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        View { raster: &self.raster, pixels: () }.extent(&self.shape, self.memory.len()).map(drop)
+    }
+
+    #[cfg(feature = "gpu")]
+    pub(super) fn gpu(&self) -> Option<&crate::Gpu> {
+        if let Memory::Gpu(buffer) = self.memory { Some(buffer.gpu()) } else { None }
+    }
+}
+
+pub(super) fn different(reference: &Shape, other: &Shape) -> crate::Error {
+    refused(format_args!("the shapes differ: the reference is {reference}, and the other {other}"))
+}
+
+impl<'a> From<&'a Image> for Frame<'a> {
+    fn from(image: &'a Image) -> Self {
+        Self::decoded(&image.layout, &image.header, Memory::Host(image.samples.bytes()))
+    }
+}
+
+#[cfg(feature = "gpu")]
+impl<'a> From<&'a crate::GpuImage> for Frame<'a> {
+    fn from(image: &'a crate::GpuImage) -> Self {
+        Self::decoded(&image.layout, &image.header, Memory::Gpu(&image.samples))
+    }
+}

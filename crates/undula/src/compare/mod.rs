@@ -1,0 +1,205 @@
+//! Measures how far pictures are from their references.
+
+mod frame;
+mod y4m;
+
+use crate::batch::and_then_batch;
+use crate::{Decoder, Device, SimdLevel, Threads, cpu, gpu};
+pub use frame::{Frame, Memory};
+use std::sync::Arc;
+use undula_format::{Error, ErrorKind, Result};
+pub use undula_metrics::{Colour, Comparison, Metric, Model, Scores, Shape};
+use undula_metrics::{Pair, Scorer, Sums, View};
+pub use y4m::Y4m;
+
+/// What a CPU thread takes for a pixel with each metric, in nanoseconds.
+const CPU_COSTS: [f64; Metric::ALL.len()] = [0.4, 1.0, 9.0, 5.0, 25.0, 0.4, 7.5, 1.5, 0.9, 0.0];
+/// The same for the upload to a GPU, and its start in seconds.
+const GPU_COST: f64 = 0.4;
+const GPU_START: f64 = 0.5;
+
+/// A choice of metrics, and where to measure them.
+#[derive(Clone, Debug)]
+pub struct Comparer {
+    decoder: Decoder,
+    /// Whether `auto` chose the device, so that the CPU may take what it declines.
+    is_chosen: bool,
+    scorer: Scorer,
+}
+
+/// A pair of frames that can be compared.
+struct Job<'a> {
+    shape: Shape,
+    frames: [&'a Frame<'a>; 2],
+    previous: Option<&'a Frame<'a>>,
+}
+
+impl<'a> Job<'a> {
+    fn pair<P>(&'a self, pixels: impl Fn(Memory<'a>) -> Result<P>) -> Result<Pair<'a, P>> {
+        let view = |frame: &'a Frame| Ok::<_, Error>(View { raster: &frame.raster, pixels: pixels(frame.memory)? });
+        let (reference, distorted) = (view(self.frames[0])?, view(self.frames[1])?);
+        Ok(Pair { shape: &self.shape, reference, distorted, previous: self.previous.map(view).transpose()? })
+    }
+}
+
+impl Comparer {
+    /// It uses the device and the threads of `decoder`. VMAF without a model takes that of [`Model::find`].
+    pub fn new(decoder: Decoder, metrics: &[Metric], model: Option<Arc<Model>>) -> Result<Self> {
+        Ok(Self { decoder, is_chosen: false, scorer: Scorer::new(metrics, model)? })
+    }
+
+    pub fn decoder(&self) -> Decoder {
+        self.decoder
+    }
+
+    /// Replaces [`Device::Auto`] by the quickest device for so many pixels in host memory, its start included.
+    pub fn choose(&self, pixels: f64) -> Self {
+        let mut chosen = self.clone();
+        if self.decoder.device == Device::Auto {
+            let wanted = Metric::ALL.into_iter().filter(|metric| self.scorer.wanted().has(*metric));
+            let cost: f64 = wanted.map(|metric| CPU_COSTS[metric as usize]).sum();
+            let threads = self.decoder.threads.unwrap_or_else(Threads::cores);
+            let pays = pixels * (cost / threads as f64 - GPU_COST) / 1e9 > GPU_START;
+            (chosen.decoder.device, chosen.is_chosen) = (pays.then(gpu::best).flatten().unwrap_or(Device::Cpu), true);
+        }
+        chosen
+    }
+
+    pub fn compare<'a>(&self, reference: impl Into<Frame<'a>>, distorted: impl Into<Frame<'a>>) -> Result<Comparison> {
+        let scores = self.compare_batch(&[(reference.into(), distorted.into())]).remove(0)?;
+        Ok(Comparison::new(vec![scores]))
+    }
+
+    /// Pairs of a reference and a distorted picture. They may differ in every way, fail alone, and have no motion.
+    pub fn compare_batch(&self, pairs: &[(Frame, Frame)]) -> Vec<Result<Scores>> {
+        and_then_batch(pairs.iter().map(|(reference, distorted)| self.job(reference, distorted, None)), |jobs| {
+            let score = |(sums, job): (Result<Sums>, &Job)| Ok(self.scorer.compare(&job.shape, &[sums?]).mean);
+            self.measure(&jobs).into_iter().zip(&jobs).map(score).collect()
+        })
+    }
+
+    /// The frames of two clips, or the slices of two volumes, in order.
+    pub fn compare_sequence(&self, pairs: &[(Frame, Frame)]) -> Result<Comparison> {
+        let mut sequence = self.sequence();
+        sequence.push(None, pairs)?;
+        sequence.finish()
+    }
+
+    /// [`Self::compare_sequence`], a few frames at a time.
+    pub fn sequence(&self) -> Sequence<'_> {
+        Sequence { comparer: self, shape: None, sums: Vec::new() }
+    }
+
+    fn job<'a>(&self, reference: &'a Frame, distorted: &'a Frame, previous: Option<&'a Frame>) -> Result<Job<'a>> {
+        let shape = reference.shared_shape(distorted)?;
+        self.scorer.check(&shape)?;
+        previous.map(|previous| previous.shared_shape(reference)).transpose()?;
+        [reference, distorted].into_iter().chain(previous).try_for_each(Frame::check)?;
+        Ok(Job { shape, frames: [reference, distorted], previous })
+    }
+
+    fn measure(&self, jobs: &[Job]) -> Vec<Result<Sums>> {
+        #[cfg(feature = "gpu")]
+        if let Some(device) = jobs.iter().flat_map(|job| job.frames).find_map(Frame::gpu)
+            && self.decoder.device == Device::Auto
+        {
+            return self.measure_on(device, jobs);
+        }
+        let chosen = self.choose(jobs.iter().map(|job| undula_metrics::define::area(job.shape.size())).sum());
+        if chosen.decoder.device == Device::Cpu {
+            return self.measure_on_cpu(jobs);
+        }
+        let results = match gpu::open(chosen.decoder.device) {
+            Ok(device) => self.measure_on(&device, jobs),
+            Err(error) => vec![Err(error); jobs.len()],
+        };
+        let or_on_cpu = |(result, job): (Result<Sums>, _)| match result {
+            Err(error) if chosen.is_chosen => self.measure_on_cpu(std::slice::from_ref(job)).remove(0).or(Err(error)),
+            result => result,
+        };
+        results.into_iter().zip(jobs).map(or_on_cpu).collect()
+    }
+
+    fn measure_on_cpu(&self, jobs: &[Job]) -> Vec<Result<Sums>> {
+        let (level, _span) = (self.decoder.level(), tracing::info_span!("measure").entered());
+        cpu::announce(level);
+        and_then_batch(jobs.iter().map(|job| job.pair(Memory::host)), |pairs| {
+            let measure =
+                |threads: Threads| undula_metrics::cpu::measure(level, threads.0, self.scorer.wanted(), &pairs);
+            Threads::run(self.decoder.threads, measure)
+        })
+    }
+
+    #[cfg(feature = "gpu")]
+    fn measure_on(&self, device: &gpu::Gpu, jobs: &[Job]) -> Vec<Result<Sums>> {
+        gpu::announce(device);
+        and_then_batch(jobs.iter().map(|job| job.pair(|memory| Ok(memory.into()))), |pairs| {
+            Threads::run(self.decoder.threads, |threads| device.measure(self.scorer.wanted(), &pairs, threads.0))
+        })
+    }
+
+    #[cfg(not(feature = "gpu"))]
+    fn measure_on(&self, device: &gpu::Gpu, _: &[Job]) -> Vec<Result<Sums>> {
+        match *device {}
+    }
+}
+
+/// The comparison of two clips, while their frames arrive.
+pub struct Sequence<'a> {
+    comparer: &'a Comparer,
+    shape: Option<Shape>,
+    sums: Vec<Sums>,
+}
+
+impl Sequence<'_> {
+    /// `before` is the last reference frame of the call before, which the motion needs.
+    pub fn push(&mut self, before: Option<&Frame>, pairs: &[(Frame, Frame)]) -> Result<()> {
+        let previous = [before].into_iter().chain(pairs.iter().map(|pair| Some(&pair.0)));
+        let jobs = pairs.iter().zip(previous).map(|(pair, previous)| self.comparer.job(&pair.0, &pair.1, previous));
+        let jobs = jobs.collect::<Result<Vec<_>>>()?;
+        for job in &jobs {
+            let first = self.shape.get_or_insert_with(|| job.shape.clone());
+            if *first != job.shape {
+                return Err(refused(format_args!(
+                    "the frames differ: the first is {first}, and a later one {}",
+                    job.shape
+                )));
+            }
+        }
+        self.sums.extend(self.comparer.measure(&jobs).into_iter().collect::<Result<Vec<_>>>()?);
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<Comparison> {
+        let shape = self.shape.ok_or_else(|| refused("there are no frames to compare"))?;
+        Ok(self.comparer.scorer.compare(&shape, &self.sums))
+    }
+}
+
+/// For each pixel, the largest error of its samples in any frame.
+#[derive(Clone, Debug, Default)]
+pub struct ErrorMap {
+    pub size: [u32; 2],
+    /// Row by row.
+    pub errors: Vec<u16>,
+}
+
+impl ErrorMap {
+    /// The frames are in host memory, and have the size of those before.
+    pub fn add(&mut self, reference: &Frame, distorted: &Frame) -> Result<()> {
+        let comparer = Comparer::new(Decoder::default(), &[Metric::Psnr], None)?;
+        let job = comparer.job(reference, distorted, None)?;
+        let size @ [width, height] = job.shape.size();
+        if self.errors.is_empty() {
+            *self = Self { size, errors: crate::image::zeroed(width as usize * height as usize)? };
+        } else if size != self.size {
+            return Err(refused("the frames of one map must have one size"));
+        }
+        undula_metrics::cpu::error_map(SimdLevel::best(), &job.pair(Memory::host)?, &mut self.errors);
+        Ok(())
+    }
+}
+
+fn refused(cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Request, cause)
+}
