@@ -56,12 +56,12 @@ pub fn narrow<S: Lanes>(s: S, blocks: &[Block], steps: &[u16; 64], mut target: T
         }
 
         let mut columns = [[i32x8::splat(s, 0); 2]; 8];
-        for half in 0..2 {
+        for half in [0, 1] {
             let mut pairs = [rows[0]; 4];
             for (pair, [first, second]) in pairs.iter_mut().zip(PAIRS) {
                 *pair = s.zip::<2, _>(rows[first], rows[second])[half];
             }
-            for sample in 0..2 {
+            for sample in [0, 1] {
                 let flat = dot(pairs[0], WEIGHTS[0][sample]) + (1 << (first_shift - 1));
                 let bent = dot(pairs[1], WEIGHTS[1][sample]);
                 for (sample, even) in [(sample, flat + bent), (3 - sample, flat - bent)] {
