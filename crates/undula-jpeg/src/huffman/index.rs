@@ -4,13 +4,10 @@
 //! bytes from a guess, and notes where its MCUs start. Once the true decoder, coming from the share before, starts an
 //! MCU at one of those places, the later ones are true as well, but for a constant in their numbers and DC values.
 
-use super::{Cursor, Stream};
+use super::stream::{Cursor, SPACING, Stream};
 use rayon::prelude::*;
 
 const LEAST_SHARE_BYTES: usize = 16 << 10;
-
-/// In MCUs.
-const SPACING: u32 = 16;
 
 impl Stream<'_> {
     /// They end where the data is damaged, which the decoder then finds itself.

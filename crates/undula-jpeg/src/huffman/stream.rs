@@ -11,9 +11,12 @@ use crate::coefficients::GridMut;
 use crate::scan::Fault;
 use crate::{Block, Scan, Unstuffed};
 use fearless_simd::Simd;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use undula_format::Result;
 use undula_simd::{SimdLevel, vectorized, with_token};
+
+/// Of marks, in MCUs.
+pub(super) const SPACING: u32 = 16;
 
 pub struct Stream<'a> {
     pub(super) level: SimdLevel,
@@ -21,8 +24,8 @@ pub struct Stream<'a> {
     pub(super) data: Unstuffed,
     /// For each block of an MCU.
     units: Vec<Unit>,
-    /// Places to start from besides the restarts, in rising order.
-    pub(super) marks: Vec<Cursor>,
+    /// Places to start from besides the restarts, in rising order. Seeking past the last adds more.
+    marks: Mutex<Vec<Cursor>>,
 }
 
 struct Unit {
@@ -55,8 +58,8 @@ impl<'a> Stream<'a> {
             let unit = |at| Unit { tables: tables.clone(), component, x: at % width, y: at / width, width };
             units.extend((0..width * height).map(unit));
         }
-        let mut stream = Self { level, scan, data: scan.unstuff()?, units, marks: Vec::new() };
-        stream.marks = stream.find_marks(threads);
+        let mut stream = Self { level, scan, data: scan.unstuff()?, units, marks: Mutex::default() };
+        stream.marks = stream.find_marks(threads).into();
         Ok(stream)
     }
 
@@ -67,9 +70,22 @@ impl<'a> Stream<'a> {
     /// Moves to an MCU from the nearest known place, which may be the cursor itself.
     pub(crate) fn seek(&self, cursor: &mut Cursor, mcu: u32) -> Result<()> {
         let restart = Cursor { mcu: mcu - mcu % self.scan.interval, ..Cursor::default() };
-        let mark = self.marks[..self.marks.partition_point(|mark| mark.mcu <= mcu)].last();
-        let known = [restart, *cursor].into_iter().chain(mark.copied()).filter(|known| known.mcu <= mcu);
-        *cursor = known.max_by_key(|known| known.mcu).unwrap_or(restart);
+        if !(restart.mcu..=mcu).contains(&cursor.mcu) {
+            *cursor = restart;
+        }
+        if mcu - cursor.mcu >= SPACING {
+            let mut marks = self.marks.lock().unwrap_or_else(PoisonError::into_inner);
+            let before = marks.partition_point(|mark| mark.mcu <= mcu);
+            *cursor = marks[..before].last().copied().filter(|mark| mark.mcu > cursor.mcu).unwrap_or(*cursor);
+            // Without restarts, a gap in the marks would be crossed again and again.
+            if before == marks.len() && self.data.intervals.len() == 1 {
+                *cursor = marks.last().copied().unwrap_or_default();
+                while mcu - cursor.mcu >= SPACING {
+                    self.read(cursor, SPACING, &mut [])?;
+                    marks.push(*cursor);
+                }
+            }
+        }
         self.read(cursor, mcu - cursor.mcu, &mut [])
     }
 

@@ -6,22 +6,34 @@ mod sample;
 
 use crate::coefficients::GridMut;
 use crate::huffman::Cursor;
-use crate::{Block, Colour, Frame, Grid, Stream};
+use crate::{Block, Coefficients, Colour, Frame, Grid, Jpeg, Stream};
 use fearless_simd::prelude::*;
 use plane::{Aligned, MARGIN, Plane};
 pub use sample::Sample;
 use std::ops::Range;
+use std::sync::Arc;
 use undula_format::{Result, Span};
 use undula_simd::{Lanes, SimdLevel, load, store, vectorized, with_token};
 
 /// The MCUs that are decoded before they are transformed, few enough to stay in the first cache.
 const RUN: u32 = 8;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub enum Blocks<'a> {
     /// For each component, at least its [`Frame::blocks`].
     Grids(&'a [Grid<'a>]),
-    Stream(&'a Stream<'a>),
+    Whole(Arc<Coefficients>),
+    Stream(Arc<Stream<'a>>),
+}
+
+impl Jpeg<'_> {
+    /// A stream where there can be one, else all the coefficients.
+    pub fn blocks(&self, level: SimdLevel, threads: usize) -> Result<Blocks<'_>> {
+        Ok(match self.stream(level, threads)? {
+            Some(stream) => Blocks::Stream(stream.into()),
+            None => Blocks::Whole(self.coefficients(level, threads)?.into()),
+        })
+    }
 }
 
 /// How far the samples are taken.
@@ -78,9 +90,9 @@ impl<'a, T: Sample> Rows<'a, T> {
         let mcu_width = 8 * if upsample { frame.largest_sampling()[0] } else { own };
         let columns = x.widen(1).start / mcu_width..(x.end + 1).div_ceil(mcu_width).min(frame.mcus()[0]);
         let start = (x.start - columns.start * mcu_width) as usize;
-        let run = match blocks {
+        let run = match &blocks {
             Blocks::Stream(stream) => vec![[0; 64]; RUN as usize * stream.scan().blocks_in_mcu()],
-            Blocks::Grids(_) => Vec::new(),
+            _ => Vec::new(),
         };
         Self {
             spare: (wanted.len()..needed.len()).map(|_| Aligned::new(x.len() as usize + MARGIN)).collect(),
@@ -120,16 +132,17 @@ impl<'a, T: Sample> Rows<'a, T> {
         let fill = |plane: &mut Plane<T>, grid: Grid, columns: Range<u32>| {
             with_token!(level, s => vectorized!(s, plane.fill(s, frame, grid, columns)));
         };
-        match self.blocks {
-            Blocks::Grids(grids) => {
-                for plane in planes.iter_mut() {
-                    let (Grid { blocks, across }, sampling) =
-                        (grids[plane.component], frame.components[plane.component].sampling);
-                    let start = mcu_row as usize * sampling[1] as usize * across
-                        + columns.start as usize * sampling[0] as usize;
-                    fill(plane, Grid { blocks: &blocks[start..], across }, 0..columns.len() as u32);
-                }
+        let mut fill_from = |grids: &[Grid]| {
+            for plane in planes.iter_mut() {
+                let Grid { blocks, across } = grids[plane.component];
+                let [width, height] = frame.components[plane.component].sampling.map(usize::from);
+                let start = mcu_row as usize * height * across + columns.start as usize * width;
+                fill(plane, Grid { blocks: &blocks[start..], across }, 0..columns.len() as u32);
             }
+        };
+        match &self.blocks {
+            Blocks::Grids(grids) => fill_from(grids),
+            Blocks::Whole(all) => fill_from(&all.grids()),
             Blocks::Stream(stream) => {
                 let (scan, mut rest) = (stream.scan(), &mut self.run[..]);
                 let mut grids: [_; 4] = std::array::from_fn(|index| {

@@ -41,7 +41,7 @@ fn pixels_at(level: SimdLevel, threads: usize, jpeg: &Jpeg) -> Result<Vec<Vec<i3
     let converted = |blocks: Blocks| whole::<i16>(level, &jpeg.frame, blocks, Colours::Converted);
     let planes = jpeg.coefficients(level, threads).and_then(|all| converted(Blocks::Grids(&all.grids())));
     if let Some(stream) = jpeg.stream(level, threads)? {
-        assert!(converted(Blocks::Stream(&stream)) == planes);
+        assert!(converted(Blocks::Stream(stream.into())) == planes);
     }
     let shift = 1 << (jpeg.frame.precision - 1);
     Ok(planes?.iter().map(|plane| plane.iter().map(|&sample| sample as i32 + shift).collect()).collect())

@@ -33,11 +33,11 @@ fn any_window_in_any_order_is_a_part_of_the_whole() {
     for name in ["colour", "colour_restarts", "mixed", "ycck"] {
         let file = jpeg(name);
         let jpeg = read(&file).unwrap();
-        let (frame, all, stream) = (&jpeg.frame, jpeg.coefficients(level, 1).unwrap(), jpeg.stream(level, 1).unwrap());
+        let (frame, all, own) = (&jpeg.frame, jpeg.coefficients(level, 1).unwrap(), jpeg.blocks(level, 1).unwrap());
         let grids = all.grids();
         let truth = whole::<i16>(level, frame, Blocks::Grids(&grids), Colours::Transformed).unwrap();
         for _ in 0..200 {
-            let blocks = stream.as_ref().filter(|_| random.bool()).map_or(Blocks::Grids(&grids), Blocks::Stream);
+            let blocks = if random.bool() { own.clone() } else { Blocks::Grids(&grids) };
             let (left, first) = (random.u32(..frame.width), random.usize(..truth.len()));
             let (x, wanted) =
                 (Span::new(left, random.u32(left..frame.width) + 1), first..random.usize(first..truth.len()) + 1);
@@ -62,7 +62,7 @@ fn a_sampling_that_does_not_divide_the_largest_repeats_samples() {
     frame.components.iter_mut().zip([[3, 4], [2, 3], [1, 1]]).for_each(|(component, new)| component.sampling = new);
     let blocks = Blocks::Grids(&all.grids());
     let [width, height] = frame.size(1);
-    let stored = Rows::<i16>::new(level, &frame, blocks, Colours::Stored, 1..2, Span::new(0, width));
+    let stored = Rows::<i16>::new(level, &frame, blocks.clone(), Colours::Stored, 1..2, Span::new(0, width));
     let stored = samples(stored, 1, width, 0..height).unwrap();
     let repeated = (0..35 * 29).map(|at| stored[0][(at / 35 * 3 / 4 * width + at % 35 * 2 / 3) as usize]);
     assert!(repeated.eq(whole::<i16>(level, &frame, blocks, Colours::Converted).unwrap().remove(1)));
@@ -92,6 +92,14 @@ fn threads_agree_on_a_large_scan_and_on_its_damage() {
     for options in ["", "-rgb", "-grayscale -quality 100", "-restart 7", "-sample 1x1 -optimize"] {
         let mut file = pipe(&format!("cjpeg {options}"), &Pnm::drawn([701, 650], 8).file());
         assert!(pixels_at(level, 5, &read(&file).unwrap()).unwrap() == djpeg(&file).planes, "{options}");
+        let jpeg = read(&file).unwrap();
+        let [all, sought] =
+            [Blocks::Whole(jpeg.coefficients(level, 1).unwrap().into()), jpeg.blocks(level, 1).unwrap()]
+                .map(|blocks| {
+                    Rows::<i16>::new(level, &jpeg.frame, blocks, Colours::Converted, 0..1, Span::new(600, 620))
+                })
+                .map(|rows| samples(rows, 1, 20, [300, 40, 649, 301, 0].into_iter()));
+        assert!(all == sought, "{options}");
         for _ in 0..10 {
             let at = random.usize(1000..file.len() - 2);
             let before = std::mem::replace(&mut file[at], random.u8(..255));
