@@ -3,7 +3,8 @@
 //! The figures come from `undula-bench sweep` and `rows --threads 1`, through CUDA on an H100 and its Xeon host.
 
 use crate::Item;
-use undula_format::plan::Style;
+use undula_format::encode::{Description, Loss, Settings};
+use undula_format::plan::{Coder, Style};
 
 /// In seconds.
 struct Cost {
@@ -25,31 +26,47 @@ const FURTHER_THREAD: f64 = 0.6;
 /// Less work than this is done before other threads would wake.
 const LEAST_FOR_THREADS: f64 = 0.5e-3;
 
-fn seconds<'a>(items: impl Iterator<Item = &'a Item<'a>>, ht: &Cost, classic: &Cost) -> f64 {
-    let (mut call, mut work) = (0f64, 0.0);
-    for item in items {
+/// The size of one image's work. Encoding costs about what decoding does.
+#[derive(Clone, Copy)]
+pub struct Load {
+    pub coder: Coder,
+    pub samples: f64,
+    /// Of compressed data.
+    pub bytes: f64,
+}
+
+impl Load {
+    pub fn decoding(item: &Item) -> Self {
         let (siz, coding) = (&item.header().codestream.siz, &item.header().codestream.coding);
-        let cost = if coding.components[0].partition.style.has(Style::HT) { ht } else { classic };
+        let coder = if coding.components[0].partition.style.has(Style::HT) { Coder::Ht } else { Coder::Classic };
         let all: f64 = siz.components.iter().map(|component| component.samples(siz.image).area() as f64).sum();
         let samples = item.layout().direct().samples() as f64;
-        let bytes = item.file_size() as f64 * (samples / all).min(1.0);
+        Self { coder, samples, bytes: item.file_size() as f64 * (samples / all).min(1.0) }
+    }
+
+    pub fn encoding(description: &Description, settings: &Settings) -> Self {
+        let samples = description.samples() as f64;
+        Self { coder: settings.coder, samples, bytes: samples * if settings.loss == Loss::None { 0.5 } else { 0.15 } }
+    }
+}
+
+fn seconds(loads: impl Iterator<Item = Load>, ht: &Cost, classic: &Cost) -> f64 {
+    let (mut call, mut work) = (0f64, 0.0);
+    for Load { coder, samples, bytes } in loads {
+        let cost = if coder == Coder::Ht { ht } else { classic };
         call = call.max(cost.call);
         work += samples * cost.sample + bytes * cost.byte;
     }
     call + work
 }
 
-pub fn threads_pay<'a>(items: impl Iterator<Item = &'a Item<'a>>) -> bool {
-    seconds(items, &CPU_THREAD_HT, &CPU_THREAD_CLASSIC) > LEAST_FOR_THREADS
+pub fn threads_pay(loads: impl Iterator<Item = Load>) -> bool {
+    seconds(loads, &CPU_THREAD_HT, &CPU_THREAD_CLASSIC) > LEAST_FOR_THREADS
 }
 
 /// Counting the cores takes a tenth as long as a small job, so `threads` is asked only if it matters.
-pub fn gpu_pays<'a>(
-    items: impl Iterator<Item = &'a Item<'a>> + Clone,
-    threads: impl FnOnce() -> usize,
-    started: bool,
-) -> bool {
-    let gpu = seconds(items.clone(), &GPU_HT, &GPU_CLASSIC) + if started { 0.0 } else { GPU_START };
-    let one_thread = seconds(items, &CPU_THREAD_HT, &CPU_THREAD_CLASSIC);
+pub fn gpu_pays(loads: impl Iterator<Item = Load> + Clone, threads: impl FnOnce() -> usize, started: bool) -> bool {
+    let gpu = seconds(loads.clone(), &GPU_HT, &GPU_CLASSIC) + if started { 0.0 } else { GPU_START };
+    let one_thread = seconds(loads, &CPU_THREAD_HT, &CPU_THREAD_CLASSIC);
     one_thread > gpu && one_thread > gpu * (1.0 + FURTHER_THREAD * (threads() - 1) as f64)
 }

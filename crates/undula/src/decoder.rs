@@ -1,5 +1,6 @@
 //! The operations, on a chosen device.
 
+use crate::auto::Load;
 use crate::batch::and_then_batch;
 use crate::{Device, Image, Item, SimdLevel, Source, Threads, auto, cpu, gpu};
 use bytemuck::Pod;
@@ -45,10 +46,21 @@ impl Decoder {
 
     /// Replaces [`Device::Auto`] by the quickest device for these items together, its start included.
     pub fn choose<'a>(self, items: impl Iterator<Item = &'a Item<'a>> + Clone) -> Self {
+        self.choose_for(items.map(Load::decoding))
+    }
+
+    /// Whether `auto` chose a GPU that then declined an item, so that the CPU takes it.
+    pub(crate) fn falls_back<T>(&self, result: &Result<T>) -> bool {
+        let kind = result.as_ref().err().map(Error::kind);
+        let has_declined = matches!(kind, Some(ErrorKind::Unsupported | ErrorKind::TooLarge | ErrorKind::Device));
+        has_declined && self.is_chosen && self.device != Device::Cpu
+    }
+
+    pub(crate) fn choose_for(self, loads: impl Iterator<Item = Load> + Clone) -> Self {
         if self.device != Device::Auto {
             return self;
         }
-        let pays = auto::gpu_pays(items, || self.threads.unwrap_or_else(Threads::cores), gpu::is_started());
+        let pays = auto::gpu_pays(loads, || self.threads.unwrap_or_else(Threads::cores), gpu::is_started());
         Self { device: pays.then(gpu::best).flatten().unwrap_or(Device::Cpu), is_chosen: true, ..self }
     }
 
@@ -107,10 +119,7 @@ impl Decoder {
             let chosen = self.choose(jobs.iter().map(|job| job.0));
             let mut results = chosen.execute(jobs.iter_mut().map(|(item, out)| (*item, &mut **out)).collect());
             for (result, (item, out)) in results.iter_mut().zip(jobs) {
-                let kind = result.as_ref().err().map(Error::kind);
-                let gpu_declined =
-                    matches!(kind, Some(ErrorKind::Unsupported | ErrorKind::TooLarge | ErrorKind::Device));
-                if gpu_declined && chosen.is_chosen && chosen.device != Device::Cpu {
+                if chosen.falls_back(result) {
                     *result = Self { device: Device::Cpu, ..*self }.execute(vec![(item, out)]).remove(0);
                 }
                 if let Ok(warnings) = result {
@@ -123,7 +132,8 @@ impl Decoder {
 
     fn execute(&self, jobs: Vec<(&Item, &mut [u8])>) -> Vec<Result<Vec<Warning>>> {
         if self.device == Device::Cpu {
-            let count = if auto::threads_pay(jobs.iter().map(|job| job.0)) { self.threads } else { Some(1) };
+            let count =
+                if auto::threads_pay(jobs.iter().map(|job| Load::decoding(job.0))) { self.threads } else { Some(1) };
             return Threads::run(count, |threads| cpu::decode(self.level(), threads, jobs));
         }
         match gpu::open(self.device) {

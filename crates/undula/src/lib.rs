@@ -22,6 +22,7 @@ pub mod compare;
 mod cpu;
 mod decoder;
 mod device;
+mod encode;
 #[cfg_attr(not(feature = "gpu"), path = "no_gpu.rs")]
 mod gpu;
 mod image;
@@ -38,6 +39,7 @@ pub use coefficients::{Band, Coefficients};
 pub use compare::{Comparer, Metric};
 pub use decoder::Decoder;
 pub use device::{Device, DeviceInfo, devices};
+pub use encode::{Encoder, Frame, Pixels, Transcoded};
 #[cfg(feature = "gpu")]
 pub use gpu::{Buffer as GpuBuffer, Gpu, GpuImage};
 pub use image::{Image, Samples};
@@ -49,9 +51,12 @@ pub use source::{Seekable, Source};
 pub use strips::STRIP_BYTES;
 use threads::Threads;
 pub use undula_cpu::SimdLevel;
+pub use undula_format::codestream::{Component, Order};
+pub use undula_format::encode::{Container, Description, Layers, Loss, Palette, Raster, Settings, Strides, TileParts};
 pub use undula_format::jp2::ColourSpace;
 pub use undula_format::layout::Channel;
 pub use undula_format::picture::Role;
+pub use undula_format::plan::Coder;
 pub use undula_format::{
     self as format, Depth, Error, ErrorKind, Header, Layout, Orientation, PixelFormat, ReadAt, Region, Request, Result,
     SampleType, Warning,
@@ -65,6 +70,29 @@ pub fn decode<'a>(source: impl Into<Source<'a>>, request: &Request) -> Result<Im
 /// [`Decoder::decode_batch`] on the CPU.
 pub fn decode_batch<'a, S: Into<Source<'a>>>(batch: impl IntoIterator<Item = (S, Request)>) -> Vec<Result<Image>> {
     Decoder::default().decode_batch(batch)
+}
+
+/// [`Encoder::encode`] on the CPU.
+pub fn encode(frame: Frame, settings: &Settings) -> Result<Vec<u8>> {
+    Encoder::default().encode(frame, settings)
+}
+
+/// [`Encoder::encode_batch`] on the CPU.
+pub fn encode_batch(frames: &[Frame], settings: &Settings) -> Vec<Result<Vec<u8>>> {
+    Encoder::default().encode_batch(frames, settings)
+}
+
+/// [`Encoder::transcode`] on the CPU.
+pub fn transcode<'a>(source: impl Into<Source<'a>>, settings: &Settings) -> Result<Transcoded> {
+    Encoder::default().transcode(source, settings)
+}
+
+/// [`Encoder::transcode_batch`] on the CPU.
+pub fn transcode_batch<'a, S: Into<Source<'a>>>(
+    sources: impl IntoIterator<Item = S>,
+    settings: &Settings,
+) -> Vec<Result<Transcoded>> {
+    Encoder::default().transcode_batch(sources, settings)
 }
 
 /// [`Decoder::verify`] on the CPU.

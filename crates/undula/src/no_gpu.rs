@@ -26,3 +26,7 @@ pub fn devices() -> Vec<DeviceInfo> {
 pub fn decode_to_host(gpu: &Gpu, _: Threads, _: Vec<(&Item, &mut [u8])>) -> Vec<Result<Vec<Warning>>> {
     match *gpu {}
 }
+
+pub fn announce(gpu: &Gpu) {
+    match *gpu {}
+}

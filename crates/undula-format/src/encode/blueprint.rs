@@ -9,7 +9,7 @@ use crate::jp2::{ColourSpace, Wrapper};
 use crate::picture::Role;
 use crate::plan::{Coder, Style};
 use crate::skeleton::Skeleton;
-use crate::{Plan, Rect, Result, Span, Wavelet};
+use crate::{Depth, Plan, Rect, Result, Span, Wavelet};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -137,6 +137,15 @@ impl Blueprint {
         plan_rows(&self.fixed, &self.coding, rows, None).expect("the whole was planned")
     }
 
+    /// The same file as if no loss had been asked for.
+    pub fn without_loss(&self) -> Self {
+        let (fixed, mut coding) = (Fixed { budget: None, ..Fixed::clone(&self.fixed) }, self.coding.clone());
+        coding.components.iter_mut().for_each(|component| component.partition.wavelet = Wavelet::Reversible);
+        count_planes(&mut coding, self.siz());
+        let plan = plan_rows(&fixed, &coding, self.siz().tiles().y, None).expect("only the wavelet differs");
+        Self { fixed: Arc::new(fixed), sequence: self.sequence.clone(), coding, plan }
+    }
+
     /// With another quantiser step for the 9/7 components, in units of a sample of the first. The others' steps are
     /// in proportion to their depths.
     pub fn with_step(&self, step: f64) -> Self {
@@ -202,12 +211,9 @@ fn choose_coding(description: &Description, settings: &Settings, siz: &Siz) -> C
     coding.layers = settings.layers.count() as u16;
     coding.order = settings.order.unwrap_or(if coding.layers > 1 { Order::Lrcp } else { Order::Rpcl });
     (coding.sop, coding.eph) = (settings.sop, settings.eph);
-    // The RCT adds a bit, for which the deepest samples have no room.
     coding.colour_transform = settings.colour_transform
         && *colour_space == ColourSpace::Rgb
-        && components.len() >= 3
-        && components[1..3].iter().all(|other| *other == components[0])
-        && (components[0].depth.bits < crate::Depth::MOST_BITS || settings.loss != Loss::None);
+        && components.get(1..3).is_some_and(|others| others.iter().all(|other| *other == components[0]));
 
     let shortest = siz.tile_size.into_iter().fold(*width.min(height), u32::min);
     let levels = settings.levels.unwrap_or(shortest.ilog2().min(5) as u8);
@@ -217,23 +223,32 @@ fn choose_coding(description: &Description, settings: &Settings, siz: &Siz) -> C
     for (exponents, [across, down]) in partition.precincts[..=levels as usize].iter_mut().rev().zip(sizes) {
         *exponents = (down.ilog2() << 4 | across.ilog2()) as u8;
     }
-    // One QCD serves all components of a depth, as the simplest decoders need.
-    let extra_bit = (coding.colour_transform && settings.loss == Loss::None) as u8;
-    for ((coded, component), role) in coding.components.iter_mut().zip(components).zip(roles) {
+    for (coded, role) in coding.components.iter_mut().zip(roles) {
         let is_exact = settings.loss == Loss::None || matches!(role, Role::Alpha | Role::PremultipliedAlpha);
         coded.partition =
             Partition { wavelet: if is_exact { Wavelet::Reversible } else { Wavelet::Irreversible }, ..partition };
-        if is_exact {
-            coded.quantisation =
-                steps::lossless(levels, (component.depth.bits + extra_bit).min(crate::Depth::MOST_BITS));
-        }
     }
+    count_planes(&mut coding, siz);
     if settings.loss != Loss::None {
         let quality = if let Loss::Quality(quality) = settings.loss { quality } else { 90.0 };
         let values = (1u64 << components[0].depth.bits) as f64;
         quantise(&mut coding, step_for_quality(quality, values - 1.0) / values);
     }
     coding
+}
+
+/// Gives the 5/3 components the bit-planes that any samples need.
+fn count_planes(coding: &mut Coding, siz: &Siz) {
+    let has_rct = coding.colour_transform && coding.components[0].partition.wavelet == Wavelet::Reversible;
+    // The RCT adds a bit, for which the deepest samples have no room.
+    coding.colour_transform &= !has_rct || siz.components[0].depth.bits < Depth::MOST_BITS;
+    for (coded, component) in coding.components.iter_mut().zip(&siz.components) {
+        if coded.partition.wavelet == Wavelet::Reversible {
+            // All get that bit, so that one QCD serves every component of a depth.
+            let bits = (component.depth.bits + has_rct as u8).min(Depth::MOST_BITS);
+            coded.quantisation = steps::lossless(coded.partition.levels, bits);
+        }
+    }
 }
 
 /// `step` is a share of each component's declared range.

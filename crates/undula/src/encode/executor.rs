@@ -1,0 +1,152 @@
+//! The CPU and the GPU encoder behind one set of operations.
+
+use super::{Pixels, gpu};
+use crate::gpu::Gpu;
+use crate::{SimdLevel, Threads, and_then_batch};
+use std::sync::OnceLock;
+use undula_cpu::{Analysis, CodeJob, EncodeJob, RangeJob, RecodeJob};
+use undula_format::encode::{Coded, Finish, Raster};
+use undula_format::plan::Coder;
+use undula_format::{Error, Plan, Rect, Result};
+
+pub struct Executor {
+    level: SimdLevel,
+    pub threads: Threads,
+    gpu: Option<Gpu>,
+}
+
+/// Where the samples of an image come from.
+#[derive(Clone, Copy)]
+pub enum Feed<'a> {
+    Raster(&'a Raster, Pixels<'a>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Job<'a, Input> {
+    pub plan: &'a Plan<'a>,
+    pub input: Input,
+    /// Whether the passes of classic blocks are wanted.
+    pub measure: bool,
+}
+
+/// Coefficients before quantisation, on the device that made them.
+pub enum Kept {
+    Host(Analysis),
+    Gpu(gpu::Buffer),
+}
+
+impl<'a> Feed<'a> {
+    pub fn is_on_gpu(&self) -> bool {
+        !matches!(self, Self::Raster(_, Pixels::Host(_)))
+    }
+
+    fn on_host(self) -> Result<(&'a Raster, &'a [u8])> {
+        match self {
+            Self::Raster(raster, Pixels::Host(bytes)) => Ok((raster, bytes)),
+            #[cfg(feature = "gpu")]
+            _ => Err(Error::new(crate::ErrorKind::Request, "the pixels are on a GPU, so name it as the device")),
+        }
+    }
+}
+
+fn on_host<'a>(job: &Job<'a, Feed<'a>>) -> Result<EncodeJob<'a>> {
+    let (raster, bytes) = job.input.on_host()?;
+    Ok(EncodeJob { plan: job.plan, pixels: undula_cpu::Pixels::Raster(raster, bytes), measure: job.measure })
+}
+
+/// Gives each job's blocks to `take`, on any thread, and returns the results in order.
+fn collect<R: Send + Sync>(
+    count: usize,
+    take: impl Fn(usize, Coded) -> Result<R> + Sync,
+    run: impl FnOnce(Finish),
+) -> Vec<Result<R>> {
+    let results: Vec<OnceLock<Result<R, Error>>> = (0..count).map(|_| OnceLock::new()).collect();
+    run(&|index, coded| drop(results[index].set(coded.and_then(|coded| take(index, coded)))));
+    results.into_iter().map(|result| result.into_inner().expect("every job is finished")).collect()
+}
+
+impl Executor {
+    pub fn new(level: SimdLevel, threads: Threads, gpu: Option<Gpu>) -> Self {
+        match &gpu {
+            Some(gpu) => crate::gpu::announce(gpu),
+            None => crate::cpu::announce(level),
+        }
+        Self { level, threads, gpu }
+    }
+
+    /// How many samples may have their coefficients kept at once.
+    pub fn most_kept(&self) -> u64 {
+        self.gpu.as_ref().map_or(self.threads.0 as u64 * (1 << 19), gpu::most_kept)
+    }
+
+    /// From samples to coded blocks.
+    pub fn encode<R: Send + Sync>(
+        &self,
+        jobs: &[Job<Feed>],
+        take: impl Fn(usize, Coded) -> Result<R> + Sync,
+    ) -> Vec<Result<R>> {
+        if let Some(gpu) = &self.gpu {
+            return collect(jobs.len(), take, |finish| gpu::encode(gpu, self.threads, jobs, finish));
+        }
+        and_then_batch(jobs.iter().enumerate().map(|(index, job)| Ok((index, on_host(job)?))), |jobs| {
+            let (indices, jobs): (Vec<_>, Vec<_>) = jobs.into_iter().unzip();
+            let take = |index: usize, coded: Coded| take(indices[index], coded);
+            collect(jobs.len(), take, |finish| undula_cpu::encode(self.level, self.threads.0, &jobs, finish))
+        })
+    }
+
+    /// From samples to coefficients. Only those of the plans' blocks are sure to be kept.
+    pub fn analyse(&self, jobs: &[Job<Feed>]) -> Vec<Result<Kept>> {
+        if let Some(gpu) = &self.gpu {
+            return gpu::analyse(gpu, self.threads, jobs).into_iter().map(|kept| kept.map(Kept::Gpu)).collect();
+        }
+        let kept =
+            and_then_batch(jobs.iter().map(on_host), |jobs| undula_cpu::analyse(self.level, self.threads.0, &jobs));
+        kept.into_iter().map(|kept| kept.map(Kept::Host)).collect()
+    }
+
+    /// From the results of [`Self::analyse`] to coded blocks.
+    pub fn code<R: Send + Sync>(
+        &self,
+        jobs: &[Job<&Kept>],
+        take: impl Fn(usize, Coded) -> Result<R> + Sync,
+    ) -> Vec<Result<R>> {
+        collect(jobs.len(), take, |finish| match &self.gpu {
+            Some(gpu) => gpu::code(gpu, self.threads, jobs, finish),
+            None => {
+                let jobs = jobs.iter().map(|job| match job.input {
+                    Kept::Host(coefficients) => CodeJob { plan: job.plan, coefficients, measure: job.measure },
+                    Kept::Gpu(_) => unreachable!("the CPU analysed it"),
+                });
+                undula_cpu::code(self.level, self.threads.0, &jobs.collect::<Vec<_>>(), finish);
+            }
+        })
+    }
+
+    /// From the blocks of whole files to those of `coder`.
+    pub fn recode<R: Send + Sync>(
+        &self,
+        plans: &[&Plan],
+        coder: Coder,
+        take: impl Fn(usize, Coded) -> Result<R> + Sync,
+    ) -> Vec<Result<R>> {
+        collect(plans.len(), take, |finish| match &self.gpu {
+            Some(gpu) => gpu::recode(gpu, self.threads, plans, coder, finish),
+            None => {
+                let jobs: Vec<_> = plans.iter().map(|plan| RecodeJob { plan, coder }).collect();
+                undula_cpu::recode(self.level, self.threads.0, &jobs, finish);
+            }
+        })
+    }
+
+    /// The least and the most sample in the windows of each image, which has one for each component.
+    pub fn sample_range(&self, jobs: &[(Feed, &[Rect])]) -> Vec<Result<[i64; 2]>> {
+        if let Some(gpu) = &self.gpu {
+            return gpu::sample_range(gpu, self.threads, jobs);
+        }
+        let jobs = jobs
+            .iter()
+            .map(|&(feed, windows)| feed.on_host().map(|(raster, pixels)| RangeJob { raster, pixels, windows }));
+        and_then_batch(jobs, |jobs| undula_cpu::sample_range(self.level, self.threads.0, &jobs))
+    }
+}
