@@ -1,6 +1,8 @@
 //! The geometry and the colours of a JPEG image (T.81 A.1), whatever its entropy coding.
 
+use crate::Grid;
 use undula_format::dct::Upsampling;
+use undula_format::{Error, ErrorKind, Result};
 
 /// Quantised coefficients, row by row: the horizontal frequency changes fastest.
 pub type Block = [i16; 64];
@@ -113,5 +115,35 @@ impl Frame {
             (Some([2, 2]), 3..) => Upsampling::DoubleBoth,
             _ => Upsampling::Repeat,
         }
+    }
+
+    /// For a frame that was not read from a file.
+    pub fn check(&self) -> Result<()> {
+        let count = self.components.len();
+        let fault = if !matches!([self.width, self.height], [1..=0xFFFF, 1..=0xFFFF]) {
+            "a side is outside 1 to 65,535".into()
+        } else if !matches!((self.precision, count), (8 | 12, 1..=4)) {
+            "it needs a precision of 8 or 12, and 1 to 4 components".into()
+        } else if !self.components.iter().all(|component| matches!(component.sampling, [1..=4, 1..=4])) {
+            "a sampling factor is outside 1 to 4".into()
+        } else if !self.colour.suits(count) {
+            format!("the colours {:?} do not suit its {count} components", self.colour)
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(ErrorKind::Request, format_args!("not a possible JPEG frame: {fault}")))
+    }
+
+    /// The same, and that the grids cover its components.
+    pub fn check_grids(&self, grids: &[Grid]) -> Result<()> {
+        self.check()?;
+        let covers = |(component, grid): (usize, &Grid)| {
+            let [across, down] = self.blocks(component).map(|count| count as usize);
+            grid.across >= across && grid.across.saturating_mul(down - 1).saturating_add(across) <= grid.blocks.len()
+        };
+        if grids.len() == self.components.len() && grids.iter().enumerate().all(covers) {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::Request, "the grids of DCT blocks do not cover the components of their frame"))
     }
 }

@@ -1,8 +1,12 @@
-//! The application segments: JFIF, EXIF, XMP, the ICC profile and Adobe's.
+//! The application segments: JFIF, EXIF, XMP, the ICC profile and Adobe's; and comments.
 
 use crate::Colour;
 use undula_format::fields::Fields;
 use undula_format::{Error, Result};
+
+const COM: u8 = 0xFE;
+/// As many as a COM segment of JPEG 2000 holds.
+const MOST_COMMENT_BYTES: usize = 65531;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Metadata<'a> {
@@ -14,6 +18,10 @@ pub struct Metadata<'a> {
     pub resolution: Option<[f64; 2]>,
     /// The width of a pixel over its height, where it is not square and there is no resolution.
     pub aspect: Option<f64>,
+    /// The COM segments that are text.
+    pub comments: Vec<String>,
+    /// The names of other kinds of data that it has.
+    pub unread: Vec<&'static str>,
 }
 
 #[derive(Default)]
@@ -47,6 +55,22 @@ impl<'a> Applications<'a> {
             self.profile_offset = fields.offset;
         } else if let Some(&[_, _, _, _, _, _, transform, ..]) = after(14, b"Adobe") {
             self.adobe_transform = Some(transform);
+        } else if marker == COM
+            && let Ok(text) = str::from_utf8(fields.rest)
+            && text.len() <= MOST_COMMENT_BYTES
+        {
+            self.metadata.comments.extend(Some(text.trim_end_matches('\0')).filter(|text| !text.is_empty()).map(Into::into));
+        } else {
+            let name = match marker {
+                0xE0 => return,
+                0xE1 if fields.rest.starts_with(b"http://ns.adobe.com/xmp/extension/") => "extended XMP",
+                0xED => "Photoshop or IPTC data",
+                COM => "binary comment",
+                _ => "data of other applications",
+            };
+            if !self.metadata.unread.contains(&name) {
+                self.metadata.unread.push(name);
+            }
         }
     }
 

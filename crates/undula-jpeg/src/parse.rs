@@ -5,7 +5,7 @@ use crate::metadata::Applications;
 use crate::tables::{TYPICAL, Tables};
 use crate::{Colour, Component, Frame, Metadata, Scan, ScanComponent};
 use undula_format::fields::Fields;
-use undula_format::{Error, ErrorKind, Result, Warning};
+use undula_format::{Error, Result, Warning};
 
 #[derive(Clone, Debug)]
 pub struct Jpeg<'a> {
@@ -208,24 +208,5 @@ impl<'a> Parser<'a> {
         frame.colour = colour.unwrap_or(frame.colour);
         frame.check()?;
         Ok(Jpeg { frame, coding, scans, metadata: applications.finish()?, warnings })
-    }
-}
-
-impl Frame {
-    /// For a frame that was not read from a file.
-    pub fn check(&self) -> Result<()> {
-        let count = self.components.len();
-        let fault = if !matches!([self.width, self.height], [1..=0xFFFF, 1..=0xFFFF]) {
-            "a side is outside 1 to 65,535".into()
-        } else if !matches!((self.precision, count), (8 | 12, 1..=4)) {
-            "it needs a precision of 8 or 12, and 1 to 4 components".into()
-        } else if !self.components.iter().all(|component| matches!(component.sampling, [1..=4, 1..=4])) {
-            "a sampling factor is outside 1 to 4".into()
-        } else if !self.colour.suits(count) {
-            format!("the colours {:?} do not suit its {count} components", self.colour)
-        } else {
-            return Ok(());
-        };
-        Err(Error::new(ErrorKind::Request, format_args!("not a possible JPEG frame: {fault}")))
     }
 }
