@@ -59,7 +59,9 @@ impl<'a> Applications<'a> {
             && let Ok(text) = str::from_utf8(fields.rest)
             && text.len() <= MOST_COMMENT_BYTES
         {
-            self.metadata.comments.extend(Some(text.trim_end_matches('\0')).filter(|text| !text.is_empty()).map(Into::into));
+            self.metadata
+                .comments
+                .extend(Some(text.trim_end_matches('\0')).filter(|text| !text.is_empty()).map(Into::into));
         } else {
             let name = match marker {
                 0xE0 => return,

@@ -28,6 +28,7 @@ mod gpu;
 mod image;
 mod info;
 mod item;
+pub mod jpeg;
 mod pixel_format;
 mod profile;
 mod source;

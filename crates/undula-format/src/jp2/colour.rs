@@ -66,7 +66,7 @@ impl ColourSpace {
         (0..=24).rev().find(|&number| Self::enumerated(number) == Some(self))
     }
 
-    pub(crate) fn of_profile(profile: &[u8]) -> Option<Self> {
+    pub fn of_profile(profile: &[u8]) -> Option<Self> {
         match profile.get(16..20)? {
             b"GRAY" => Some(Self::Grey),
             b"RGB " => Some(Self::Rgb),

@@ -48,6 +48,26 @@ pub struct Band {
     pub values: Range<usize>,
 }
 
+impl Band {
+    /// A value of the 9/7 wavelet is worth `unit` steps.
+    pub(crate) fn all(plan: &Plan, unit: f32) -> Vec<Self> {
+        let (starts, mut bands) = (plan.band_starts(), Vec::new());
+        for (tile, members) in plan.tiles.iter().enumerate() {
+            for member in &plan.tile_components[members.components.clone()] {
+                for (resolution, level) in plan.resolutions[member.resolutions.clone()].iter().enumerate() {
+                    bands.extend(level.bands.clone().map(|index| {
+                        let (band, values) = (&plan.bands[index], starts[index]..starts[index + 1]);
+                        let step = if band.wavelet == Wavelet::Reversible { 1.0 } else { band.step * unit };
+                        let (component, orientation, area) = (member.component, band.orientation, band.window);
+                        Band { tile, component, resolution, orientation, area, step, values }
+                    }));
+                }
+            }
+        }
+        bands
+    }
+}
+
 impl Coefficients {
     fn new(item: &Item, mut outline: Plan<'static>, values: Values) -> Self {
         let warnings = item.with_header_warnings(std::mem::take(&mut outline.warnings));
@@ -61,21 +81,8 @@ impl Coefficients {
 
     /// In the order of their values: by tile, by component, and from the coarsest.
     pub fn bands(&self) -> Vec<Band> {
-        let (plan, starts, mut bands) = (&self.outline, self.outline.band_starts(), Vec::new());
-        for (tile, members) in plan.tiles.iter().enumerate() {
-            for member in &plan.tile_components[members.components.clone()] {
-                for (resolution, level) in plan.resolutions[member.resolutions.clone()].iter().enumerate() {
-                    bands.extend(level.bands.clone().map(|index| {
-                        let (band, values) = (&plan.bands[index], starts[index]..starts[index + 1]);
-                        // The values of the 9/7 wavelet are in half steps.
-                        let step = if band.wavelet == Wavelet::Reversible { 1.0 } else { band.step / 2.0 };
-                        let (component, orientation, area) = (member.component, band.orientation, band.window);
-                        Band { tile, component, resolution, orientation, area, step, values }
-                    }));
-                }
-            }
-        }
-        bands
+        // The values of the 9/7 wavelet are in half steps.
+        Band::all(&self.outline, 0.5)
     }
 
     /// Band after band, each row by row. Those on a GPU are copied from it.

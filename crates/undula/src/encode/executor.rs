@@ -1,5 +1,6 @@
 //! The CPU and the GPU encoder behind one set of operations.
 
+use super::jpeg::{self, Dct};
 use super::{Pixels, gpu};
 use crate::gpu::Gpu;
 use crate::{SimdLevel, Threads, and_then_batch};
@@ -19,6 +20,8 @@ pub struct Executor {
 #[derive(Clone, Copy)]
 pub enum Feed<'a> {
     Raster(&'a Raster, Pixels<'a>),
+    /// A batch that has one has no other kind.
+    Dct(Dct<'a>),
 }
 
 #[derive(Clone, Copy)]
@@ -37,21 +40,30 @@ pub enum Kept {
 
 impl<'a> Feed<'a> {
     pub fn is_on_gpu(&self) -> bool {
-        !matches!(self, Self::Raster(_, Pixels::Host(_)))
+        !matches!(self, Self::Raster(_, Pixels::Host(_)) | Self::Dct(_))
+    }
+
+    pub fn dct(self) -> Option<Dct<'a>> {
+        if let Self::Dct(dct) = self { Some(dct) } else { None }
     }
 
     fn on_host(self) -> Result<(&'a Raster, &'a [u8])> {
         match self {
             Self::Raster(raster, Pixels::Host(bytes)) => Ok((raster, bytes)),
-            #[cfg(feature = "gpu")]
             _ => Err(Error::new(crate::ErrorKind::Request, "the pixels are on a GPU, so name it as the device")),
         }
     }
 }
 
-fn on_host<'a>(job: &Job<'a, Feed<'a>>) -> Result<EncodeJob<'a>> {
-    let (raster, bytes) = job.input.on_host()?;
-    Ok(EncodeJob { plan: job.plan, pixels: undula_cpu::Pixels::Raster(raster, bytes), measure: job.measure })
+/// `sources` are none, or one for each job.
+fn on_host<'a>(jobs: &'a [Job<Feed>], sources: &'a [jpeg::Source]) -> impl Iterator<Item = Result<EncodeJob<'a>>> {
+    jobs.iter().enumerate().map(|(index, &Job { plan, input, measure })| {
+        let pixels = match sources.get(index) {
+            Some(source) => undula_cpu::Pixels::Source(source),
+            None => input.on_host().map(|(raster, bytes)| undula_cpu::Pixels::Raster(raster, bytes))?,
+        };
+        Ok(EncodeJob { plan, pixels, measure })
+    })
 }
 
 /// Gives each job's blocks to `take`, on any thread, and returns the results in order.
@@ -88,7 +100,8 @@ impl Executor {
         if let Some(gpu) = &self.gpu {
             return collect(jobs.len(), take, |finish| gpu::encode(gpu, self.threads, jobs, finish));
         }
-        and_then_batch(jobs.iter().enumerate().map(|(index, job)| Ok((index, on_host(job)?))), |jobs| {
+        let sources = jpeg::sources(self.level, self.threads, jobs);
+        and_then_batch(on_host(jobs, &sources).enumerate().map(|(index, job)| Ok((index, job?))), |jobs| {
             let (indices, jobs): (Vec<_>, Vec<_>) = jobs.into_iter().unzip();
             let take = |index: usize, coded: Coded| take(indices[index], coded);
             collect(jobs.len(), take, |finish| undula_cpu::encode(self.level, self.threads.0, &jobs, finish))
@@ -100,8 +113,9 @@ impl Executor {
         if let Some(gpu) = &self.gpu {
             return gpu::analyse(gpu, self.threads, jobs).into_iter().map(|kept| kept.map(Kept::Gpu)).collect();
         }
+        let sources = jpeg::sources(self.level, self.threads, jobs);
         let kept =
-            and_then_batch(jobs.iter().map(on_host), |jobs| undula_cpu::analyse(self.level, self.threads.0, &jobs));
+            and_then_batch(on_host(jobs, &sources), |jobs| undula_cpu::analyse(self.level, self.threads.0, &jobs));
         kept.into_iter().map(|kept| kept.map(Kept::Host)).collect()
     }
 
@@ -141,6 +155,9 @@ impl Executor {
 
     /// The least and the most sample in the windows of each image, which has one for each component.
     pub fn sample_range(&self, jobs: &[(Feed, &[Rect])]) -> Vec<Result<[i64; 2]>> {
+        if let Some(jobs) = jobs.iter().map(|job| Some((job.0.dct()?, job.1))).collect::<Option<Vec<_>>>() {
+            return self.threads.map(&jobs, |(dct, windows)| jpeg::sample_range(self.level, dct, windows));
+        }
         if let Some(gpu) = &self.gpu {
             return gpu::sample_range(gpu, self.threads, jobs);
         }

@@ -13,6 +13,7 @@ fn pixels(feed: Feed<'_>) -> (&Raster, undula_gpu::Pixels<'_>) {
     match feed {
         Feed::Raster(raster, Pixels::Host(bytes)) => (raster, undula_gpu::Pixels::Host(bytes)),
         Feed::Raster(raster, Pixels::Gpu(buffer)) => (raster, undula_gpu::Pixels::Device(buffer)),
+        Feed::Dct(_) => unreachable!("DCT blocks make jobs of their own"),
     }
 }
 
@@ -24,16 +25,26 @@ fn encode_jobs<'a>(jobs: &[Job<'a, Feed<'a>>]) -> Vec<EncodeJob<'a>> {
     jobs.iter().map(job).collect()
 }
 
+fn no_jpeg() -> undula_format::Error {
+    undula_format::Error::new(undula_format::ErrorKind::Unsupported, "not supported: JPEG on a GPU")
+}
+
 /// A coefficient has four bytes.
 pub fn most_kept(gpu: &Gpu) -> u64 {
     gpu.memory_limit() as u64 / 8
 }
 
 pub fn encode(gpu: &Gpu, threads: Threads, jobs: &[Job<Feed>], finish: Finish) {
+    if jobs.iter().any(|job| job.input.dct().is_some()) {
+        return (0..jobs.len()).for_each(|index| finish(index, Err(no_jpeg())));
+    }
     gpu.encode(&encode_jobs(jobs), threads.0, finish);
 }
 
 pub fn analyse(gpu: &Gpu, threads: Threads, jobs: &[Job<Feed>]) -> Vec<Result<Buffer>> {
+    if jobs.iter().any(|job| job.input.dct().is_some()) {
+        return vec![Err(no_jpeg()); jobs.len()];
+    }
     gpu.analyse(&encode_jobs(jobs), threads.0)
 }
 

@@ -6,6 +6,7 @@
 mod executor;
 #[cfg_attr(not(feature = "gpu"), path = "no_gpu.rs")]
 mod gpu;
+pub mod jpeg;
 mod output;
 mod rate;
 mod strips;
@@ -81,17 +82,23 @@ impl Encoder {
     /// If there is not one file for each frame.
     pub fn encode_batch_into(&self, frames: &[Frame], settings: &Settings, files: &mut [Vec<u8>]) -> Vec<Result<()>> {
         assert_eq!(frames.len(), files.len(), "each frame needs a file");
-        let runs =
-            || frames.chunk_by(|a, b| std::ptr::eq(a.description, b.description) || a.description == b.description);
-        let blueprints: Vec<_> = runs().map(|run| Blueprint::new(run[0].description, settings)).collect();
+        let feeds = frames.iter().map(|frame| (frame.description, Feed::Raster(frame.raster, frame.pixels)));
+        self.encode_feeds(&feeds.collect::<Vec<_>>(), settings, files.iter_mut())
+    }
+
+    fn encode_feeds<'a>(
+        &self,
+        frames: &[(&Description, Feed)],
+        settings: &Settings,
+        files: impl Iterator<Item = &'a mut Vec<u8>>,
+    ) -> Vec<Result<()>> {
+        let runs = || frames.chunk_by(|a, b| std::ptr::eq(a.0, b.0) || a.0 == b.0);
+        let blueprints: Vec<_> = runs().map(|run| Blueprint::new(run[0].0, settings)).collect();
         let planned =
             runs().zip(&blueprints).flat_map(|(run, blueprint)| run.iter().map(move |frame| (frame, blueprint)));
-        let tasks = planned.zip(files).map(|((frame, blueprint), file)| {
+        let tasks = planned.zip(files).map(|((&(description, feed), blueprint), file)| {
             let blueprint = blueprint.as_ref().map_err(Clone::clone).inspect_err(|_| file.clear())?;
-            Ok((
-                Task { description: frame.description, blueprint, feed: Feed::Raster(frame.raster, frame.pixels) },
-                file,
-            ))
+            Ok((Task { description, blueprint, feed }, file))
         });
         and_then_batch(tasks, |tasks| self.run_tasks(tasks, settings))
     }

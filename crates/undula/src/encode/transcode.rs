@@ -10,6 +10,7 @@ use crate::source::Opened;
 use crate::{Item, Source, Threads, and_then_batch};
 use undula_format::encode::{Blueprint, Description, Raster, Settings, Strides};
 use undula_format::{Error, ErrorKind, Header, Input, Layout, Plan, Request, Result, Warning};
+use undula_jpeg::{Context, is_jpeg};
 
 /// The most bytes of files that are worked on at once.
 const GROUP_BYTES: u64 = 256 << 20;
@@ -31,6 +32,9 @@ pub struct Transcoded {
 impl Encoder {
     /// Writes a JPEG 2000 file again with `settings.coder`, block by block, so that every sample decodes as before.
     /// Settings that need other blocks, such as a rate or tiles, take the way through the decoded samples.
+    ///
+    /// Of a JPEG it codes the pixels that libjpeg-turbo gives, or with `settings.keep_chroma` the planes, or with loss
+    /// the samples of a floating-point inverse DCT.
     pub fn transcode<'a>(&self, source: impl Into<Source<'a>>, settings: &Settings) -> Result<Transcoded> {
         self.transcode_batch([source], settings).remove(0)
     }
@@ -59,7 +63,11 @@ impl Encoder {
             Input::Memory(bytes) => bytes,
             Input::Seekable(_) => unreachable!("it was read whole"),
         });
-        self.transcode_jpeg_2000(files.collect(), settings)
+        let (jpegs, others): (Vec<_>, Vec<_>) = files.clone().partition(|file| is_jpeg(file));
+        let jpegs: Vec<_> = jpegs.into_iter().map(|file| (file, Context::default())).collect();
+        let others = if others.is_empty() { Vec::new() } else { self.transcode_jpeg_2000(others, settings) };
+        let mut results = [others, self.transcode_jpegs(&jpegs, settings)].map(Vec::into_iter);
+        files.filter_map(|file| results[is_jpeg(file) as usize].next()).collect()
     }
 
     fn transcode_jpeg_2000(&self, files: Vec<&[u8]>, settings: &Settings) -> Vec<Result<Transcoded>> {
