@@ -1,7 +1,8 @@
 //! One level of the forward wavelet (T.800 F.4), for eight columns of a strip of rows of one component.
 //!
-//! The 5/3 wavelet must lift down before it lifts across, so a thread also lifts the columns that border its own, and
-//! threads share nothing. Values are words that hold integers for the 5/3 wavelet and floats for the 9/7.
+//! Threads share nothing. The 5/3 wavelet must lift down before it lifts across, so it also lifts the columns that
+//! border a thread's own. The 9/7 is linear, and spares that by lifting across first. Values are words that hold
+//! integers for the one and floats for the other.
 
 use super::records::{Band, BandExpand, Level, Visit};
 use crate::TEAM;
@@ -77,6 +78,23 @@ impl Share {
         mirror(y, self.level.y, self.level.height)
     }
 
+    fn lift_across(&self, line: &mut Array<u32>, #[comptime] reversible: bool) {
+        let halo = comptime![halo(reversible)];
+        let first = self.level.x - self.column + halo as u32;
+        let last = self.level.width - 1 - self.column + halo as u32;
+        let length = comptime![line_length(reversible) as u32];
+        if (first >= length || first == halo as u32) && (last >= length || last == comptime![halo as u32 + 7]) {
+            lift_between(line, first, last, reversible, false);
+        } else if first != last {
+            lift_between(line, first, last, reversible, true);
+        } else {
+            #[unroll]
+            for i in 0..4usize {
+                line[comptime![halo + 1 + 2 * i]] = lone_high(line[comptime![halo + 1 + 2 * i]], reversible);
+            }
+        }
+    }
+
     pub fn band(&self, records: &[u32], #[comptime] orientation: u32) -> Band {
         Band::load(records, self.visit.level + comptime![Level::BANDS + orientation * Band::WORDS])
     }
@@ -136,14 +154,26 @@ impl Strip {
     ) {
         let reversible = comptime![self.reversible];
         let length = comptime![line_length(reversible)];
+        let halo = comptime![halo(reversible)];
         let mut low = Array::<u32>::new(length);
         let mut high = Array::<u32>::new(length);
         #[unroll]
         for x in 0..length {
-            let mut centre = odd[x];
-            let mut after = even[x];
+            low[x] = even[x];
+            high[x] = odd[x];
+        }
+        if comptime![!reversible] {
+            share.lift_across(&mut low, reversible);
+            share.lift_across(&mut high, reversible);
+        }
+        let first = comptime![if reversible { 0 } else { halo }];
+        let end = comptime![if reversible { length } else { halo + 8 }];
+        #[unroll]
+        for x in first..end {
+            let mut centre = high[x];
+            let mut after = low[x];
             #[unroll]
-            for step in 0..comptime![halo(reversible)] {
+            for step in 0..halo {
                 let before = self.kept[comptime![step * length + x]];
                 self.kept[comptime![step * length + x]] = after;
                 high[x] = after;
@@ -156,43 +186,34 @@ impl Strip {
         if y >= share.first as i32 {
             if share.level.height - share.level.y == 1 {
                 #[unroll]
-                for x in 0..length {
-                    low[x] = even[x];
-                    high[x] = lone_high(even[x], reversible);
+                for x in first..end {
+                    low[x] = self.kept[x];
+                    high[x] = lone_high(self.kept[x], reversible);
                 }
             }
-            self.finish_row(share, records, scratch, coefficients, y as u32, &mut low, 0u32);
-            self.finish_row(share, records, scratch, coefficients, y as u32, &mut high, 2u32);
+            if reversible {
+                share.lift_across(&mut low, reversible);
+                share.lift_across(&mut high, reversible);
+            }
+            self.store(share, records, scratch, coefficients, y as u32, &low, 0u32);
+            self.store(share, records, scratch, coefficients, y as u32, &high, 2u32);
         }
     }
 
-    /// Lifts a line across, and stores it in the band of `orientation` and the next.
+    /// Stores a line in the band of `orientation` and the next.
     #[allow(clippy::too_many_arguments)]
-    fn finish_row(
+    fn store(
         &self,
         share: &Share,
         records: &[u32],
         scratch: &mut [u32],
         coefficients: &mut [u32],
         y: u32,
-        line: &mut Array<u32>,
+        line: &Array<u32>,
         #[comptime] orientation: u32,
     ) {
         let reversible = comptime![self.reversible];
         let halo = comptime![halo(reversible)];
-        let first = share.level.x - share.column + halo as u32;
-        let last = share.level.width - 1 - share.column + halo as u32;
-        let length = comptime![line_length(reversible) as u32];
-        if (first >= length || first == halo as u32) && (last >= length || last == comptime![halo as u32 + 7]) {
-            lift_across(line, first, last, reversible, false);
-        } else if first != last {
-            lift_across(line, first, last, reversible, true);
-        } else {
-            #[unroll]
-            for i in 0..4usize {
-                line[comptime![halo + 1 + 2 * i]] = lone_high(line[comptime![halo + 1 + 2 * i]], reversible);
-            }
-        }
         #[unroll]
         for half in 0..2u32 {
             let band = share.band(records, comptime![orientation + half]);
@@ -220,7 +241,13 @@ impl Strip {
 /// At an end of the signal, a place's only neighbour counts twice, which is what symmetric extension comes to. The
 /// ends are the places `first` and `last`, which are either those of the thread's own columns, or `anywhere`.
 #[cube]
-fn lift_across(line: &mut Array<u32>, first: u32, last: u32, #[comptime] reversible: bool, #[comptime] anywhere: bool) {
+fn lift_between(
+    line: &mut Array<u32>,
+    first: u32,
+    last: u32,
+    #[comptime] reversible: bool,
+    #[comptime] anywhere: bool,
+) {
     let halo = comptime![halo(reversible)];
     #[unroll]
     for step in 0..halo {
