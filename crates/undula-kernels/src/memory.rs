@@ -28,6 +28,23 @@ pub fn load<N: Size>(words: &[u32], at: u32) -> Vector<u32, N> {
     }
 }
 
+/// Loads `count` words that the kernel does not write, from any place. They share the sum that makes their address.
+#[cube]
+pub fn load_run(words: &[u32], at: u32, values: &mut Array<u32>, #[comptime] count: usize) {
+    #[unroll]
+    for i in 0..count {
+        if comptime![is_cuda()] {
+            let from = &words[at as usize];
+            let offset = comptime![4 * i];
+            let word: u32;
+            gpu_asm!("ld.global.nc.u32 {}, [{} + {offset}];", out(_) word, mem_in(_) from, options(explicit_mem));
+            values[i] = word;
+        } else {
+            values[i] = words[at as usize + i];
+        }
+    }
+}
+
 /// Loads four words into `values`, from the one at `first`. Unlike [`load`], it sees what this thread has stored.
 #[cube]
 pub fn reload(words: &[u32], at: u32, values: &mut Array<u32>, #[comptime] first: usize) {

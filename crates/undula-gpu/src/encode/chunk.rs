@@ -3,6 +3,7 @@
 use super::collect::Harvest;
 use super::landings::Loan;
 use super::part::{Goal, Part};
+use super::reads::Piece;
 use super::schedule::{Bound, Chunk, Limits};
 use super::{Pixels, merge, recode};
 use crate::chunk::Merged;
@@ -14,6 +15,8 @@ use std::ops::Range;
 use undula_format::Result;
 use undula_kernels::encode::records::Placed;
 use undula_kernels::records::{GUARD_BYTES, GUARD_WORDS};
+
+const PARCEL_BYTES: usize = 2 << 20;
 
 /// Where a part's own places start.
 #[derive(Clone, Default)]
@@ -95,6 +98,30 @@ fn lay_out(chunk: &Chunk, parts: &[Part]) -> (Vec<Bases>, [usize; 2], [u64; 2]) 
     (bases, [uploaded, bytes], words)
 }
 
+/// Stages pieces whose places rise to `end`, and uploads them in parcels, so that the first leaves early.
+///
+/// # Safety
+/// They must not overlap, and the slot's staging memory must then stay as it is until its stream has finished.
+unsafe fn upload(slot: &Slot, pieces: &[Piece], end: usize, threads: usize) -> Result<()> {
+    let (_span, mut parcels, mut rest) = (tracing::info_span!("stage").entered(), Vec::new(), pieces);
+    while let Some(first) = rest.first() {
+        let starts_next = |piece: &Piece| piece.at >= first.at + PARCEL_BYTES && piece.at.is_multiple_of(4);
+        let (parcel, later) = rest.split_at(rest.iter().position(starts_next).unwrap_or(rest.len()));
+        parcels.push((parcel, first.at..later.first().map_or(end, |next| next.at)));
+        rest = later;
+    }
+    // SAFETY: passed on; and a parcel's range holds its own pieces alone.
+    let send = |(parcel, bytes): &(&[Piece], Range<usize>)| unsafe {
+        parcel.iter().for_each(|piece| piece.stage(slot.staging()));
+        slot.upload(bytes.clone())
+    };
+    if threads > 1 && parcels.len() > 1 {
+        parcels.par_iter().try_for_each(send)
+    } else {
+        parcels.iter().try_for_each(send)
+    }
+}
+
 impl Flight {
     /// # Safety
     /// The chunk must have been made of these parts. The slot's stream must finish, whatever the result is, before the
@@ -125,18 +152,8 @@ impl Flight {
                 _ => {}
             }
         }
-        if uploaded > GUARD_BYTES {
-            let (_span, staging) = (tracing::info_span!("stage").entered(), slot.staging());
-            // SAFETY: the pieces do not overlap, and the caller keeps the staged bytes until the stream has finished.
-            unsafe {
-                if threads > 1 && uploaded > 1 << 20 {
-                    pieces.par_iter().for_each(|piece| piece.stage(staging));
-                } else {
-                    pieces.iter().for_each(|piece| piece.stage(staging));
-                }
-                slot.upload(GUARD_BYTES..uploaded)?;
-            }
-        }
+        // SAFETY: the pieces were laid out apart, and the caller keeps the staged bytes until the stream has finished.
+        unsafe { upload(slot, &pieces, uploaded, threads) }?;
         let (outside, mut compaction) = (Outside { pixels: binding(&chunk.pixels), kept: binding(&chunk.kept) }, None);
         // SAFETY: the records are made for these bytes and bindings, and the caller keeps them.
         unsafe {
@@ -154,7 +171,7 @@ impl Flight {
         let Self { bases, compaction } = self;
         let wait = || tracing::info_span!("wait for device").in_scope(|| slot.stream.finish(bases.len() + 1));
         let status = wait()?;
-        let words = bases.last().map_or(0, |last| last.results.end).max(status[bases.len()] as usize);
+        let words = bases.last().map_or(0, |last| last.results.end).max(status[bases.len()].div_ceil(4) as usize);
         if let Some(compaction) = compaction.filter(|compaction| compaction.coefficient_bytes < 4 * words) {
             let again = |_: &mut Vec<u32>| Ok(merge::with_capacity(compaction, words));
             // SAFETY: the records and the scratch buffer are as they were, and the stream is waited for.

@@ -37,9 +37,9 @@ pub fn merge(
         add_blocks(&mut merger, parts, bases, count, chunks_at_once)?;
         // Compaction loads a word past a block.
         merger.reserve(1);
-        let end = merger.append(&[count * Placed::WORDS]);
+        let end = merger.append(&[4 * count * Placed::WORDS]);
         merger.launch(Launch::new(Kernel::Encode(Step::Place), count, &[count, end]));
-        let arguments = [count, end, capacity as u32, parts.len() as u32];
+        let arguments = [count, end, 4 * capacity.min(1 << 29) as u32, parts.len() as u32];
         merger.launch(Launch::new(Kernel::Encode(Step::Gather), count * TEAM, &arguments));
     }
     merger.finish()
@@ -53,7 +53,7 @@ pub fn compaction(merged: &Merged) -> Option<Merged> {
 }
 
 pub fn with_capacity(mut compaction: Merged, words: usize) -> Merged {
-    compaction.launches[1].arguments[2] = words as u32;
+    compaction.launches[1].arguments[2] = 4 * words as u32;
     Merged { coefficient_bytes: 4 * words, ..compaction }
 }
 

@@ -6,7 +6,6 @@ use std::ops::Range;
 use undula_format::encode::{Raster, Strides};
 use undula_format::{Error, Rect, Result, Span};
 
-/// Of one thread's copy.
 const PIECE_BYTES: usize = 512 << 10;
 
 #[derive(Default)]

@@ -2,6 +2,8 @@
 
 mod classic;
 mod counts;
+mod encode;
+mod images;
 mod steps;
 mod support;
 

@@ -1,11 +1,16 @@
-//! Gathers the bytes of `count` blocks, whose [`Pieces`] start the scratch buffer, into the coded buffer. Each block
-//! starts a word. The word `end` of the records counts the words that are taken, and starts after the [`Placed`].
+//! Gathers the bytes of `count` blocks, whose [`Pieces`] start the scratch buffer, into the coded buffer. They have no
+//! gaps, so that the host copies long runs. The word `end` of the records counts the bytes that are taken, and starts
+//! after the [`Placed`].
 
 use super::records::{Pieces, Placed};
 use crate::TEAM;
+use crate::memory::store_masked;
 use crate::prelude::*;
 use crate::team::{Team, thread_index};
 use crate::words::{funnel, low_ones};
+
+/// How many words a thread loads before it stores any.
+const BATCH: u32 = 4;
 
 /// Takes a thread for each block. Teams come in any order, but those of one image mostly follow one another.
 #[cube(launch)]
@@ -14,33 +19,51 @@ pub fn place(records: &mut [Atomic<u32>], scratch: &[u32], coded: &mut [u32], co
     let index = thread_index();
     let pieces = Pieces::load(scratch, min(index, count - 1) * Pieces::WORDS);
     let length = select(index < count, pieces.head_length + pieces.tail_length, 0u32);
-    let words = (length + 3) / 4;
-    let (through, all) = team.running_sum(words, TEAM);
+    let (through, all) = team.running_sum(length, TEAM);
     let mut start = 0u32;
     if UNIT_POS_X == 0 {
         start = records[end as usize].fetch_add(all);
     }
-    start = team.shuffle(start, 0u32) + through - words;
+    start = team.shuffle(start, 0u32) + through - length;
     if index < count {
         let at = (index * Placed::WORDS) as usize;
-        coded[at] = 4 * start;
+        coded[at] = start;
         coded[at + 1] = length;
         coded[at + 2] = pieces.summary;
     }
 }
 
+/// A team copies bytes. It loads up to three before and after them.
 #[cube]
-fn word_at(scratch: &[u32], byte: u32) -> u32 {
-    funnel(scratch[(byte / 4) as usize], scratch[((byte + 3) / 4) as usize], 8 * byte)
+fn copy(scratch: &[u32], coded: &mut [Atomic<u32>], from: u32, to: u32, length: u32) {
+    // Places count from the start of the first word that is written.
+    let skipped = to % 4;
+    let end = select(length > 0, skipped + length, 0u32);
+    for first in range_stepped(4 * (UNIT_POS_X % TEAM), end, 4 * TEAM * BATCH) {
+        let mut words = Array::<u32>::new(BATCH as usize);
+        #[unroll]
+        for i in 0..BATCH {
+            let byte = from - skipped + min(first + 4 * TEAM * i, end - 1);
+            words[i as usize] = funnel(scratch[(byte / 4) as usize], scratch[((byte + 3) / 4) as usize], 8 * byte);
+        }
+        #[unroll]
+        for i in 0..BATCH {
+            let at = (first + 4 * TEAM * i) as i32;
+            if at < end as i32 {
+                let mask = low_ones(8 * (end as i32 - at)) & !low_ones(8 * (skipped as i32 - at));
+                store_masked(coded, (to + at as u32) / 4, words[i as usize], mask);
+            }
+        }
+    }
 }
 
-/// Takes a team for each block. It leaves out what does not fit `capacity` words, and puts the number that all would
-/// take in the status word `report`.
+/// Takes a team for each block. It puts the number of bytes in the status word `report`, and copies them if they fit
+/// `capacity`.
 #[cube(launch)]
 pub fn gather(
     records: &[u32],
     scratch: &[u32],
-    coded: &mut [u32],
+    coded: &mut [Atomic<u32>],
     status: &mut [Atomic<u32>],
     count: u32,
     end: u32,
@@ -53,17 +76,8 @@ pub fn gather(
     let index = thread_index() / TEAM;
     if index < count && records[end as usize] <= capacity {
         let pieces = Pieces::load(scratch, index * Pieces::WORDS);
-        let start = coded[(index * Placed::WORDS) as usize] / 4;
-        for at in range_stepped(4 * (UNIT_POS_X % TEAM), pieces.head_length + pieces.tail_length, 4 * TEAM) {
-            let of_head = pieces.head_length as i32 - at as i32;
-            let mut word = 0u32;
-            if of_head > 0 {
-                word = word_at(scratch, pieces.head + at) & low_ones(8 * of_head);
-            }
-            if of_head < 4 && pieces.tail_length > 0 {
-                word |= word_at(scratch, pieces.tail + max(0 - of_head, 0) as u32) << (8 * max(of_head, 0) as u32);
-            }
-            coded[(start + at / 4) as usize] = word;
-        }
+        let start = coded[(index * Placed::WORDS) as usize].load();
+        copy(scratch, coded, pieces.head, start, pieces.head_length);
+        copy(scratch, coded, pieces.tail, start + pieces.head_length, pieces.tail_length);
     }
 }

@@ -3,9 +3,9 @@
 
 use super::records::{Channel, Level};
 use super::strip::{Share, ShareExpand, halo, line_length};
-use crate::memory::load;
+use crate::memory::{load, load_run};
 use crate::prelude::*;
-use crate::words::{funnel, shift_signed};
+use crate::words::{funnel, permute, shift_signed};
 
 #[cube]
 impl Share {
@@ -38,28 +38,28 @@ impl Share {
         let start = red.word + shift_signed(byte, 2u32);
         let count = comptime![(3 * length).div_ceil(4)];
         let mut words = Array::<u32>::new(comptime![count + 1]);
-        #[unroll]
-        for i in 0..comptime![count + 1] {
-            words[i] = pixels[(self.visit.pixels + min(start + i as u32, self.visit.last)) as usize];
-        }
-        #[unroll]
-        for i in 0..count {
-            words[i] = funnel(words[i], words[i + 1], 8 * byte) ^ 0x8080_8080u32;
-        }
-        let mut line = Array::<u32>::new(length);
-        #[unroll]
-        for index in 0..3usize {
-            let weight = self.channel(records, comptime![index as u32].runtime()).weight;
+        if start <= self.visit.last && start + count as u32 <= self.visit.last {
+            load_run(pixels, self.visit.pixels + start, &mut words, comptime![count + 1]);
+        } else {
             #[unroll]
-            for x in 0..length {
-                let at = comptime![3 * x + index];
-                let sample = shift_signed(words[comptime![at / 4]] << comptime![24 - at as u32 % 4 * 8], 24u32);
-                line[x] = if comptime![index == 0] { weight * sample } else { line[x] + weight * sample };
+            for i in 0..comptime![count + 1] {
+                words[i] = pixels[(self.visit.pixels + min(start + i as u32, self.visit.last)) as usize];
             }
         }
         #[unroll]
+        for i in 0..count {
+            words[i] = funnel(words[i], words[i + 1], 8 * byte);
+        }
+        let green = self.channel(records, 1u32).weight;
+        let blue = self.channel(records, 2u32).weight;
+        let level_shift = 128 * (red.weight + green + blue);
+        let mut line = Array::<u32>::new(length);
+        #[unroll]
         for x in 0..length {
-            line[x] = if reversible { shift_signed(line[x], self.level.shift) } else { to_float(line[x]) };
+            let sum = red.weight * byte_in(&words, comptime![3 * x]) - level_shift
+                + green * byte_in(&words, comptime![3 * x + 1])
+                + blue * byte_in(&words, comptime![3 * x + 2]);
+            line[x] = if reversible { shift_signed(sum, self.level.shift) } else { to_float(sum) };
         }
         line
     }
@@ -114,6 +114,11 @@ impl Share {
         }
         line
     }
+}
+
+#[cube]
+fn byte_in(words: &Array<u32>, #[comptime] at: usize) -> u32 {
+    permute(words[comptime![at / 4]], 0u32, comptime![0x4440 + at as u32 % 4])
 }
 
 #[cube]
