@@ -44,6 +44,13 @@ pub enum Pixels<'a> {
     Gpu(&'a crate::GpuBuffer),
 }
 
+impl From<Decoder> for Encoder {
+    /// With the same device and threads.
+    fn from(decoder: Decoder) -> Self {
+        Self(decoder)
+    }
+}
+
 impl Encoder {
     /// As [`Decoder::new`].
     pub fn new(device: Device) -> Result<Self> {

@@ -6,6 +6,7 @@ mod codestreams;
 mod compare;
 mod conformance;
 mod devices;
+mod jpeg;
 mod support;
 mod two_steps;
 mod windows;
