@@ -7,7 +7,7 @@ use std::hint::select_unpredictable;
 use undula_format::encode::Pass;
 
 /// A codeword, after the byte that stands before its first. A `u16` indexes it, as in [`Pass::bytes`]: that is about
-/// four times what 30 planes of noise take. The rest is room for a word, and keeps lanes in different sets of the cache.
+/// four times what 30 planes of noise take. The rest is room for a word, and spreads the lanes over the cache.
 pub type Codeword = [u8; (1 << 16) + 64];
 
 /// The part of the coder that puts out bytes.
