@@ -17,9 +17,7 @@ impl Stream<'_> {
         if shares < 2 || self.data.intervals.len() > 1 {
             return Vec::new();
         }
-        // The last thread needs no place beyond its start.
-        let covered = bytes - bytes / shares / 2;
-        let edge = |share: usize| 8 * (covered / shares * share);
+        let edge = |share: usize| 8 * (bytes / shares * share);
         let guesses: Vec<_> =
             (0..shares).into_par_iter().map(|share| self.guess(edge(share), edge(share + 1))).collect();
 

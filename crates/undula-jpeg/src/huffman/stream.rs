@@ -117,29 +117,45 @@ impl<'a> Stream<'a> {
         grids: &mut [GridMut],
         column: usize,
     ) -> Result<(), Fault> {
-        with_token!(self.level, s => vectorized!(s, {
-            let (mut bits, mut spare) = (Bits::new(&self.data.bytes, cursor.at), [0; 64]);
-            let mut result = Ok(());
-            'run: for column in column..column + count as usize {
-                for unit in &self.units {
-                    let block: &mut Block = match grids.get_mut(unit.component) {
-                        Some(grid) => &mut grid.blocks[unit.y * grid.across + column * unit.width + unit.x],
-                        None => &mut spare,
-                    };
-                    *block = [0; 64];
-                    if let Err(fault) = unit.tables.decode(&mut bits, &mut cursor.dc[unit.component % 4], block) {
-                        result = Err(fault);
-                        break 'run;
-                    }
+        with_token!(self.level, s => match grids.is_empty() {
+            true => vectorized!(s, self.decode::<false>(cursor, count, limit, grids, column)),
+            false => vectorized!(s, self.decode::<true>(cursor, count, limit, grids, column)),
+        })
+    }
+
+    #[inline(always)]
+    fn decode<const KEEP: bool>(
+        &self,
+        cursor: &mut Cursor,
+        count: u32,
+        limit: usize,
+        grids: &mut [GridMut],
+        column: usize,
+    ) -> Result<(), Fault> {
+        let (mut bits, mut result) = (Bits::new(&self.data.bytes, cursor.at), Ok(()));
+        'run: for column in column..column + count as usize {
+            for unit in &self.units {
+                // Nothing reads the spare block, so the compiler drops the work of filling it.
+                let mut spare: Block = [0; 64];
+                let block = if KEEP {
+                    let grid = &mut grids[unit.component];
+                    &mut grid.blocks[unit.y * grid.across + column * unit.width + unit.x]
+                } else {
+                    &mut spare
+                };
+                *block = [0; 64];
+                result = unit.tables.decode(&mut bits, &mut cursor.dc[unit.component % 4], block);
+                if result.is_err() {
+                    break 'run;
                 }
-                if bits.at > limit {
-                    result = Err(Fault::Short);
-                    break;
-                }
-                cursor.mcu += 1;
             }
-            cursor.at = bits.at;
-            result
-        }))
+            if bits.at > limit {
+                result = Err(Fault::Short);
+                break;
+            }
+            cursor.mcu += 1;
+        }
+        cursor.at = bits.at;
+        result
     }
 }
