@@ -81,6 +81,12 @@ pub enum Kernel {
     },
     /// From those bit-planes to coefficients.
     Expand,
+    /// The contexts and decisions of classic blocks.
+    Model,
+    /// Sorts those blocks by how many they have.
+    Rank,
+    /// Codes them.
+    Mq,
     Wavelet(Synthesis),
     /// From planes to samples, for whatever the last wavelet level does not store itself.
     Store,
@@ -93,6 +99,7 @@ impl Kernel {
     pub fn all() -> Vec<Self> {
         let mut all =
             vec![Self::Probe, Self::Fetch, Self::Clear, Self::Refine, Self::Expand, Self::Store, Self::Render];
+        all.extend([Self::Model, Self::Rank, Self::Mq]);
         for broad in [false, true] {
             all.extend([Self::Vlc { broad }, Self::Passes { broad }]);
             all.extend([false, true].map(|narrow| Self::MagSgn { broad, narrow }));
@@ -128,7 +135,9 @@ impl Kernel {
     pub fn threads(self, dialect: Dialect) -> u32 {
         match self {
             Self::Probe => 1,
-            Self::Refine => TEAM,
+            Self::Refine | Self::Model => TEAM,
+            Self::Rank => crate::classic::encode::RANK_THREADS,
+            Self::Mq => crate::classic::encode::MQ_THREADS,
             Self::MagSgn { .. } if dialect == Dialect::Wgsl => TEAM,
             Self::Vlc { .. } => crate::ht::VLC_THREADS,
             Self::Passes { .. } => crate::classic::THREADS,
@@ -146,6 +155,9 @@ impl Kernel {
             Self::Clear | Self::Wavelet(Synthesis { target: Target::Plane, .. }) => &[Records, Coefficients],
             Self::Vlc { .. } | Self::Passes { .. } => &[Records, Bytes, Scratch, Status],
             Self::Expand => &[Records, Scratch, Coefficients, Status],
+            Self::Model => &[Records, Coefficients, Scratch],
+            Self::Rank => &[Scratch],
+            Self::Mq => &[Records, Scratch],
             Self::MagSgn { .. } => &[Records, Bytes, Scratch, Coefficients, Status],
             Self::Refine => &[Records, Bytes, Coefficients, Status],
             Self::Wavelet(_) | Self::Store => &[Records, Coefficients, Pixels],

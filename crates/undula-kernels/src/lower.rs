@@ -75,6 +75,9 @@ fn define(kernel: Kernel, threads: u32) -> KernelDefinition {
         Kernel::Refine => define!(ht::refine::refine::Refine, B, B, B, B, U, U),
         Kernel::Passes { broad } => define!(classic::passes::decode_passes::DecodePasses, B, B, B, B, U, U, U, broad),
         Kernel::Expand => define!(classic::expand::expand::Expand, B, B, B, B, U, U),
+        Kernel::Model => define!(classic::encode::model::model::Model, B, B, B, U, U, U),
+        Kernel::Rank => define!(classic::encode::rank::rank::Rank, B, U, U),
+        Kernel::Mq => define!(classic::encode::mq::mq::Mq, B, B, U, U, U, U),
         Kernel::Wavelet(variant) if variant.target == Target::Plane => {
             define!(wavelet::to_plane::ToPlane, B, B, U, U, U, variant)
         }

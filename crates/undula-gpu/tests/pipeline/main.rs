@@ -1,6 +1,7 @@
 //! The batch pipeline against the CPU's results.
 
 mod classic;
+mod classic_encode;
 mod counts;
 mod encode;
 mod images;

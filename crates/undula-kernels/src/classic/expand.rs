@@ -88,7 +88,7 @@ fn negate(layers: &mut Array<u32>, samples: u32, #[comptime] bits: usize) {
 
 /// Transposes each square of `bits` by `bits` bits.
 #[cube]
-fn transpose(words: &mut Array<u32>, #[comptime] bits: usize) {
+pub fn transpose(words: &mut Array<u32>, #[comptime] bits: usize) {
     #[unroll]
     for stage in 0..comptime![bits.ilog2()] {
         let side = comptime![1u32 << stage];

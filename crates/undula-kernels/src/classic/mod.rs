@@ -1,4 +1,4 @@
-//! The classic block decoder (T.800 Annexes C and D).
+//! The classic block decoder (T.800 Annexes C and D), and in [`encode`] the encoder.
 //!
 //! The kernel `Passes` gives each block a thread. The threads of a team meet at the start of each *cell* of a pass,
 //! which is four rows of up to [`CELL_COLUMNS`] columns. There they load their bit masks together, and find with word
@@ -7,6 +7,7 @@
 //!
 //! A word of a mask holds 8 columns of 4 rows in scan order, from the top bit down: position `4 * column + row`.
 
+pub mod encode;
 mod tables;
 
 #[cfg(feature = "compiler")]

@@ -12,7 +12,7 @@
 //! pair of words, for the decisions 0 and 1. So the bit [`DECISION`] of the place that is taken is the decision.
 
 use undula_format::Orientation;
-use undula_format::tables::{MQ_AFTER_LPS, MQ_AFTER_MPS, MQ_QE, MQ_SWITCHES};
+use undula_format::tables::{MQ_AFTER_LPS, MQ_AFTER_MPS, MQ_QE, MQ_SWITCHES, zero_context};
 
 pub(super) const AROUND: u32 = 0x757;
 pub(super) const CROSS: u32 = 0x252;
@@ -21,7 +21,7 @@ pub(super) const ZERO_HASH: u32 = 0x0AAC_0000;
 pub(super) const SIGN_HASH: u32 = 0x0101_0000;
 
 /// Where each kind of context starts, after the nine for zero coding.
-const SIGN: u32 = 9;
+pub(super) const SIGN: u32 = 9;
 pub(super) const REFINEMENT: u32 = SIGN + 5;
 pub(super) const RUN_LENGTH: u32 = REFINEMENT + 3;
 /// Its state never changes and halves the interval. Its decisions are the bits themselves, so the passes that bypass
@@ -63,7 +63,7 @@ pub fn tables() -> Vec<u32> {
         if window & !AROUND == 0 {
             for (table, orientation) in (0..).zip([Orientation::Lh, Orientation::Hl, Orientation::Hh]) {
                 let hash = window.wrapping_mul(ZERO_HASH) >> 24;
-                set(ZERO_CONTEXTS + 256 * table + hash, zero_context(orientation, window) * CONTEXT_UNIT);
+                set(ZERO_CONTEXTS + 256 * table + hash, window_context(orientation, window) * CONTEXT_UNIT);
             }
         }
         // Only significant neighbours have signs.
@@ -95,18 +95,9 @@ pub(super) fn first_state(context: u32) -> u32 {
     }
 }
 
-fn zero_context(orientation: Orientation, window: u32) -> u32 {
+fn window_context(orientation: Orientation, window: u32) -> u32 {
     let [h, v, d] = [0x202, 0x050, 0x505].map(|neighbours| (window & neighbours).count_ones());
-    let (h, v) = if orientation == Orientation::Hl { (v, h) } else { (h, v) };
-    match (orientation, h, v, d) {
-        (Orientation::Hh, _, _, 0 | 1) => 3 * d + (h + v).min(2),
-        (Orientation::Hh, _, _, 2) => 6 + (h + v).min(1),
-        (Orientation::Hh, ..) | (_, 2, _, _) => 8,
-        (_, 1, 0, _) => 5 + d.min(1),
-        (_, 1, _, _) => 7,
-        (_, _, 0, _) => d.min(2),
-        _ => 2 + v,
-    }
+    zero_context(orientation, h, v, d)
 }
 
 fn sign_entry(window: u32) -> u32 {
