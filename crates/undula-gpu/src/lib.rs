@@ -24,7 +24,7 @@ mod strip;
 mod work;
 
 pub use buffer::Buffer;
-pub use encode::{CodeJob, EncodeJob, Pixels, RangeJob, RecodeJob};
+pub use encode::{CodeJob, EncodeJob, JpegBlocks, JpegJob, Pixels, RangeJob, RecodeJob};
 pub use gpu::{BareUpload, Decoded, Gpu, Item};
 pub use launcher::{Adapter, Api, cuda_adapters, wgpu_adapters};
 pub use steps::{Coefficients, Synthesis, Values};

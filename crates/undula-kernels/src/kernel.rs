@@ -93,6 +93,7 @@ pub enum Kernel {
     Render,
     Metric(crate::metrics::Stage),
     Encode(Step),
+    Jpeg(crate::jpeg::Step),
 }
 
 impl Kernel {
@@ -110,6 +111,7 @@ impl Kernel {
             }
         }
         all.extend(crate::metrics::Stage::all().map(Self::Metric));
+        all.extend(crate::jpeg::Step::all().into_iter().map(Self::Jpeg));
         all.extend(Step::all().into_iter().map(Self::Encode));
         all
     }
@@ -126,6 +128,7 @@ impl Kernel {
             }
             Self::Metric(stage) => stage.name(),
             Self::Encode(step) => step.name(),
+            Self::Jpeg(step) => step.name(),
             _ => format!("{self:?}_kernel"),
         }
         .to_lowercase()
@@ -143,6 +146,7 @@ impl Kernel {
             Self::Passes { .. } => crate::classic::THREADS,
             Self::Metric(_) => crate::metrics::THREADS,
             Self::Encode(step) => step.threads(),
+            Self::Jpeg(step) => step.threads(),
             _ => 128,
         }
     }
@@ -164,6 +168,7 @@ impl Kernel {
             Self::Render => &[Records, Scratch, Pixels],
             Self::Metric(stage) => stage.buffers(),
             Self::Encode(step) => step.buffers(),
+            Self::Jpeg(step) => step.buffers(),
         }
     }
 }

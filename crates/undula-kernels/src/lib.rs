@@ -19,6 +19,7 @@
 pub mod classic;
 pub mod encode;
 pub mod ht;
+pub mod jpeg;
 mod kernel;
 pub mod metrics;
 pub mod records;

@@ -3,7 +3,7 @@
 use crate::encode::{self, Source, Step};
 use crate::metrics::{self, Stage};
 use crate::prelude::*;
-use crate::{Dialect, Kernel, Target, blocks, classic, ht, memory, pixels, probe, wavelet};
+use crate::{Dialect, Kernel, Target, blocks, classic, ht, jpeg, memory, pixels, probe, wavelet};
 use cubecl::ir::{DeviceIdentity, HardwareProperties, MemoryDeviceProperties, features::Features};
 use cubecl::{CompilationError, Compiler, WgpuCompilationOptions, profile::TimingMethod};
 use cubecl_cpp::shared::{CompilationOptions, CppCompiler};
@@ -95,6 +95,14 @@ fn define(kernel: Kernel, threads: u32) -> KernelDefinition {
             Stage::Adm { first } => define!(metrics::adm::adm::Adm, B, B, B, B, U, first),
             Stage::Quantise => define!(metrics::quantise::quantise::Quantise, B, B, B, U),
             Stage::Motion => define!(metrics::vif::motion::Motion, B, B, B, U),
+        },
+        Kernel::Jpeg(step) => match step {
+            jpeg::Step::Follow => define!(jpeg::pieces::follow::Follow, B, B, B, U, U, U),
+            jpeg::Step::Locate => define!(jpeg::pieces::locate::Locate, B, B, B, B, U, U),
+            jpeg::Step::Predict => define!(jpeg::predict::predict::Predict, B, B, U, U),
+            jpeg::Step::Level { exact, mixed } => {
+                define!(jpeg::level::first_level::FirstLevel, B, B, B, B, U, U, exact, mixed)
+            }
         },
         Kernel::Encode(step) => match step {
             Step::Survey => define!(encode::levels::survey::Survey, B, B, B, U, U),

@@ -5,7 +5,7 @@ use super::landings::Loan;
 use super::part::{Goal, Part};
 use super::reads::Piece;
 use super::schedule::{Bound, Chunk, Limits};
-use super::{Pixels, merge, recode};
+use super::{Pixels, jpeg, merge, recode};
 use crate::chunk::Merged;
 use crate::launcher::{ALIGNMENT, Binding};
 use crate::slot::{Outside, Slot};
@@ -36,6 +36,8 @@ pub struct Flight {
     bases: Vec<Bases>,
     /// The launches that compact its blocks, if it has any.
     compaction: Option<Merged>,
+    /// The parts whose JPEG the host found damaged.
+    failed: Vec<usize>,
 }
 
 /// A chunk that has been downloaded.
@@ -68,7 +70,7 @@ fn lay_out(chunk: &Chunk, parts: &[Part]) -> (Vec<Bases>, [usize; 2], [u64; 2]) 
         bytes += length.next_multiple_of(ALIGNMENT);
         at
     };
-    let place = |Part { order, work, .. }: &Part| {
+    let place = |part @ Part { order, work, .. }: &Part| {
         let [own, lows] = words.map(|end| end as u32);
         words = [words[0] + work.coefficient_words, words[1] + work.low_words];
         let count =
@@ -83,7 +85,7 @@ fn lay_out(chunk: &Chunk, parts: &[Part]) -> (Vec<Bases>, [usize; 2], [u64; 2]) 
             _ => own,
         };
         let length = if order.device_pixels().is_some() { 0 } else { work.reads.length + work.coded_bytes };
-        Bases { byte: stage(length), is_staged: true, lows, bands, results }
+        Bases { byte: stage(length + part.jpeg_bytes()), is_staged: true, lows, bands, results }
     };
     let mut bases: Vec<_> = parts.iter().map(place).collect();
     let uploaded = stage(0);
@@ -146,7 +148,7 @@ impl Flight {
                     // SAFETY: the order was checked to hold its span, and room was reserved for it.
                     unsafe { slot.copy(from, bases.byte - skew) }?;
                 }
-                None if part.order.kept.is_none() => {
+                None if matches!(part.order.goal, Goal::Recoded(_)) => {
                     decodings.push(recode::decoding(part, bases.byte, bases.bands - GUARD_WORDS, &mut pieces));
                 }
                 _ => {}
@@ -154,23 +156,26 @@ impl Flight {
         }
         // SAFETY: the pieces were laid out apart, and the caller keeps the staged bytes until the stream has finished.
         unsafe { upload(slot, &pieces, uploaded, threads) }?;
+        // SAFETY: likewise.
+        let jpegs = unsafe { jpeg::upload(slot, parts, &bases, uploaded, threads) }?;
         let (outside, mut compaction) = (Outside { pixels: binding(&chunk.pixels), kept: binding(&chunk.kept) }, None);
         // SAFETY: the records are made for these bytes and bindings, and the caller keeps them.
         unsafe {
             slot.launch(launcher, limits.buffer, outside, |records| {
-                let merged = merge::merge(parts, &bases, words, &decodings, limits.side_by_side, records)?;
+                let merged = merge::merge(parts, &bases, words, (&decodings, &jpegs), limits.side_by_side, records)?;
                 compaction = merge::compaction(&merged);
                 Ok(merged)
             })?;
         }
-        Ok(Self { bases, compaction })
+        Ok(Self { bases, compaction, failed: (0..jpegs.len()).filter(|&part| jpegs[part].is_none()).collect() })
     }
 
     /// Waits for the kernels, and downloads their results.
     pub fn land<'g>(self, gpu: &'g Gpu, slot: &Slot, limits: &Limits) -> Result<Landed<'g>> {
-        let Self { bases, compaction } = self;
+        let Self { bases, compaction, failed } = self;
         let wait = || tracing::info_span!("wait for device").in_scope(|| slot.stream.finish(bases.len() + 1));
-        let status = wait()?;
+        let mut status = wait()?;
+        failed.iter().for_each(|&part| status[part] = 1);
         let words = bases.last().map_or(0, |last| last.results.end).max(status[bases.len()].div_ceil(4) as usize);
         if let Some(compaction) = compaction.filter(|compaction| compaction.coefficient_bytes < 4 * words) {
             let again = |_: &mut Vec<u32>| Ok(merge::with_capacity(compaction, words));

@@ -1,5 +1,6 @@
 //! The records of the forward wavelet, and of the other kernels that read samples.
 
+use super::jpeg::{FirstLevel, join_windows};
 use super::part::{Goal, Order, refused};
 use super::reads::Reads;
 use super::work::{Work, hull, take, take_area};
@@ -70,6 +71,18 @@ fn components<'p>(plan: &'p Plan) -> impl Iterator<Item = (&'p TileComponent, &'
     })
 }
 
+/// What is read of each component.
+fn regions(plan: &Plan, raster: &Raster, windows: &[Rect]) -> Result<Vec<Rect>> {
+    let mut regions = vec![Rect::default(); raster.components.len()];
+    for (component, inputs, _) in components(plan) {
+        for input in inputs {
+            let region = regions.get_mut(input.component).ok_or_else(|| refused("a component has no samples"))?;
+            *region = hull(*region, windows[component.resolutions.end - 1]);
+        }
+    }
+    Ok(regions)
+}
+
 /// A band's record for a level whose coordinates start at (`x`, `y`) of the band.
 fn band_record(area: Area, rect: Rect, (x, y): (u32, u32), gain: f32) -> Band {
     if rect.is_empty() {
@@ -87,23 +100,24 @@ struct Input {
 }
 
 impl Work {
-    pub(super) fn add_levels(&mut self, order: &Order, raster: &Raster, wanted: &[Rect], areas: &[Area]) -> Result<()> {
-        let (plan, windows) = (order.plan, windows(order.plan, wanted));
-        let mut regions = vec![Rect::default(); raster.components.len()];
-        for (component, inputs, _) in components(plan) {
-            for input in inputs {
-                let region = regions.get_mut(input.component).ok_or_else(|| refused("a component has no samples"))?;
-                *region = hull(*region, windows[component.resolutions.end - 1]);
-            }
+    pub(super) fn add_levels(&mut self, order: &Order, wanted: &[Rect], areas: &[Area]) -> Result<()> {
+        let (plan, mut windows) = (order.plan, windows(order.plan, wanted));
+        if let Some((raster, _)) = order.samples {
+            self.reads = Reads::new(raster, regions(plan, raster, &windows)?, order.device_pixels().is_none())?;
+        } else if order.jpeg.is_some_and(|job| !job.planes) {
+            join_windows(plan, &mut windows);
         }
-        self.reads = Reads::new(raster, regions, order.device_pixels().is_none())?;
         for (component, inputs, place) in components(plan) {
             let (coarsest, finest) = (component.resolutions.start, component.resolutions.end - 1);
             let (window, reversible) = (windows[finest], component.wavelet == Wavelet::Reversible);
             if window.is_empty() {
                 continue;
             }
-            let mut input = self.samples(raster.sample, inputs, place, window, finest > coarsest);
+            let (lifts, first) = (finest > coarsest, self.levels.len());
+            let mut input = match order.samples {
+                Some((raster, _)) => self.samples(raster.sample, inputs, place, window, lifts),
+                None => Input { source: Source::Samples, channels: Vec::new(), shift: 0 },
+            };
             let only = plan.resolutions[coarsest].bands.start;
             if order.goal == Goal::Range {
                 let threads = window.x.cells(COLUMNS.ilog2()).len() as u64
@@ -112,7 +126,7 @@ impl Work {
                 self.coefficient_words += 2 * threads;
                 self.add_level(0, Step::Survey, window, &input, [band; 4], true);
             } else if finest == coarsest {
-                let band = band_record(areas[only], window, origin(window), 1.0);
+                let band = band_record(areas[only], wanted[only], origin(window), 1.0);
                 self.add_level(0, Step::Convert { reversible }, window, &input, [band; 4], true);
             }
             for index in (coarsest + 1..=finest).rev().take_while(|&index| !windows[index].is_empty()) {
@@ -137,6 +151,11 @@ impl Work {
                 input.channels.clear();
                 input.channels.push(Channel { word: low_area.at(x, y), down: low_area.pitch, ..Channel::default() });
                 input.source = Source::Plane;
+            }
+            if order.jpeg.is_some() {
+                let (at, colour_transform) = (self.levels.remove(first).at, inputs.len() == 3);
+                let TileComponent { component, wavelet, .. } = *component;
+                self.first_levels.push(FirstLevel { at, component, window, wavelet, colour_transform, lifts });
             }
         }
         // The last band is read a little past its end.

@@ -4,7 +4,7 @@ use super::chunk::Bases;
 use super::levels::LevelEntry;
 use super::part::Part;
 use super::work::Route;
-use super::{classic, ht};
+use super::{classic, ht, jpeg};
 use crate::chunk::{Merged, Merger, strip_pairs};
 use crate::launcher::{Launch, Wiring};
 use crate::work;
@@ -15,19 +15,19 @@ use undula_kernels::encode::{Source, Step};
 use undula_kernels::{Kernel, TEAM};
 
 /// Fills `records`. The chunk's coefficients and LL bands have so many `words`. `decodings` are those of all parts, if
-/// they are recoded.
-pub fn merge(
-    parts: &[Part],
+/// they are recoded, and so are `jpegs`.
+pub fn merge<'a>(
+    parts: &[Part<'a>],
     bases: &[Bases],
     [coefficient_words, low_words]: [u64; 2],
-    decodings: &[work::Work],
+    (decodings, jpegs): (&[work::Work], &[Option<jpeg::Staged<'a>>]),
     chunks_at_once: usize,
     records: &mut Vec<u32>,
 ) -> Result<Merged> {
     let _span = tracing::info_span!("merge").entered();
     let mut merger = Merger::new(decodings, chunks_at_once, records)?;
     merger.need_scratch(low_words);
-    add_levels(&mut merger, parts, bases);
+    add_levels(&mut merger, parts, bases, jpegs, low_words);
     let count = parts.iter().map(|part| part.work.results()).sum::<u32>();
     // Few images need more than two bytes for a sample. If they do, they are compacted again.
     let expected = u64::from(count * Placed::WORDS) + parts.iter().map(|part| part.work.coded_samples / 2).sum::<u64>();
@@ -87,15 +87,24 @@ struct Stage {
     visits: Vec<(LevelEntry, Visit)>,
 }
 
-fn add_levels(merger: &mut Merger, parts: &[Part], bases: &[Bases]) {
-    let (mut stages, mut words) = (Vec::<Stage>::new(), 0);
-    for (index, (Part { work, .. }, bases)) in parts.iter().zip(bases).enumerate() {
+fn add_levels<'a>(
+    merger: &mut Merger,
+    parts: &[Part<'a>],
+    bases: &[Bases],
+    jpegs: &[Option<jpeg::Staged<'a>>],
+    low_words: u64,
+) {
+    let (mut stages, mut words, mut first_levels) = (Vec::<Stage>::new(), 0, jpeg::Launches::new(low_words));
+    for (index, (Part { work, order, .. }, bases)) in parts.iter().zip(bases).enumerate() {
         if index == 0 || !Arc::ptr_eq(work, &parts[index - 1].work) {
             words = merger.append(&work.words);
         }
         let (pixels, skew, lows, bands) = ((bases.byte / 4) as u32, bases.byte % 4, bases.lows, bases.bands);
         let last = ((skew + work.reads.length).saturating_sub(1) / 4) as u32;
         let visit = Visit { part: index as u32, pixels, skew: skew as u32, last, lows, bands, ..Visit::default() };
+        if let (Some(job), Some(Some(staged))) = (order.jpeg, jpegs.get(index)) {
+            first_levels.add(merger, job, staged, &work.first_levels, Visit { level: words, ..visit });
+        }
         for level in &work.levels {
             let key = (
                 level.turn,
@@ -109,6 +118,7 @@ fn add_levels(merger: &mut Merger, parts: &[Part], bases: &[Bases]) {
             stages[stage].visits.push((*level, Visit { level: words + level.at, ..visit }));
         }
     }
+    first_levels.finish(merger);
     stages.sort_by_key(|stage| stage.key);
     stages.iter().for_each(|stage| stage.add_launch(merger));
 }

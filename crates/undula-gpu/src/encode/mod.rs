@@ -8,6 +8,7 @@ mod chunk;
 mod classic;
 mod collect;
 mod ht;
+mod jpeg;
 mod landings;
 mod levels;
 mod merge;
@@ -19,6 +20,7 @@ mod schedule;
 mod survey;
 mod work;
 
+pub use jpeg::{JpegBlocks, JpegJob};
 pub(crate) use landings::Landings;
 
 use crate::{Buffer, Gpu, lock};
@@ -80,11 +82,15 @@ impl Gpu {
     /// From samples to coefficients before quantisation, laid out as [`Plan::band_starts`] says: `f32` for the 9/7
     /// wavelet and `i32` for the 5/3. The results of a batch share an allocation.
     pub fn analyse(&self, jobs: &[EncodeJob], threads: usize) -> Vec<Result<Buffer>> {
-        let outputs = self.allocate_all(jobs.iter().map(|job| part::coefficient_bytes(job.plan)));
-        let order = |(index, (job, output))| {
-            Some((index, Order::of_samples(job, Some(Result::as_ref(output).ok()?), Goal::Coefficients)))
-        };
-        let (indices, orders): (Vec<usize>, Vec<_>) = jobs.iter().zip(&outputs).enumerate().filter_map(order).unzip();
+        self.keep(jobs.iter().map(|job| Order::of_samples(job, None, Goal::Coefficients)).collect(), threads)
+    }
+
+    fn keep(&self, orders: Vec<Order>, threads: usize) -> Vec<Result<Buffer>> {
+        let outputs = self.allocate_all(orders.iter().map(|order| part::coefficient_bytes(order.plan)));
+        let order =
+            |(index, (order, output))| Some((index, Order { kept: Some(Result::as_ref(output).ok()?), ..order }));
+        let (indices, orders): (Vec<usize>, Vec<_>) =
+            orders.into_iter().zip(&outputs).enumerate().filter_map(order).unzip();
         let results = Mutex::new(outputs.clone());
         round::run(self, &orders, threads, &|job, selection, harvest| {
             if let Err(error) = harvest.and_then(|harvest| harvest.check(self, &orders[job], selection)) {
@@ -99,6 +105,7 @@ impl Gpu {
         let orders = jobs.iter().map(|&CodeJob { plan, coefficients, measure }| Order {
             plan,
             samples: None,
+            jpeg: None,
             kept: Some(coefficients),
             goal: Goal::Blocks { measure },
         });
@@ -107,8 +114,13 @@ impl Gpu {
 
     /// Decodes each block, and codes it again so that it decodes as before.
     pub fn recode(&self, jobs: &[RecodeJob], threads: usize, finish: Finish) {
-        let orders =
-            jobs.iter().map(|job| Order { plan: job.plan, samples: None, kept: None, goal: Goal::Recoded(job.coder) });
+        let orders = jobs.iter().map(|job| Order {
+            plan: job.plan,
+            samples: None,
+            jpeg: None,
+            kept: None,
+            goal: Goal::Recoded(job.coder),
+        });
         self.collect(&orders.collect::<Vec<_>>(), threads, finish);
     }
 

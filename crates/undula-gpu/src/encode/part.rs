@@ -1,7 +1,7 @@
 //! The unit that goes through the device as one: a whole job, or some blocks of one that is too large.
 
 use super::work::Work;
-use super::{EncodeJob, Pixels};
+use super::{EncodeJob, JpegJob, Pixels};
 use crate::{Buffer, Gpu};
 use std::sync::Arc;
 use undula_format::encode::Raster;
@@ -24,6 +24,8 @@ pub enum Goal {
 pub struct Order<'a> {
     pub plan: &'a Plan<'a>,
     pub samples: Option<(&'a Raster, Pixels<'a>)>,
+    /// It stands in for `samples`.
+    pub jpeg: Option<&'a JpegJob<'a>>,
     /// Where its coefficients lie, if not in a chunk's own buffer.
     pub kept: Option<&'a Buffer>,
     pub goal: Goal,
@@ -36,6 +38,13 @@ pub struct Part<'a> {
     pub job: usize,
     pub order: &'a Order<'a>,
     pub work: Arc<Work>,
+}
+
+impl Part<'_> {
+    /// What it uploads of its own, beside what its work counts.
+    pub fn jpeg_bytes(&self) -> usize {
+        self.order.jpeg.map_or(0, |job| super::jpeg::staged_bytes(job, &self.work))
+    }
 }
 
 pub fn refused(cause: impl std::fmt::Display) -> Error {
@@ -55,7 +64,7 @@ pub fn selected<'p>(plan: &'p Plan, selection: Selection<'p>) -> impl Iterator<I
 
 impl<'a> Order<'a> {
     pub fn of_samples(job: &EncodeJob<'a>, kept: Option<&'a Buffer>, goal: Goal) -> Self {
-        Self { plan: job.plan, samples: Some((job.raster, job.pixels)), kept, goal }
+        Self { plan: job.plan, samples: Some((job.raster, job.pixels)), jpeg: None, kept, goal }
     }
 
     pub fn device_pixels(&self) -> Option<&'a Buffer> {
@@ -69,7 +78,8 @@ impl<'a> Order<'a> {
     pub fn is_like(&self, other: &Self) -> bool {
         let shape =
             |order: &Self| (order.samples.map(|samples| samples.0), order.device_pixels().is_some(), order.goal);
-        std::ptr::eq(self.plan, other.plan) && shape(self) == shape(other)
+        let planes = |order: &Self| order.jpeg.map(|job| job.planes);
+        std::ptr::eq(self.plan, other.plan) && shape(self) == shape(other) && planes(self) == planes(other)
     }
 
     /// Whether its buffers hold all that `work` touches.
@@ -89,7 +99,7 @@ impl<'a> Order<'a> {
                 return Err(refused(format_args!("the image needs {} coefficients", coefficient_bytes(self.plan) / 4)));
             }
         }
-        Ok(())
+        self.jpeg.map_or(Ok(()), |job| job.check(work))
     }
 
     /// Divides blocks in two, each of which needs fewer samples, unless all lie in one place.
@@ -112,7 +122,7 @@ impl<'a> Order<'a> {
         let place = |(index, block): (usize, &Block), axis: usize| {
             let [tile, levels, component] = homes[block.band as usize];
             let place = [tile, u64::from(block.y) << levels, u64::from(block.x) << levels, component];
-            if self.samples.is_some() { place[axis] } else { index as u64 }
+            if self.samples.is_some() || self.jpeg.is_some() { place[axis] } else { index as u64 }
         };
         (0..4).find_map(|axis| {
             let places = || selected(plan, selection).map(|block| place(block, axis));

@@ -187,7 +187,8 @@ impl<'a> Chunk<'a> {
         if let Some(buffer) = order.kept.filter(|_| !work.kept.is_empty()) {
             chunk.kept = Some(Bound::of(buffer, &work.kept).join(&self.kept, limits.span)?);
         }
-        (chunk.bytes, chunk.weight) = (chunk.bytes + work.bytes(order) + ALIGNMENT as u64, chunk.weight + weight(part));
+        (chunk.bytes, chunk.weight) =
+            (chunk.bytes + work.bytes(order) + (part.jpeg_bytes() + ALIGNMENT) as u64, chunk.weight + weight(part));
         chunk.parts.end += 1;
         Some(chunk)
     }

@@ -47,8 +47,13 @@ impl Gpu {
         let plans: Vec<_> = runs().map(|run| plan_of(run[0].windows)).collect();
         let planned =
             runs().zip(&plans).flat_map(|(run, plan)| run.iter().map(move |job| (plan, job.raster, job.pixels)));
-        let order =
-            |(plan, raster, pixels)| Order { plan, samples: Some((raster, pixels)), kept: None, goal: Goal::Range };
+        let order = |(plan, raster, pixels)| Order {
+            plan,
+            samples: Some((raster, pixels)),
+            jpeg: None,
+            kept: None,
+            goal: Goal::Range,
+        };
         let orders: Vec<_> = planned.map(order).collect();
         let results = Mutex::new(vec![Ok([u32::MAX, 0]); jobs.len()]);
         let join = |one: [u32; 2], other: [u32; 2]| [one[0].min(other[0]), one[1].max(other[1])];

@@ -1,5 +1,6 @@
 //! Turns a part into the records of its levels and blocks. Their places count from the part's own start.
 
+use super::jpeg::FirstLevel;
 use super::levels::LevelEntry;
 use super::part::{Goal, Order, Selection, refused, selected};
 use super::reads::Reads;
@@ -26,6 +27,8 @@ pub struct Work {
     /// By [`Route`]. Their results are in the order of the plan.
     pub blocks: [Vec<Uncoded>; 3],
     pub levels: Vec<LevelEntry>,
+    /// With a JPEG, these come before them.
+    pub first_levels: Vec<FirstLevel>,
     /// The records of the levels.
     pub words: Vec<u32>,
     pub reads: Reads,
@@ -83,8 +86,8 @@ impl Work {
             (_, Goal::Range) => Vec::new(),
             _ => wanted.iter().map(|&rect| take_area(&mut work.coefficient_words, rect)).collect(),
         };
-        if let Some((raster, _)) = order.samples {
-            work.add_levels(order, raster, &wanted, &areas)?;
+        if order.samples.is_some() || order.jpeg.is_some() {
+            work.add_levels(order, &wanted, &areas)?;
         }
         if let Goal::Blocks { measure } = order.goal {
             let flags = if measure { flag::MEASURED } else { 0 };

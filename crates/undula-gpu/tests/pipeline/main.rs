@@ -5,6 +5,11 @@ mod classic_encode;
 mod counts;
 mod encode;
 mod images;
+mod jpeg;
+#[path = "../../../../tests/support/jpeg.rs"]
+mod jpegs;
+#[path = "../../../../tests/support/mod.rs"]
+mod shared;
 mod steps;
 mod support;
 

@@ -15,7 +15,7 @@ pub(crate) mod levels;
 #[cfg(feature = "compiler")]
 mod source;
 #[cfg(feature = "compiler")]
-mod strip;
+pub(crate) mod strip;
 
 use crate::{Role, TEAM};
 
