@@ -5,7 +5,7 @@ use crate::metadata::Applications;
 use crate::tables::{TYPICAL, Tables};
 use crate::{Colour, Component, Frame, Metadata, Scan, ScanComponent};
 use undula_format::fields::Fields;
-use undula_format::{Error, Result, Warning};
+use undula_format::{Error, ErrorKind, Result, Warning};
 
 #[derive(Clone, Debug)]
 pub struct Jpeg<'a> {
@@ -32,6 +32,9 @@ pub struct Context<'a> {
     /// It overrides what the JPEG's own segments suggest.
     pub colour: Option<Colour>,
 }
+
+/// Their coefficients take 512 MiB.
+const MOST_BLANK_BLOCKS: u64 = 1 << 22;
 
 /// For each coefficient of a component, the lowest bit that has been coded.
 type Progress = [Option<u8>; 64];
@@ -197,16 +200,27 @@ impl<'a> Parser<'a> {
 
         for scan in &mut scans {
             scan.lay_out(&frame);
-            // This bounds the memory that a small file can ask for.
-            let least_bits = scan.mcu_count() as u64 * scan.blocks_in_mcu() as u64;
-            if !coding.arithmetic && scan.band.start == 0 && 8 * (scan.data.len() as u64) < least_bits {
-                let (bytes, Frame { width, height, .. }) = (scan.data.len(), &frame);
-                let cause = format_args!("a JPEG scan of {bytes} bytes cannot hold {width} x {height} pixels");
-                return Err(Error::truncated(scan.offset + bytes as u64, cause));
-            }
+            check_length(scan, &frame, coding)?;
         }
         frame.colour = colour.unwrap_or(frame.colour);
         frame.check()?;
         Ok(Jpeg { frame, coding, scans, metadata: applications.finish()?, warnings })
     }
+}
+
+/// Bounds the memory that a small file can ask for. Huffman coding spends at least a bit on a block, and arithmetic
+/// coding next to nothing on a blank one.
+fn check_length(scan: &Scan, frame: &Frame, coding: Coding) -> Result<()> {
+    let (bytes, Frame { width, height, .. }) = (scan.data.len() as u64, frame);
+    let most_blocks = if coding.arithmetic { MOST_BLANK_BLOCKS + 64 * bytes } else { 8 * bytes };
+    if scan.band.start > 0 || scan.refines || scan.mcu_count() as u64 * scan.blocks_in_mcu() as u64 <= most_blocks {
+        return Ok(());
+    }
+    Err(if coding.arithmetic {
+        let cause = format_args!("too large: {width} x {height} pixels from a JPEG scan of {bytes} bytes");
+        Error::new(ErrorKind::TooLarge, cause).at(scan.offset)
+    } else {
+        let cause = format_args!("a JPEG scan of {bytes} bytes cannot hold {width} x {height} pixels");
+        Error::truncated(scan.offset + bytes, cause)
+    })
 }

@@ -31,8 +31,11 @@ fn a_cut_that_was_closed_with_eoi_is_an_error_or_a_warning() {
 fn damage_is_named() {
     let (plain, restarts) = (jpeg("colour"), jpeg("colour_restarts"));
     let restart = restarts.windows(2).rposition(|two| two == [0xFF, 0xD3]).unwrap();
-    let mut huge = plain.clone();
-    huge[find(&plain, SOF0).start + 5..][..4].fill(0xFF);
+    let huge = |mut file: Vec<u8>, marker| {
+        let size = find(&file, marker).start + 5;
+        file[size..size + 4].fill(0xFF);
+        file
+    };
     for (file, words) in [
         (
             insert(&plain, find(&plain, SOS).end, &[0xFF, 0, 0xFF, 0]),
@@ -43,7 +46,8 @@ fn damage_is_named() {
         ([&restarts[..restart], &restarts[restart + 2..]].concat(), "missing or out of order"),
         ([&restarts[..restart - 9], &restarts[restart..]].concat(), "ends a restart interval too early"),
         (take_out(&plain, &[DQT]).0, "quantisation table"),
-        (huge, "cannot hold 65535 x 65535"),
+        (huge(plain.clone(), SOF0), "cannot hold 65535 x 65535"),
+        (huge(jpeg("colour_arithmetic"), 0xC9), "too large"),
     ] {
         let error = pixels(&file).expect_err(words);
         assert!(error.cause().contains(words), "{error}");
