@@ -61,14 +61,19 @@ pub enum Values<'a> {
     Float(&'a [f32]),
 }
 
-impl Values<'_> {
+impl<'a> Values<'a> {
+    #[inline(always)]
+    pub fn bytes(self) -> &'a [u8] {
+        match self {
+            Self::Narrow(values) => bytemuck::cast_slice(values),
+            Self::Wide(values) => bytemuck::cast_slice(values),
+            Self::Float(values) => bytemuck::cast_slice(values),
+        }
+    }
+
     #[inline(always)]
     pub fn address(self) -> *const u8 {
-        match self {
-            Self::Narrow(values) => values.as_ptr().cast(),
-            Self::Wide(values) => values.as_ptr().cast(),
-            Self::Float(values) => values.as_ptr().cast(),
-        }
+        self.bytes().as_ptr()
     }
 
     #[inline(always)]

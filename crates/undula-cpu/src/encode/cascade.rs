@@ -5,12 +5,13 @@
 
 use super::batch::try_each;
 use super::filters::Forward;
-use super::patch::{Input, Patch};
+use super::input::Input;
+use super::patch::{Patch, chunk_start};
 use super::piece::{Piece, Target};
 use super::quantise::CHUNK;
 use super::ring::Ring;
 use super::source::{Pixels, RowReader, RowSource};
-use crate::coefficient::Stop;
+use crate::coefficient::{Coefficient, Kind, Stop, with_kind};
 use crate::pool::Pooled;
 use std::ops::Range;
 use undula_format::{Rect, Span};
@@ -20,6 +21,9 @@ const RING_SAMPLES: usize = 1 << 20;
 /// The least sides of a patch in band samples, and its area for one component and for three, as powers of two.
 const LEAST_SIDE: u32 = 6;
 const AREAS: [u32; 2] = [14, 13];
+
+/// How many levels of deep samples try 16 bits.
+const NARROW_LEVELS: usize = 2;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -33,6 +37,8 @@ pub enum Role {
 
 pub struct Stage {
     pub role: Role,
+    /// Of what it makes.
+    kind: Kind,
     pub resolution: usize,
     pub window: Rect,
     /// What it makes: for a filter, the pairs of columns and of rows that touch the window.
@@ -67,10 +73,14 @@ impl Stage {
         let share = cells.area() * (piece.outputs.len() / together).max(1) as u64 / (4 * threads as u64);
         let area = AREAS[(together > 1) as usize].min(if threads > 1 { share.max(1).ilog2() } else { u32::MAX });
         grid[0] = grid[0].max(area.saturating_sub(grid[1]));
-        if role == Role::Fill && threads == 1 {
-            grid[1] = 4;
+        if role == Role::Fill {
+            // Each thread opens the source for each strip, which costs it some rows.
+            grid[1] = if threads == 1 { 4 } else { (cells.height() / (2 * threads as u32)).clamp(64, 256).ilog2() };
         }
-        Self { role, resolution, window, cells, grid, next: cells.y.start }
+        // The coarse levels have the largest coefficients, and too few to be worth the risk of a second try.
+        let is_coarse = resolution.max(1) + NARROW_LEVELS < piece.resolutions(0).len();
+        let kind = if piece.kind == Kind::Narrow && is_coarse && piece.bits() > 12 { Kind::Wide } else { piece.kind };
+        Self { role, kind, resolution, window, cells, grid, next: cells.y.start }
     }
 
     fn is_done(&self) -> bool {
@@ -100,22 +110,22 @@ impl Stage {
     }
 }
 
-pub fn run<T: Forward>(piece: &Piece, threads: usize) -> Result<(), Stop> {
-    let (count, margin) = (piece.resolutions(0).len(), T::WAVELET.margin());
+pub fn run(piece: &Piece, threads: usize) -> Result<(), Stop> {
+    let (count, margin) = (piece.resolutions(0).len(), piece.inputs[0].wavelet.margin());
     let fill = matches!(piece.pixels, Pixels::Source(_)).then_some((Role::Fill, count - 1));
     let levels =
         (0..count).rev().map(|resolution| (if resolution == 0 { Role::Last } else { Role::Filter }, resolution));
     let mut stages: Vec<_> =
         fill.into_iter().chain(levels).map(|(role, resolution)| Stage::new(piece, threads, role, resolution)).collect();
     let ring = |pair: &[Stage]| {
-        let least_rows = (2 << pair[1].grid[1]) + 2 * margin + (1 << pair[0].grid[1]);
+        let strips = if pair[0].role == Role::Fill { threads as u32 } else { 1 };
+        let least_rows = (2 << pair[1].grid[1]) + 2 * margin + (strips << pair[0].grid[1]);
         let samples = if threads == 1 { 0 } else { threads * RING_SAMPLES };
         Ring::new(pair[0].cells, piece.outputs.len(), pair[0].grid[1], least_rows, samples)
     };
     let rings: Vec<Ring> = stages.windows(2).map(ring).collect();
-    let mut pooled = Pooled::new::<T>(rings.iter().map(|ring| ring.samples()).sum());
-    let mut rest = pooled.all_mut::<T>();
-    let mut memory: Vec<_> = rings.iter().filter_map(|ring| rest.split_off_mut(..ring.samples())).collect();
+    let allocate = |(ring, stage): (&Ring, &Stage)| with_kind!(stage.kind, T => Pooled::new::<T>(ring.samples()));
+    let mut memory: Vec<Pooled> = rings.iter().zip(&stages).map(allocate).collect();
 
     let mut reader = None;
     while !stages.iter().all(Stage::is_done) {
@@ -128,19 +138,21 @@ pub fn run<T: Forward>(piece: &Piece, threads: usize) -> Result<(), Stop> {
             let strips = stage.ready(margin, before.map_or(u32::MAX, |before| stages[before].next), limit);
             let Some(end) = strips.last().map(|strip| strip.end) else { continue };
             let (inputs, outputs) = memory.split_at_mut(index);
-            let output = outputs.first_mut().map(|memory| (rings[index], rings[index].strips(memory, &strips)));
-            match (piece.pixels, before, output) {
-                (_, Some(before), output) => {
-                    transform(piece, threads, stage, Input::Ring(rings[before], inputs[before]), &strips, output)
+            let ring = before.map(|before| {
+                Input::Ring(rings[before], with_kind!(stages[before].kind, T => T::values(inputs[before].all())))
+            });
+            with_kind!(stage.kind, T => {
+                let output = outputs.first_mut().map(|memory| (rings[index], rings[index].strips::<T>(memory, &strips)));
+                match (ring, piece.pixels) {
+                    (Some(ring), _) => transform(piece, threads, stage, ring, &strips, output),
+                    (_, Pixels::Raster(raster, bytes)) => {
+                        transform(piece, threads, stage, Input::Raster(raster, bytes), &strips, output)
+                    }
+                    (_, Pixels::Source(source)) => {
+                        fill_strips(piece, threads, (source, &mut reader), &strips, output.expect("a level follows"))
+                    }
                 }
-                (Pixels::Raster(raster, bytes), _, output) => {
-                    transform(piece, threads, stage, Input::Raster(raster, bytes), &strips, output)
-                }
-                (Pixels::Source(source), _, output) => {
-                    let output = output.expect("a level follows");
-                    fill_strips(piece, threads, (source, &mut reader), &strips, output)
-                }
-            }?;
+            })?;
             stages[index].next = end;
         }
     }
@@ -181,7 +193,7 @@ fn transform<T: Forward>(
     piece: &Piece,
     threads: usize,
     stage: &Stage,
-    input: Input<T>,
+    input: Input,
     strips: &[Span],
     output: Option<Output<T>>,
 ) -> Result<(), Stop> {
@@ -189,17 +201,21 @@ fn transform<T: Forward>(
     let memory = output.into_iter().flat_map(|output| output.1).chain(std::iter::repeat_with(Default::default));
     // The components of a raster are read together.
     let together = if let Input::Raster(..) = input { count } else { 1 };
-    let left = stage.cells.x.start & !(CHUNK as u32 - 1);
+    let left = chunk_start(stage.cells.x);
     try_each(threads, strips.iter().zip(memory), |(&y, memory)| {
         let (pitch, skip) = ring.map_or((1, 0), |ring| (ring.pitch, (left - ring.left) as usize));
         let mut lines: Vec<_> = memory.chunks_exact_mut(pitch).map(|line| &mut line[skip..]).collect();
         let columns = stage.cells.x.cells(stage.grid[0]).range().map(|index| stage.cell(0, index << stage.grid[0]));
         let places = columns.flat_map(|x| (0..count).step_by(together).map(move |first| (x, first..first + together)));
         let patch = |(x, outputs): (Span, Range<usize>)| {
-            let width = ((x.end - (x.start & !(CHUNK as u32 - 1))) as usize).next_multiple_of(CHUNK);
+            let width = ((x.end - chunk_start(x)) as usize).next_multiple_of(CHUNK);
             let mut lows = Vec::with_capacity(lines.len() / count * together);
-            for line in lines.chunks_exact_mut(count).flat_map(|row| &mut row[outputs.clone()]) {
-                lows.push(line.split_off_mut(..width).expect("a line has room for all patches"));
+            for row in lines.chunks_exact_mut(count) {
+                for line in &mut row[outputs.clone()] {
+                    let (own, rest) = std::mem::take(line).split_at_mut(width);
+                    lows.push(own);
+                    *line = rest;
+                }
             }
             Patch { piece, stage, cells: Rect { x, y }, outputs, input, lows, low_stride: pitch * count }
         };

@@ -1,14 +1,11 @@
 //! Reads the rows of one component of a raster, and notes the least and the most sample.
 
 use super::filters::Forward;
-use super::quantise::{CHUNK, Stores};
+use super::lines::{Line, sides_from};
 use fearless_simd::{prelude::*, *};
 use undula_format::encode::{Raster, Strides};
 use undula_format::{Error, ErrorKind, Rect, Result, SampleType, Span};
-use undula_simd::{Lanes, each, join, load, table, vectorized};
-
-/// How many rows ahead to prefetch.
-const AHEAD: isize = 6;
+use undula_simd::{Lanes, each, join, load, store, table, vectorized};
 
 /// Fails unless the buffer holds a window of a component.
 pub fn check_bounds(raster: &Raster, bytes: &[u8], component: usize, window: Rect) -> Result<()> {
@@ -24,17 +21,28 @@ pub fn check_bounds(raster: &Raster, bytes: &[u8], component: usize, window: Rec
     }
 }
 
-/// Byte shuffles that take samples `step` bytes apart from consecutive loads of 16, into lanes of `lane` bytes.
+/// Byte shuffles that collect samples of `size` bytes from consecutive loads of 16, into lanes of `lane` bytes.
+/// `place` tells where the sample of a lane starts.
 #[inline(always)]
-pub fn shuffles<const LOADS: usize>(first: usize, step: usize, size: usize, lane: usize) -> [[u8; 16]; LOADS] {
+pub fn shuffles<const LOADS: usize>(size: usize, lane: usize, place: impl Fn(usize) -> usize) -> [[u8; 16]; LOADS] {
     let mut shuffles = [[128; 16]; LOADS];
     for to in (0..16).filter(|to| to % lane < size) {
-        let from = first + to / lane * step + to % lane;
+        let from = place(to / lane) + to % lane;
         if let Some(shuffle) = shuffles.get_mut(from / 16) {
             shuffle[to] = from as u8 % 16;
         }
     }
     shuffles
+}
+
+/// Some columns of some rows, and where they go.
+#[derive(Clone, Copy)]
+pub struct Wanted<'a> {
+    pub columns: Span,
+    /// One for each line.
+    pub rows: &'a [u32],
+    /// The first column of a line to fill, which is under 32.
+    pub skip: usize,
 }
 
 pub struct Channel<'a> {
@@ -52,7 +60,7 @@ pub struct Channel<'a> {
 impl<'a> Channel<'a> {
     pub fn new(raster: &Raster, bytes: &'a [u8], component: usize, offset: i32) -> Self {
         let (sample, strides) = (raster.sample, raster.components[component]);
-        let shuffles = shuffles(0, strides.across.clamp(0, 8) as usize * sample.size(), sample.size(), 2);
+        let shuffles = shuffles(sample.size(), 2, |lane| lane * strides.across.clamp(0, 8) as usize * sample.size());
         Self { bytes, sample, strides, offset, shuffles, extremes: [[255; 32], [0; 32]], gathered: Vec::new() }
     }
 
@@ -74,115 +82,125 @@ impl<'a> Channel<'a> {
             .map(|value| value as i64 - self.flip() as i64)
     }
 
-    /// The bytes from a sample on, and how many lie between it and the one to prefetch.
+    /// The bytes from a sample on.
     #[inline(always)]
-    pub fn from(&self, x: u32, y: u32) -> (&'a [u8], isize) {
-        let size = self.sample.size();
-        (&self.bytes[self.strides.index(x, y) * size..], self.strides.down.wrapping_mul(AHEAD * size as isize))
+    pub fn from(&self, x: u32, y: u32) -> &'a [u8] {
+        &self.bytes[self.strides.index(x, y) * self.sample.size()..]
     }
 
-    /// Writes at least a chunk. Samples of four bytes need coefficients of four.
+    /// From a sample to the next in its row, in bytes.
     #[inline(always)]
-    pub fn read<S: Lanes, T: Forward>(&mut self, s: S, x: Span, y: u32, out: &mut [T]) {
-        let (size, count, mut row) = (self.sample.size(), x.len() as usize, self.from(x.start, y));
-        let mut step = self.strides.across.clamp(0, 16) as usize * size;
-        let is_direct = step == size || size < 4 && (1..=8).contains(&step) && row.0.len() >= count * step + 64;
-        let mut gathered = std::mem::take(&mut self.gathered);
-        if count < CHUNK || !is_direct {
-            match size {
-                1 => self.gather::<1>(x, y, &mut gathered),
-                2 => self.gather::<2>(x, y, &mut gathered),
-                _ => self.gather::<4>(x, y, &mut gathered),
-            }
-            (row, step) = ((&gathered[..], 0), size);
-        }
-        let out = &mut out[..count.max(CHUNK)];
-        match (size, step) {
-            (4, _) => vectorized!(s, self.unpack_wide(s, row, out)),
-            (1, 1) => vectorized!(s, self.unpack::<S, T, 1, 0>(s, row, 1, out)),
-            (2, 2) => vectorized!(s, self.unpack::<S, T, 2, 0>(s, row, 2, out)),
-            (_, ..=4) => vectorized!(s, self.unpack::<S, T, 0, 2>(s, row, step, out)),
-            _ => vectorized!(s, self.unpack::<S, T, 0, 4>(s, row, step, out)),
-        }
-        self.gathered = gathered;
+    pub fn step(&self) -> isize {
+        self.strides.across.wrapping_mul(self.sample.size() as isize)
     }
 
-    /// The last sample fills up a short row.
-    fn gather<const SIZE: usize>(&self, x: Span, y: u32, to: &mut Vec<u8>) {
-        to.resize(SIZE * CHUNK.max(x.len() as usize), 0);
-        let samples = self.bytes.as_chunks::<SIZE>().0;
-        for (index, to) in (0..).zip(to.as_chunks_mut().0) {
-            *to = samples[self.strides.index(x.start + (x.len() - 1).min(index), y)];
+    /// Whether there are `length` bytes from the start of each row.
+    #[inline(always)]
+    pub fn has_room(&self, wanted: Wanted, length: usize) -> bool {
+        wanted.rows.iter().all(|&y| self.from(wanted.columns.start, y).len() >= length)
+    }
+
+    /// Writes at least a vector on each side of a line. Samples of four bytes need coefficients of four.
+    pub fn read<S: Lanes, T: Forward>(&mut self, s: S, wanted: Wanted, lines: &mut [Line<T>]) {
+        let (size, count, step) = (self.sample.size(), wanted.columns.len() as usize, self.step() as usize);
+        let is_direct = count >= 2 * T::LANES
+            && (step == size || size < 4 && (1..=8).contains(&step) && self.has_room(wanted, count * step + 64));
+        match (size, if is_direct { step } else { size }) {
+            (1, 1) => vectorized!(s, self.unpack::<S, T, 1, 0>(s, wanted, is_direct, lines)),
+            (2, 2) => vectorized!(s, self.unpack::<S, T, 2, 0>(s, wanted, is_direct, lines)),
+            (4, _) if size_of::<T>() == 4 => vectorized!(s, self.unpack::<S, T, 4, 0>(s, wanted, is_direct, lines)),
+            (_, ..=4) => vectorized!(s, self.unpack::<S, T, 0, 2>(s, wanted, true, lines)),
+            _ => vectorized!(s, self.unpack::<S, T, 0, 4>(s, wanted, true, lines)),
         }
     }
 
-    /// For samples of `SIZE` bytes side by side, or else those that `LOADS` shuffles collect. The last chunk overlaps
-    /// the one before, so that nothing past the row counts.
+    /// Copies `count` samples of a row side by side. The last one fills up a short row.
+    #[inline(never)]
+    fn gather<const SIZE: usize>(&mut self, x: Span, y: u32, count: usize) -> &[u8] {
+        self.gathered.resize(SIZE * count, 0);
+        for (index, to) in (0..).zip(self.gathered.chunks_exact_mut(SIZE)) {
+            to.copy_from_slice(&self.bytes[SIZE * self.strides.index(x.start + (x.len() - 1).min(index), y)..][..SIZE]);
+        }
+        &self.gathered
+    }
+
+    /// For samples of `SIZE` bytes side by side, or else those that `LOADS` shuffles collect. The last vectors overlap
+    /// those before, so that nothing past the row counts.
     #[inline(always)]
     fn unpack<S: Lanes, T: Forward, const SIZE: usize, const LOADS: usize>(
         &mut self,
         s: S,
-        (row, ahead): (&[u8], isize),
-        step: usize,
-        out: &mut [T],
+        Wanted { columns, rows, skip }: Wanted,
+        is_direct: bool,
+        lines: &mut [Line<T>],
     ) {
-        let [mut least, mut most]: [u16x16<S>; 2] =
-            each!(i in [0, 1] => u8x32::load_array(s, self.extremes[i]).bitcast());
-        let (flip, shuffles) = (self.flip() as u16, each!(i in [0, 1, 2, 3] => table(s, self.shuffles[i])));
-        let (offset, last) = (self.offset + flip as i32, out.len() - CHUNK);
-        for chunk in 0..out.len().div_ceil(CHUNK) {
-            let at = last.min(chunk * CHUNK);
-            let from = &row[at * step..][..if LOADS == 0 { CHUNK * SIZE } else { 8 * step + 16 * LOADS }];
-            for line in 0..LOADS.max(2) / 2 {
-                s.prefetch(from.as_ptr().wrapping_offset(ahead).wrapping_add(64 * line));
+        let (unit, step) = (2 * T::LANES, if SIZE == 0 { (self.step() as usize).min(8) } else { SIZE });
+        let (count, flip, offset) =
+            ((columns.len() as usize).max(unit), self.flip(), self.flip().wrapping_add_signed(self.offset));
+        let shuffles = each!(i in [0, 1, 2, 3] => table(s, self.shuffles[i]));
+        let [mut least, mut most] = each!(i in [0, 1] => u8x32::load_array(s, self.extremes[i]));
+        // Notes the extremes of a vector of samples, and makes them unsigned.
+        macro_rules! note {
+            ($type:ty, $raw:expr, $flip:expr) => {{
+                let unsigned = $raw.bitcast::<$type>() ^ $flip;
+                least = least.bitcast::<$type>().min(unsigned).to_bytes();
+                most = most.bitcast::<$type>().max(unsigned).to_bytes();
+                unsigned
+            }};
+        }
+        for (&y, line) in rows.iter().zip(lines) {
+            let row = if is_direct { self.from(columns.start, y) } else { self.gather::<SIZE>(columns, y, count) };
+            for (start, units) in [(0, count / unit), (count - unit, (count % unit).min(1))] {
+                let [first, second] = sides_from(line, skip + start);
+                let sides = first.chunks_exact_mut(T::LANES).zip(second.chunks_exact_mut(T::LANES));
+                let from = &row[start * step..];
+                for (index, (first, second)) in sides.take(units).enumerate() {
+                    let from = &from[index * unit * step..][..(unit - 8) * step + (8 * SIZE).max(16 * LOADS)];
+                    let sides: [u8x32<S>; 2] = if SIZE == 4 {
+                        let [a, b] =
+                            each!(at in [0, 32] => note!(u32x8<S>, load::<S, u8x32<S>>(s, &from[at..]), flip) - offset);
+                        let (a, b) = a.deinterleave(b);
+                        [a.to_bytes(), b.to_bytes()]
+                    } else if T::LANES == 16 {
+                        let [a, b] = each!(at in [0, 16 * step] => {
+                            note!(u16x16<S>, sixteen::<S, SIZE, LOADS>(s, &from[at..], step, shuffles), flip as u16) - offset as u16
+                        });
+                        let (a, b) = a.deinterleave(b);
+                        [a.to_bytes(), b.to_bytes()]
+                    } else {
+                        let pairs: u32x8<S> =
+                            note!(u16x16<S>, sixteen::<S, SIZE, LOADS>(s, from, step, shuffles), flip as u16).bitcast();
+                        [((pairs & 0xFFFF) - offset).to_bytes(), ((pairs >> 16) - offset).to_bytes()]
+                    };
+                    store(T::from_integers(sides[0]), first);
+                    store(T::from_integers(sides[1]), second);
+                }
             }
-            let raw: u16x16<S> = match SIZE {
-                1 => {
-                    let (low, high) = load::<S, u8x16<S>>(s, from).widen();
-                    low.combine(high)
-                }
-                2 => load::<S, u8x32<S>>(s, from).bitcast(),
-                _ => {
-                    let mut lanes = u8x32::splat(s, 0);
-                    for (i, &shuffle) in shuffles[..LOADS].iter().enumerate() {
-                        lanes |= s.pick(join(s, &from[16 * i..], &from[8 * step + 16 * i..]), shuffle);
-                    }
-                    lanes.bitcast()
-                }
-            };
-            let unsigned = raw ^ flip;
-            (least, most) = (least.min(unsigned), most.max(unsigned));
-            let lanes = if T::LANES == CHUNK {
-                [(unsigned - offset as u16).to_bytes(); 2]
-            } else {
-                let (low, high) = unsigned.widen();
-                [(low - offset as u32).to_bytes(), (high - offset as u32).to_bytes()]
-            };
-            put(lanes, &mut out[at..]);
         }
-        self.extremes = [least.to_bytes().into(), most.to_bytes().into()];
-    }
-
-    #[inline(always)]
-    fn unpack_wide<S: Lanes, T: Forward>(&mut self, s: S, (row, ahead): (&[u8], isize), out: &mut [T]) {
-        let [mut least, mut most]: [u32x8<S>; 2] =
-            each!(i in [0, 1] => u8x32::load_array(s, self.extremes[i]).bitcast());
-        for chunk in 0..out.len().div_ceil(CHUNK) {
-            let at = (out.len() - CHUNK).min(chunk * CHUNK);
-            s.prefetch(row.as_ptr().wrapping_offset(ahead).wrapping_add(4 * at));
-            let lanes = each!(i in [0, 1] => {
-                let raw: u32x8<S> = load::<S, u8x32<S>>(s, &row[4 * at + 32 * i..]).bitcast();
-                (least, most) = (least.min(raw ^ self.flip()), most.max(raw ^ self.flip()));
-                (raw - self.offset as u32).to_bytes()
-            });
-            put(lanes, &mut out[at..]);
-        }
-        self.extremes = [least.to_bytes().into(), most.to_bytes().into()];
+        self.extremes = [least.into(), most.into()];
     }
 }
 
+/// Samples of one or two bytes, in lanes of two.
 #[inline(always)]
-fn put<S: Lanes, T: Forward>(lanes: [u8x32<S>; 2], out: &mut [T]) {
-    let out = out.first_chunk_mut().expect("a chunk is left");
-    <T as Stores<T>>::put::<S>(each!(i in [0, 1] => T::from_integers(lanes[i])), 1.0, out);
+fn sixteen<S: Lanes, const SIZE: usize, const LOADS: usize>(
+    s: S,
+    from: &[u8],
+    step: usize,
+    shuffles: [u8x32<S>; 4],
+) -> u8x32<S> {
+    match SIZE {
+        1 => {
+            let (low, high) = load::<S, u8x16<S>>(s, from).widen();
+            low.combine(high).to_bytes()
+        }
+        2 => load(s, from),
+        _ => {
+            let mut lanes = u8x32::splat(s, 0);
+            for (i, &shuffle) in shuffles[..LOADS].iter().enumerate() {
+                lanes |= s.pick(join(s, &from[16 * i..], &from[8 * step + 16 * i..]), shuffle);
+            }
+            lanes
+        }
+    }
 }

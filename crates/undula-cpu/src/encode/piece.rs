@@ -1,11 +1,12 @@
 //! Cuts a job into pieces: the components of a tile that are read together.
 
+use super::EncodeJob;
 use super::batch::{deal, try_each};
+use super::cascade::run;
 use super::channel::check_bounds;
 use super::source::Pixels;
 use super::worker::{Coders, Crew, Order, Tag};
-use super::{EncodeJob, cascade};
-use crate::coefficient::{Kind, Stop, Values, with_kind};
+use crate::coefficient::{Kind, Stop, Values};
 use std::ops::Range;
 use undula_format::plan::{Band, Resolution, Tile, TileComponent};
 use undula_format::{Plan, Rect, Result, Wavelet};
@@ -45,7 +46,6 @@ pub fn transform(crew: &Crew, threads: usize, job: &EncodeJob, target: Target) -
         let kind = if inputs[0].wavelet == Wavelet::Reversible { Kind::Wide } else { Kind::Float };
         pieces.push(Piece { plan, pixels, target, crew, inputs, outputs, kind, low_offset: 0, second_try: false });
     }
-    let run = |piece: &Piece, threads: usize| with_kind!(piece.kind, T => cascade::run::<T>(piece, threads));
     let sizes = pieces.iter().map(|piece| piece.inputs[0].window.area() * piece.outputs.len() as u64);
     let result = try_each(threads, deal(threads, sizes), |(own, threads)| {
         pieces[own].iter().try_for_each(|piece| match piece.narrow().map(|narrow| run(&narrow, threads)) {
@@ -119,9 +119,16 @@ impl<'a> Piece<'a> {
         if blocks.is_empty() {
             return;
         }
-        let [left, right] = [area.x.start, area.x.end].map(|x| blocks[..across].partition_point(|block| block.x < x));
-        let [top, bottom] = [area.y.start, area.y.end].map(|y| blocks.partition_point(|block| block.y < y));
-        for index in (top..bottom).step_by(across).flat_map(|row| row + left..row + right) {
+        // All but the first and the last are as large as the second.
+        let before = |at: u32, first: u32, second: Option<(u32, u16)>, count: usize| match second {
+            Some((start, size)) if at > start => count.min(1 + (at - start).div_ceil(size.into()) as usize),
+            _ => (at > first) as usize,
+        };
+        let (right, below) = (blocks[..across].get(1), blocks.get(across));
+        let column = |x| before(x, blocks[0].x, right.map(|block| (block.x, block.width)), across);
+        let row = |y| before(y, blocks[0].y, below.map(|block| (block.y, block.height)), blocks.len() / across);
+        let (left, right) = (column(area.x.start), column(area.x.end));
+        for index in (row(area.y.start)..row(area.y.end)).flat_map(|row| row * across + left..row * across + right) {
             let (block, tag) =
                 (&blocks[index], Tag { index: first + band.blocks.start + index, second_try: self.second_try });
             let values = values.skip((block.y - area.y.start) as usize * pitch + (block.x - area.x.start) as usize);

@@ -1,13 +1,14 @@
 //! From a raster to the lines that the wavelet reads: the level shift and the colour transform (T.800 Annex G).
 
-use super::channel::{Channel, shuffles};
+use super::channel::{Channel, Wanted, shuffles};
 use super::filters::Forward;
+use super::lines::{LEAD, Line, sides_from};
 use super::passes::SAMPLE_LIMIT;
 use super::piece::Piece;
 use crate::coefficient::{Kind, Stop};
 use undula_format::encode::{Raster, out_of_range};
-use undula_format::{Depth, SampleType, Span};
-use undula_simd::{Lanes, each, join, load, store, table, vectorized};
+use undula_format::{Depth, SampleType};
+use undula_simd::{Lanes, bytes, each, join, load, store, table, vectorized};
 
 /// Three 8-bit channels within pixels of three or four bytes. They need no check, and share their loads.
 struct Packed {
@@ -27,29 +28,41 @@ impl Packed {
             && (3..=4).contains(&step)
             && piece.inputs.iter().all(|input| input.depth == Depth { bits: 8, signed: false })
             && strides.iter().all(|own| (own.across, own.down) == (step, base.down) && own.offset - base.offset < step);
-        let shuffles = |own: usize| shuffles((strides[own].offset - base.offset) as usize, step as usize, 1, lane);
+        // Each half of a vector gets its even pixels first, then its odd ones.
+        let place = |own: usize, at: usize| {
+            (strides[own].offset - base.offset) as usize + (2 * at % (16 / lane) + at * lane / 8) * step as usize
+        };
+        let shuffles = |own: usize| shuffles(1, lane, |at| place(own, at));
         is_packed.then(|| Self { first, step: step as usize, shuffles: [0, 1, 2].map(shuffles) })
     }
 
+    /// Makes `count` vectors of each side of the lines, from column `skip` on.
     #[inline(always)]
-    fn read<S: Lanes, T: Forward>(&self, s: S, (row, ahead): (&[u8], isize), out: [&mut [T]; 3]) {
-        let (half, loads) = (T::LANES / 2 * self.step, T::LANES / 8);
+    fn read<S: Lanes, T: Forward>(&self, s: S, row: &[u8], lines: [&mut Line<T>; 3], skip: usize, count: usize) {
+        let (quarter, loads) = (T::LANES / 2 * self.step.clamp(3, 4), T::LANES / 8);
         let shuffles = each!(c in [0, 1, 2] => each!(i in [0, 1] => table(s, self.shuffles[c][i])));
         let middle =
-            T::from_integers(table(s, undula_simd::bytes!(|i| if i as usize % size_of::<T>() == 0 { 128 } else { 0 })));
-        let [luma, blue, red] = out.map(|line| line.chunks_exact_mut(T::LANES));
-        for (index, ((luma, blue), red)) in luma.zip(blue).zip(red).enumerate() {
-            let from = &row[2 * half * index..][..64];
-            s.prefetch(from.as_ptr().wrapping_offset(ahead));
-            let parts = each!(i in [0, loads - 1] => join(s, &from[16 * i..], &from[half.min(32) + 16 * i..]));
-            let [r, g, b] = each!(c in [0, 1, 2] => {
-                let first = s.pick(parts[0], shuffles[c][0]);
-                T::from_integers(if loads == 1 { first } else { first | s.pick(parts[1], shuffles[c][1]) })
+            T::from_integers(table(s, bytes!(|i| if (i as usize).is_multiple_of(size_of::<T>()) { 128 } else { 0 })));
+        let [a, b, c] = lines;
+        let mut sides = [sides_from(a, skip), sides_from(b, skip), sides_from(c, skip)];
+        sides.as_flattened_mut().iter_mut().for_each(|side| *side = &mut std::mem::take(side)[..count * T::LANES]);
+        for index in 0..count {
+            let from = &row[4 * quarter * index..][..128];
+            let [first, second] = each!(at in [0, quarter] => {
+                let parts = each!(i in [0, loads - 1] => join(s, &from[at + 16 * i..], &from[at + 2 * quarter + 16 * i..]));
+                each!(c in [0, 1, 2] => {
+                    let first = s.pick(parts[0], shuffles[c][0]);
+                    if loads == 1 { first } else { first | s.pick(parts[1], shuffles[c][1]) }
+                })
             });
-            let ycc = T::to_ycc::<S>(g - middle, r - g, b - g);
-            store(ycc[0], luma);
-            store(ycc[1], blue);
-            store(ycc[2], red);
+            let channels = each!(c in [0, 1, 2] => s.zip::<8, _>(first[c], second[c]));
+            for side in 0..2 {
+                let [r, g, b] = each!(c in [0, 1, 2] => T::from_integers(channels[c][side]));
+                let ycc = T::to_ycc::<S>(g - middle, r - g, b - g);
+                for c in 0..3 {
+                    store(ycc[c], &mut sides[c][side][index * T::LANES..]);
+                }
+            }
         }
     }
 }
@@ -57,44 +70,54 @@ impl Packed {
 /// Reads some columns of a piece: one component, or the three of a colour transform.
 pub struct Reader<'a> {
     piece: &'a Piece<'a>,
-    columns: Span,
-    channels: Vec<Channel<'a>>,
+    pub channels: Vec<Channel<'a>>,
     packed: Option<Packed>,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new<T>(piece: &'a Piece<'a>, (raster, bytes): (&Raster, &'a [u8]), columns: Span) -> Self {
+    pub fn new<T>(piece: &'a Piece<'a>, (raster, bytes): (&Raster, &'a [u8])) -> Self {
         let channel = |input: &undula_format::plan::TileComponent| {
             Channel::new(raster, bytes, input.component, input.depth.level_shift() + piece.low_offset)
         };
         let channels = piece.inputs.iter().map(channel).collect();
-        Self { piece, columns, channels, packed: Packed::new(piece, raster, size_of::<T>()) }
+        Self { piece, channels, packed: Packed::new(piece, raster, size_of::<T>()) }
     }
 
-    /// Fills a line for each component, `pitch` apart. Each has room to round its width up to a chunk.
-    #[inline(always)]
-    pub fn read<S: Lanes, T: Forward>(&mut self, s: S, y: u32, out: &mut [T], pitch: usize) {
-        if let [channel] = &mut self.channels[..] {
-            return channel.read(s, self.columns, y, out);
-        }
-        let count = (self.columns.len() as usize).next_multiple_of(T::LANES);
+    /// The lines of each component start `stride` after those of the one before.
+    pub fn read<S: Lanes, T: Forward>(&mut self, s: S, wanted: Wanted, lines: &mut [Line<T>], stride: usize) {
+        let Wanted { columns, rows, skip } = wanted;
+        let three = |first: usize| [first, first + stride, first + 2 * stride];
+        let count = (columns.len() as usize).div_ceil(2 * T::LANES);
         if let Some(packed) = &self.packed
-            && let row = self.channels[packed.first].from(self.columns.start, y)
-            && row.0.len() >= count * packed.step + 64
+            && let channel = &self.channels[packed.first]
+            && channel.has_room(wanted, 2 * T::LANES * count * packed.step + 128)
         {
-            return vectorized!(s, packed.read(s, row, three_lines(out, pitch, count)));
+            return vectorized!(s, {
+                for (index, &y) in rows.iter().enumerate() {
+                    let lines = lines.get_disjoint_mut(three(index)).expect("each component has lines");
+                    packed.read(s, channel.from(columns.start, y), lines, skip, count);
+                }
+            });
         }
         for (index, channel) in self.channels.iter_mut().enumerate() {
-            channel.read(s, self.columns, y, &mut out[index * pitch..]);
+            channel.read(s, wanted, &mut lines[index * stride..]);
+        }
+        if self.channels.len() == 1 {
+            return;
         }
         vectorized!(s, {
-            let [red, green, blue] = three_lines(out, pitch, count).map(|line| line.chunks_exact_mut(T::LANES));
-            for ((red, green), blue) in red.zip(green).zip(blue) {
-                let [r, g, b]: [T::Vector<S>; 3] = [load(s, red), load(s, green), load(s, blue)];
-                let ycc = T::to_ycc::<S>(g, r - g, b - g);
-                store(ycc[0], red);
-                store(ycc[1], green);
-                store(ycc[2], blue);
+            for index in 0..rows.len() {
+                let mut lines = lines.get_disjoint_mut(three(index)).expect("each component has lines");
+                for at in
+                    (0..(skip + columns.len() as usize).div_ceil(2 * T::LANES)).map(|index| LEAD + index * T::LANES)
+                {
+                    for side in 0..2 {
+                        let [r, g, b]: [T::Vector<S>; 3] = each!(c in [0, 1, 2] => load(s, &lines[c][side][at..]));
+                        for (line, vector) in lines.iter_mut().zip(T::to_ycc::<S>(g, r - g, b - g)) {
+                            store(vector, &mut line[side][at..]);
+                        }
+                    }
+                }
             }
         })
     }
@@ -113,11 +136,4 @@ impl<'a> Reader<'a> {
         }
         Ok(())
     }
-}
-
-#[inline(always)]
-fn three_lines<T>(lines: &mut [T], pitch: usize, count: usize) -> [&mut [T]; 3] {
-    let (first, rest) = lines.split_at_mut(pitch);
-    let (second, third) = rest.split_at_mut(pitch);
-    [&mut first[..count], &mut second[..count], &mut third[..count]]
 }

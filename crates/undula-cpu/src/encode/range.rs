@@ -1,14 +1,14 @@
 //! The least and the most sample of a raster.
 
 use super::batch::{deal, map};
-use super::channel::{Channel, check_bounds};
+use super::channel::{Channel, Wanted, check_bounds};
 use super::filters::Forward;
+use super::lines::{Line, MOST_PAIRS};
 use undula_format::encode::Raster;
 use undula_format::{Rect, Result, Span};
 use undula_simd::{Lanes, SimdLevel, with_token};
 
-/// How many columns are read at a time.
-const COLUMNS: u32 = 4096;
+const COLUMNS: u32 = 2 * MOST_PAIRS as u32;
 const NOTHING: [i64; 2] = [i64::MAX, i64::MIN];
 
 /// One image of a batch.
@@ -45,7 +45,7 @@ fn hull(a: [i64; 2], b: [i64; 2]) -> [i64; 2] {
 
 /// The components take turns row by row, so that interleaved ones come from memory once.
 fn scan_part<S: Lanes, T: Forward>(s: S, job: &RangeJob, part: usize, parts: usize) -> [i64; 2] {
-    let (mut line, mut channels) = (vec![T::default(); COLUMNS as usize], Vec::new());
+    let (mut line, mut channels): (Line<T>, _) = ([[T::default(); _]; 2], Vec::new());
     for (index, window) in job.windows.iter().enumerate().filter(|(_, window)| !window.is_empty()) {
         let edge = |part: usize| window.y.start + (window.height() as u64 * part as u64 / parts as u64) as u32;
         channels.push((Channel::new(job.raster, job.pixels, index, 0), window.x, edge(part)..edge(part + 1)));
@@ -54,7 +54,8 @@ fn scan_part<S: Lanes, T: Forward>(s: S, job: &RangeJob, part: usize, parts: usi
         for (channel, columns, rows) in &mut channels {
             let Some(y) = rows.next() else { continue };
             for left in columns.range().step_by(COLUMNS as usize) {
-                channel.read(s, Span::new(left, left.saturating_add(COLUMNS).min(columns.end)), y, &mut line);
+                let columns = Span::new(left, left.saturating_add(COLUMNS).min(columns.end));
+                channel.read(s, Wanted { columns, rows: &[y], skip: 0 }, std::slice::from_mut(&mut line));
             }
         }
     }

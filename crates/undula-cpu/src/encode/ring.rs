@@ -1,5 +1,7 @@
 //! The latest lines of a resolution, between the level that makes them and the one that reads them.
 
+use crate::rows::Buffer;
+use bytemuck::Pod;
 use undula_format::{Rect, Span};
 
 /// Where lines lie. Those of all components take turns.
@@ -36,13 +38,19 @@ impl Ring {
 
     /// Where the lines of a row start.
     #[inline(always)]
-    pub fn start(self, y: u32) -> usize {
+    fn start(self, y: u32) -> usize {
         ((y - self.top) % self.rows) as usize * self.stride()
     }
 
+    #[inline(always)]
+    pub fn index(self, component: usize, x: u32, y: u32) -> usize {
+        self.start(y) + component * self.pitch + (x - self.left) as usize
+    }
+
     /// The memory of consecutive strips.
-    pub fn strips<'a, T>(self, memory: &'a mut [T], strips: &[Span]) -> Vec<&'a mut [T]> {
-        let (mut before, mut after) = memory.split_at_mut(strips.first().map_or(0, |first| self.start(first.start)));
+    pub fn strips<'a, T: Pod>(self, memory: &'a mut Buffer, strips: &[Span]) -> Vec<&'a mut [T]> {
+        let first = strips.first().map_or(0, |first| self.start(first.start));
+        let (mut before, mut after) = memory.all_mut()[..self.samples()].split_at_mut(first);
         let next = |strip: &Span| {
             if after.is_empty() {
                 after = std::mem::take(&mut before);

@@ -11,6 +11,7 @@ pub static CODEWORDS: [[Codeword; 1024]; 2] = [choose(&CXT_VLC[0]), choose(&CXT_
 /// `u` is not 0. The index is `context << 7` plus a digit in base 3 for each sample, the sum of its two bits.
 #[inline(always)]
 pub const fn codeword_index(context: u8, rho: u8, tops: u8) -> usize {
+    #[inline(always)]
     const fn ternary(bits: u8) -> u8 {
         (bits & 1) + (bits >> 1 & 1) * 3 + (bits >> 2 & 1) * 9 + (bits >> 3) * 27
     }

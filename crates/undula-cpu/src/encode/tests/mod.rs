@@ -7,6 +7,7 @@ use fastrand::Rng;
 use std::ops::Range;
 use support::{Image, decode, encode_one, files, random_description, random_settings, with_plan};
 use undula_format::encode::{Blueprint, Description, Loss, Settings};
+use undula_format::picture::Role;
 use undula_format::plan::Coder;
 use undula_format::{Depth, ErrorKind, Header, Input, Rect, Result};
 
@@ -177,8 +178,11 @@ fn recoding_changes_no_sample() {
     let mut refined = 0;
     for seed in 0..150 {
         let mut random = Rng::with_seed(seed);
-        let description = random_description(&mut random, 20);
-        let is_cut = description.width.min(description.height) > 40 && description.components.len() % 2 == 1;
+        let (mut description, is_cut) = (random_description(&mut random, 20), seed % 2 == 0);
+        if is_cut {
+            (description.width, description.height) = (random.u32(90..200), random.u32(90..200));
+            description.roles.iter_mut().filter(|role| **role == Role::Alpha).for_each(|role| *role = Role::Other);
+        }
         let settings = match is_cut {
             true => Settings { coder: Coder::Classic, loss: Loss::Rate(2.0), ..Settings::default() },
             false => random_settings(&mut random),
@@ -201,5 +205,5 @@ fn recoding_changes_no_sample() {
             assert!(decode(&file) == expected, "seed {seed}, to {coder:?}");
         }
     }
-    assert!(refined > 100);
+    assert!(refined > 100, "{refined}");
 }

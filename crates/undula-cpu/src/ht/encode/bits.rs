@@ -12,8 +12,8 @@ use undula_simd::{Lanes, bytes, each, load, store, table};
 pub const WORD: u8 = 56;
 /// 32 words for each of up to 512 runs, one for each sample of the deepest ones, and room to round up.
 const CAPACITY: usize = 512 * 32 + 6144;
-/// Any 16-bit index has room for a chunk. A block needs a quarter of that.
-const RAW_BYTES: usize = (1 << 16) + 16;
+/// Any 16-bit index has room for four chunks. A block needs a quarter of that.
+const RAW_BYTES: usize = (1 << 16) + 1024;
 
 /// A packed stream.
 pub struct Raw {
@@ -105,9 +105,9 @@ impl<'a> Writer<'a> {
             down[0] = bytes!(|i| i);
             down
         };
-        let (mut partial, mut length, bytes) = (u8x16::splat(s, 0), 0u32, &mut *out.bytes);
+        let (mut partial, mut length, bytes) = (u8x16::splat(s, 0), 0, &mut *out.bytes);
         let groups = values.as_chunks::<8>().0.iter().zip(steps.as_chunks::<4>().0).zip(lengths.as_chunks::<8>().0);
-        for ((values, &steps), shifts) in groups.take(count.div_ceil(8)) {
+        for ((values, steps), shifts) in groups.take(count.div_ceil(8)) {
             let shifts = u64x4::splat(s, u64::from_le_bytes(*shifts)).to_bytes();
             let [first, second] = s.zip::<8, u64x4<S>>(load(s, values), load(s, &values[4..]));
             let order = u64x4::load_array(s, [0, 4, 2, 6]) | 0x8080_8080_8080_8000;
@@ -115,13 +115,16 @@ impl<'a> Writer<'a> {
             let low = s.shift_left64(first, start) | s.shift_left64(second, middle);
             let chunks = s.zip::<8, _>(low.to_bytes(), s.shifted_out64(second, middle).to_bytes());
             let ((a, b), (c, d)) = (chunks[0].split(), chunks[1].split());
-            for (chunk, step) in [a, b, c, d].into_iter().zip(steps) {
-                store(chunk | partial, &mut bytes[length as u16 as usize..]);
-                let down: u8x16<S> = load(s, &DOWN.as_flattened()[step as u8 as usize..]);
-                (partial, length) = ((chunk | partial).swizzle_dyn(down), length + step as u8 as u32);
+            let (out, mut at) = (&mut bytes[length as u16 as usize..], 0);
+            for (i, chunk) in [a, b, c, d].into_iter().enumerate() {
+                let step = steps[i] as u8 as usize;
+                store(chunk | partial, &mut out[at..]);
+                (partial, at) =
+                    ((chunk | partial).swizzle_dyn(load::<S, u8x16<S>>(s, &DOWN.as_flattened()[step..])), at + step);
             }
+            length += at;
         }
-        out.bits = 8 * length as usize + (phase[0] % 8) as usize - 8;
+        out.bits = 8 * length + (phase[0] % 8) as usize - 8;
     }
 }
 
