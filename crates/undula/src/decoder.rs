@@ -76,6 +76,11 @@ impl Decoder {
         and_then_batch(self.open_batch(batch), |items| self.decode_items(items.iter().collect()))
     }
 
+    /// Runs a caller's own step of a batch, such as reading files, on this decoder's threads.
+    pub fn map<'a, T: Sync, R: Send>(&self, items: &'a [T], each: impl Fn(&'a T) -> R + Sync + Send) -> Vec<R> {
+        Threads::run(if items.len() > 1 { self.threads } else { Some(1) }, |threads| threads.map(items, each))
+    }
+
     /// Reads the headers of a batch in parallel.
     pub fn open_batch<'a, S: Into<Source<'a>>>(
         &self,

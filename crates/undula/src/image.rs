@@ -49,7 +49,8 @@ pub(crate) fn zeroed<T: Zeroable>(count: usize) -> Result<Vec<T>> {
 }
 
 impl Samples {
-    pub(crate) fn zeroed(sample: SampleType, count: usize) -> Result<Self> {
+    /// An error where they do not fit in memory.
+    pub fn zeroed(sample: SampleType, count: usize) -> Result<Self> {
         match sample {
             SampleType::U8 => zeroed(count).map(Self::U8),
             SampleType::I8 => zeroed(count).map(Self::I8),

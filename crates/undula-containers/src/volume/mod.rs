@@ -1,0 +1,15 @@
+//! Volumes: slices of one size, with their place in space and the meaning of their samples.
+
+mod header;
+mod selection;
+mod stack;
+
+pub use header::{Geometry, Rescale, Shape, Vector, Volume, VolumeHeader};
+pub use selection::Selection;
+pub use stack::{Correction, Slice, Slices, Stack};
+
+use undula::{Error, ErrorKind};
+
+fn refused(reason: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Request, reason)
+}
