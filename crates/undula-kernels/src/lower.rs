@@ -110,8 +110,11 @@ fn define(kernel: Kernel, threads: u32) -> KernelDefinition {
             Step::Level { reversible, source: Source::Plane } => {
                 define!(encode::levels::from_plane::FromPlane, B, B, B, U, U, U, reversible)
             }
-            Step::Level { reversible, source } => {
-                define!(encode::levels::from_pixels::FromPixels, B, B, B, B, B, U, U, U, reversible, source)
+            Step::Level { reversible, source: Source::Rgb } => {
+                define!(encode::levels::from_rgb::FromRgb, B, B, B, B, U, U, U, reversible)
+            }
+            Step::Level { reversible, source: Source::Samples } => {
+                define!(encode::levels::from_samples::FromSamples, B, B, B, B, B, U, U, U, reversible)
             }
             Step::Cleanup => define!(encode::ht::cleanup::code_cleanup::CodeCleanup, B, B, B, U, U, U),
             Step::Suffix => define!(encode::ht::suffix::code_suffix::CodeSuffix, B, B, U, U),

@@ -20,6 +20,10 @@ pub type Settle<'s> = &'s (dyn Fn(usize, Selection, Result<Harvest>) + Sync);
 
 /// The parts of a chunk are settled in up to so many runs.
 const RUNS: usize = 32;
+/// A driver mostly waits for the device, so most threads are better used as helpers.
+const MOST_DRIVERS: usize = 4;
+/// How many downloads may wait for a helper before drivers help too. Each holds pinned memory.
+const MOST_WAITING: usize = 2;
 
 /// One round is enough, unless memory runs short.
 pub fn run(gpu: &Gpu, orders: &[Order], threads: usize, settle: Settle) {
@@ -49,7 +53,7 @@ struct Task<'r> {
 struct Round<'r> {
     gpu: &'r Gpu,
     parts: &'r [Part<'r>],
-    limits: &'r Limits,
+    limits: Limits,
     threads: usize,
     settle: Settle<'r>,
     chunks: Vec<Chunk<'r>>,
@@ -70,18 +74,21 @@ impl<'r> Round<'r> {
     ) -> Vec<(usize, Option<Vec<u32>>)> {
         let chunks = tracing::info_span!("schedule").in_scope(|| schedule::chunks(parts, limits));
         let slots = limits.slots.min(chunks.len()).max(1);
-        let drivers = threads.min(slots);
+        let limits = limits.with_slots(slots);
+        let drivers = threads.min(slots).min(MOST_DRIVERS);
         let helpers = threads.min(parts.len()).saturating_sub(drivers);
         let (next_chunk, tasks, left) = Default::default();
         let round =
             Self { gpu, parts, limits, threads, settle, chunks, next_chunk, tasks, idle_helpers: helpers.into(), left };
-        let (round, depth) = (&round, slots / drivers);
+        let (round, depth) = (&round, |driver: usize| (slots + driver) / drivers);
         if drivers + helpers == 1 {
-            round.drive(None, depth, 0);
+            round.drive(None, slots, 0);
         } else {
             rayon::in_place_scope(|scope| {
-                (1..drivers).for_each(|_| scope.spawn(move |scope| round.drive(Some(scope), depth, helpers)));
-                round.drive(Some(scope), depth, helpers);
+                for depth in (1..drivers).map(depth) {
+                    scope.spawn(move |scope| round.drive(Some(scope), depth, helpers));
+                }
+                round.drive(Some(scope), depth(0), helpers);
             });
         }
         std::mem::take(&mut lock(&round.left))
@@ -100,10 +107,9 @@ impl<'r> Round<'r> {
                     Err(error) => self.fail(chunk, error),
                 }
             }
-            // Few downloads may wait for a helper, since each holds pinned memory.
-            while self.has_waiting(helpers.min(self.limits.slots)) && self.settle_next() {}
+            while self.has_waiting(helpers.min(MOST_WAITING)) && self.settle_next() {}
             let Some((chunk, slot, flight)) = flights.pop_front() else { break };
-            let landed = flight.land(self.gpu, &slot, self.limits);
+            let landed = flight.land(self.gpu, &slot, &self.limits);
             self.give_back(slot);
             match landed.map(Arc::new) {
                 Ok(landed) => {
@@ -125,7 +131,7 @@ impl<'r> Round<'r> {
         let parts = (chunk, &self.parts[chunk.parts.clone()]);
         // SAFETY: a flight lands before its slot is given back, a failure is waited for here, and a slot that is dropped
         // waits for its stream.
-        match unsafe { Flight::start(self.gpu, &mut slot, parts, self.limits, self.threads) } {
+        match unsafe { Flight::start(self.gpu, &mut slot, parts, &self.limits, self.threads) } {
             Ok(flight) => Ok((slot, flight)),
             Err(error) => {
                 _ = slot.stream.finish(MOST_PARTS);

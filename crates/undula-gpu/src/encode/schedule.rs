@@ -51,9 +51,9 @@ impl Limits {
         // classic chunk takes milliseconds however small it is, and wgpu runs one chunk's kernels at a time.
         let is_cuda = gpu.adapter().api == Api::Cuda;
         let (most_slots, chunks, weights) = match (is_cuda, orders.iter().any(is_classic)) {
-            (true, false) => (6, 8, 4 << 20..=32 << 20),
+            (true, false) => (CUDA_QUEUES, 32, 4 << 20..=32 << 20),
             (true, true) => (CUDA_QUEUES, CUDA_QUEUES as u64, 16 << 20..=u64::MAX),
-            (false, false) => (3, 4, 16 << 20..=64 << 20),
+            (false, false) => (4, 8, 8 << 20..=96 << 20),
             (false, true) => (2, 1, 0..=u64::MAX),
         };
         let (memory, decoding) = (gpu.memory_limit(), crate::schedule::Limits::of(gpu, true));
@@ -61,6 +61,10 @@ impl Limits {
         let (buffer, span) = (decoding.buffer, decoding.span);
         let bytes = (memory / slots).min(buffer) as u64;
         Self { slots, side_by_side: if is_cuda { slots } else { 1 }, chunks, weights, bytes, buffer, span }
+    }
+
+    pub fn with_slots(&self, slots: usize) -> Self {
+        Self { slots, side_by_side: self.side_by_side.min(slots), ..self.clone() }
     }
 
     /// For another try, after a chunk found no room.

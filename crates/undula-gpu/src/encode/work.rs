@@ -90,6 +90,9 @@ impl Work {
             work.add_levels(order, &wanted, &areas)?;
         }
         if let Goal::Blocks { measure } = order.goal {
+            let is_classic = plan.blocks.first().is_some_and(|block| block.coder == Coder::Classic);
+            let usual = if is_classic { Route::Classic } else { Route::Ht };
+            work.blocks[usual as usize].reserve(selection.map_or(plan.blocks.len(), <[u32]>::len));
             let flags = if measure { flag::MEASURED } else { 0 };
             for (_, block) in selected(plan, selection).filter(|(_, block)| block.passes > 0) {
                 let (band, area) = (plan.band(block), areas[block.band as usize]);

@@ -1,8 +1,8 @@
 //! The kernels that read samples, and the wavelet levels after them. A thread takes eight columns of `pairs` pairs of
 //! rows, and `teams` lists the visit of each of `count` teams.
 
-use super::Source;
 use super::records::SURVEY_PAIRS;
+use super::source::rgb_words;
 use super::strip::{Share, Strip, halo, line_length};
 use crate::prelude::*;
 
@@ -25,21 +25,31 @@ pub fn from_plane(
     }
 }
 
-#[cube]
-fn pixel_line(
-    share: &Share,
+/// Few threads fit a multiprocessor, so each loads its next pair of rows before it lifts this one.
+#[cube(launch)]
+pub fn from_rgb(
     records: &[u32],
     pixels: &[u32],
-    faults: &mut Array<u32>,
-    y: i32,
+    scratch: &mut [u32],
+    coefficients: &mut [u32],
+    teams: u32,
+    count: u32,
+    pairs: u32,
     #[comptime] reversible: bool,
-    #[comptime] source: Source,
-) -> Array<u32> {
-    if comptime![source == Source::Rgb] {
-        share.rgb_line(records, pixels, share.row(y), reversible)
-    } else {
-        let length = comptime![line_length(reversible)];
-        share.sample_line(records, pixels, faults, share.row(y), comptime![halo(reversible)], length, reversible)
+) {
+    let share = Share::find(records, teams, count, pairs);
+    let mut strip = Strip::new(reversible);
+    let first = share.first as i32 - strip.lag();
+    let mut odd_words = Array::<u32>::new(comptime![rgb_words(reversible)]);
+    let mut even_words = Array::<u32>::new(comptime![rgb_words(reversible)]);
+    share.load_rgb(records, pixels, share.row(2 * first - 1), &mut odd_words, reversible);
+    share.load_rgb(records, pixels, share.row(2 * first), &mut even_words, reversible);
+    for pair in first..share.end as i32 + strip.lag() {
+        let odd = share.rgb_line(records, &odd_words, reversible);
+        let even = share.rgb_line(records, &even_words, reversible);
+        share.load_rgb(records, pixels, share.row(2 * pair + 1), &mut odd_words, reversible);
+        share.load_rgb(records, pixels, share.row(2 * pair + 2), &mut even_words, reversible);
+        strip.advance(&share, records, scratch, coefficients, pair, &odd, &even);
     }
 }
 
@@ -51,7 +61,7 @@ fn report(share: &Share, status: &mut [Atomic<u32>], faults: &Array<u32>) {
 }
 
 #[cube(launch)]
-pub fn from_pixels(
+pub fn from_samples(
     records: &[u32],
     pixels: &[u32],
     scratch: &mut [u32],
@@ -61,14 +71,15 @@ pub fn from_pixels(
     count: u32,
     pairs: u32,
     #[comptime] reversible: bool,
-    #[comptime] source: Source,
 ) {
     let share = Share::find(records, teams, count, pairs);
     let mut strip = Strip::new(reversible);
     let mut faults = Array::<u32>::new(1usize);
+    let halo = comptime![halo(reversible)];
+    let length = comptime![line_length(reversible)];
     for pair in share.first as i32 - strip.lag()..share.end as i32 + strip.lag() {
-        let odd = pixel_line(&share, records, pixels, &mut faults, 2 * pair - 1, reversible, source);
-        let even = pixel_line(&share, records, pixels, &mut faults, 2 * pair, reversible, source);
+        let odd = share.sample_line(records, pixels, &mut faults, share.row(2 * pair - 1), halo, length, reversible);
+        let even = share.sample_line(records, pixels, &mut faults, share.row(2 * pair), halo, length, reversible);
         strip.advance(&share, records, scratch, coefficients, pair, &odd, &even);
     }
     report(&share, status, &faults);

@@ -87,6 +87,7 @@ impl Step {
             Self::Survey => &[Records, Pixels, Coded],
             Self::Convert { .. } => &[Records, Pixels, Coefficients, Status],
             Self::Level { source: Source::Plane, .. } => &[Records, Scratch, Coefficients],
+            Self::Level { source: Source::Rgb, .. } => &[Records, Pixels, Scratch, Coefficients],
             Self::Level { .. } => &[Records, Pixels, Scratch, Coefficients, Status],
             Self::Cleanup | Self::Refinement => &[Records, Coefficients, Scratch],
             Self::Suffix => &[Records, Scratch],

@@ -7,6 +7,10 @@ use crate::memory::{load, load_run};
 use crate::prelude::*;
 use crate::words::{funnel, permute, shift_signed};
 
+pub fn rgb_words(reversible: bool) -> usize {
+    (3 * line_length(reversible)).div_ceil(4) + 2
+}
+
 #[cube]
 impl Share {
     pub fn channel(&self, records: &[u32], index: u32) -> Channel {
@@ -31,32 +35,46 @@ impl Share {
         line
     }
 
-    pub fn rgb_line(&self, records: &[u32], pixels: &[u32], y: u32, #[comptime] reversible: bool) -> Array<u32> {
-        let length = comptime![line_length(reversible)];
+    /// Fills [`rgb_words`] words: those that hold a line, and then how many bits into them it starts.
+    pub fn load_rgb(
+        &self,
+        records: &[u32],
+        pixels: &[u32],
+        y: u32,
+        words: &mut Array<u32>,
+        #[comptime] reversible: bool,
+    ) {
         let red = self.channel(records, 0u32);
         let byte = red.byte + self.visit.skew + y * red.down + 3 * (self.column - comptime![halo(reversible) as u32]);
         let start = red.word + shift_signed(byte, 2u32);
-        let count = comptime![(3 * length).div_ceil(4)];
-        let mut words = Array::<u32>::new(comptime![count + 1]);
-        if start <= self.visit.last && start + count as u32 <= self.visit.last {
-            load_run(pixels, self.visit.pixels + start, &mut words, comptime![count + 1]);
+        let count = comptime![rgb_words(reversible) - 1];
+        if start <= self.visit.last && start + count as u32 - 1 <= self.visit.last {
+            load_run(pixels, self.visit.pixels + start, words, count);
         } else {
             #[unroll]
-            for i in 0..comptime![count + 1] {
+            for i in 0..count {
                 words[i] = pixels[(self.visit.pixels + min(start + i as u32, self.visit.last)) as usize];
             }
         }
+        words[count] = 8 * byte;
+    }
+
+    pub fn rgb_line(&self, records: &[u32], loaded: &Array<u32>, #[comptime] reversible: bool) -> Array<u32> {
+        let length = comptime![line_length(reversible)];
+        let count = comptime![rgb_words(reversible) - 2];
+        let mut words = Array::<u32>::new(count);
         #[unroll]
         for i in 0..count {
-            words[i] = funnel(words[i], words[i + 1], 8 * byte);
+            words[i] = funnel(loaded[i], loaded[i + 1], loaded[comptime![count + 1]]);
         }
+        let red = self.channel(records, 0u32).weight;
         let green = self.channel(records, 1u32).weight;
         let blue = self.channel(records, 2u32).weight;
-        let level_shift = 128 * (red.weight + green + blue);
+        let level_shift = 128 * (red + green + blue);
         let mut line = Array::<u32>::new(length);
         #[unroll]
         for x in 0..length {
-            let sum = red.weight * byte_in(&words, comptime![3 * x]) - level_shift
+            let sum = red * byte_in(&words, comptime![3 * x]) - level_shift
                 + green * byte_in(&words, comptime![3 * x + 1])
                 + blue * byte_in(&words, comptime![3 * x + 2]);
             line[x] = if reversible { shift_signed(sum, self.level.shift) } else { to_float(sum) };
