@@ -212,12 +212,13 @@ impl Work {
         self.lifted_samples = self.lifted_samples.saturating_add(if turn == 0 { window.area() } else { 0 });
         let (channels, shift) = (input.channels.len() as u32, input.shift);
         self.push(&[Level { x, y, width, height, channels, shift, coarsest: is_last.into() }]);
-        self.push(&bands);
+        bands.iter().for_each(|band| self.push(&[*band]));
         self.push(&input.channels);
     }
 
     fn push(&mut self, records: &[impl Pod]) {
         self.words.extend_from_slice(bytemuck::cast_slice(records));
+        self.words.resize(self.words.len().next_multiple_of(Level::STRIDE as usize), 0);
     }
 }
 

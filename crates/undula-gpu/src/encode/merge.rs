@@ -27,7 +27,7 @@ pub fn merge<'a>(
     let _span = tracing::info_span!("merge").entered();
     let mut merger = Merger::new(decodings, chunks_at_once, records)?;
     merger.need_scratch(low_words);
-    add_levels(&mut merger, parts, bases, jpegs, low_words);
+    add_levels(&mut merger, parts, bases, jpegs, low_words, chunks_at_once);
     let count = parts.iter().map(|part| part.work.results()).sum::<u32>();
     // Few images need more than two bytes for a sample. If they do, they are compacted again.
     let expected = u64::from(count * Placed::WORDS) + parts.iter().map(|part| part.work.coded_samples / 2).sum::<u64>();
@@ -93,6 +93,7 @@ fn add_levels<'a>(
     bases: &[Bases],
     jpegs: &[Option<jpeg::Staged<'a>>],
     low_words: u64,
+    chunks_at_once: usize,
 ) {
     let (mut stages, mut words, mut first_levels) = (Vec::<Stage>::new(), 0, jpeg::Launches::new(low_words));
     for (index, (Part { work, order, .. }, bases)) in parts.iter().zip(bases).enumerate() {
@@ -120,13 +121,15 @@ fn add_levels<'a>(
     }
     first_levels.finish(merger);
     stages.sort_by_key(|stage| stage.key);
-    stages.iter().for_each(|stage| stage.add_launch(merger));
+    stages.iter().for_each(|stage| stage.add_launch(merger, chunks_at_once));
 }
 
 impl Stage {
-    fn add_launch(&self, merger: &mut Merger) {
+    fn add_launch(&self, merger: &mut Merger, chunks_at_once: usize) {
         let (_, step, wiring) = self.key;
-        let threads = self.visits.iter().map(|(level, _)| u64::from(level.threads(1))).sum();
+        // Another chunk's kernels help to fill the device.
+        let own = self.visits.iter().map(|(level, _)| u64::from(level.threads(1))).sum::<u64>();
+        let threads = own * chunks_at_once.min(2) as u64;
         let pairs = match step {
             Step::Survey => SURVEY_PAIRS,
             Step::Level { reversible, .. } => strip_pairs(reversible, threads),

@@ -69,11 +69,7 @@ impl Limits {
 
     /// For another try, after a chunk found no room.
     pub fn reduced(&self) -> Option<Self> {
-        (self.bytes > FEWEST_BYTES).then(|| Self {
-            slots: self.slots.div_ceil(2),
-            bytes: self.bytes / 4,
-            ..self.clone()
-        })
+        (self.bytes > FEWEST_BYTES).then(|| Self { bytes: self.bytes / 4, ..self.with_slots(self.slots.div_ceil(2)) })
     }
 
     /// Whether kernels can reach all that it reads and writes.

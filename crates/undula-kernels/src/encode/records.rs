@@ -100,8 +100,9 @@ record! {
 }
 
 impl Level {
-    pub const BANDS: u32 = Self::WORDS;
-    pub const CHANNELS: u32 = Self::BANDS + 4 * Band::WORDS;
+    /// A level and each of its bands take so many words, from a multiple of four.
+    pub const STRIDE: u32 = 8;
+    pub const CHANNELS: u32 = 5 * Self::STRIDE;
 }
 
 record! {

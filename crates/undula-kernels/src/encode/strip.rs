@@ -6,7 +6,7 @@
 
 use super::records::{Band, BandExpand, Level, Visit};
 use crate::TEAM;
-use crate::memory::store;
+use crate::memory::{load, store};
 use crate::pixels::find_job;
 use crate::prelude::*;
 use crate::records::COLUMNS;
@@ -95,8 +95,20 @@ impl Share {
         }
     }
 
+    /// Loaded as vectors, it is loaded anew for each row, which saves some forty registers.
     pub fn band(&self, records: &[u32], #[comptime] orientation: u32) -> Band {
-        Band::load(records, self.visit.level + comptime![Level::BANDS + orientation * Band::WORDS])
+        let at = self.visit.level + comptime![(1 + orientation) * Level::STRIDE];
+        let first = load::<Const<4>>(records, at);
+        let second = load::<Const<4>>(records, at + 4);
+        Band {
+            start: first.extract(0usize),
+            pitch: first.extract(1usize),
+            left: first.extract(2usize),
+            top: first.extract(3usize),
+            right: second.extract(0usize),
+            bottom: second.extract(1usize),
+            gain: second.extract(2usize),
+        }
     }
 }
 
