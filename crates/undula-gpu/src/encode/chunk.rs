@@ -1,10 +1,11 @@
 //! Takes one chunk through the device: upload, launches and download.
 
+use super::bound::Bound;
 use super::collect::Harvest;
 use super::landings::Loan;
 use super::part::{Goal, Part};
 use super::reads::Piece;
-use super::schedule::{Bound, Chunk, Limits};
+use super::schedule::{Chunk, Limits};
 use super::{Pixels, jpeg, merge, recode};
 use crate::chunk::Merged;
 use crate::launcher::{ALIGNMENT, Binding};
@@ -57,10 +58,6 @@ impl Landed<'_> {
     }
 }
 
-fn binding<'b>(bound: &Option<Bound<'b>>) -> Option<Binding<'b>> {
-    bound.as_ref().map(|bound| Binding { memory: bound.buffer.memory(), range: bound.range.clone() })
-}
-
 /// Returns the bases, how many of the chunk's bytes come from the host and how many there are, and how many words
 /// its coefficients and its LL bands have.
 fn lay_out(chunk: &Chunk, parts: &[Part]) -> (Vec<Bases>, [usize; 2], [u64; 2]) {
@@ -78,9 +75,7 @@ fn lay_out(chunk: &Chunk, parts: &[Part]) -> (Vec<Bases>, [usize; 2], [u64; 2]) 
         results += count as usize;
         let results = results - count as usize..results;
         let bands = match (order.kept, &chunk.kept) {
-            (Some(buffer), Some(bound)) => {
-                ((buffer.range.start + work.kept.start).wrapping_sub(bound.range.start) / 4) as u32
-            }
+            (Some(buffer), Some(bound)) => bound.place(buffer, &work.kept).map_or(0, |byte| (byte / 4) as u32),
             _ if order.goal == Goal::Range => results.start as u32,
             _ => own,
         };
@@ -91,11 +86,10 @@ fn lay_out(chunk: &Chunk, parts: &[Part]) -> (Vec<Bases>, [usize; 2], [u64; 2]) 
     let uploaded = stage(0);
     for (Part { order, work, .. }, bases) in parts.iter().zip(&mut bases) {
         let Some(buffer) = order.device_pixels() else { continue };
-        let start = buffer.range.start + work.reads.span.start;
-        (bases.byte, bases.is_staged) = match &chunk.pixels {
-            Some(bound) if bound.holds(&Bound::of(buffer, &work.reads.span)) => (start - bound.range.start, false),
-            _ => (stage(start % 4 + work.reads.length) + start % 4, true),
-        };
+        let place = chunk.pixels.as_ref().and_then(|bound| bound.place(buffer, &work.reads.span));
+        let skew = (buffer.range.start + work.reads.span.start) % 4;
+        (bases.byte, bases.is_staged) =
+            (place.unwrap_or_else(|| stage(skew + work.reads.length) + skew), place.is_none());
     }
     (bases, [uploaded, bytes], words)
 }
@@ -158,7 +152,13 @@ impl Flight {
         unsafe { upload(slot, &pieces, uploaded, threads) }?;
         // SAFETY: likewise.
         let jpegs = unsafe { jpeg::upload(slot, parts, &bases, uploaded, threads) }?;
-        let (outside, mut compaction) = (Outside { pixels: binding(&chunk.pixels), kept: binding(&chunk.kept) }, None);
+        let (outside, mut compaction) = (
+            Outside {
+                pixels: chunk.pixels.as_ref().map(Bound::binding),
+                kept: chunk.kept.as_ref().map(Bound::binding),
+            },
+            None,
+        );
         // SAFETY: the records are made for these bytes and bindings, and the caller keeps them.
         unsafe {
             slot.launch(launcher, limits.buffer, outside, |records| {

@@ -4,6 +4,7 @@
 //! records of its levels and blocks, and serves all neighbouring jobs of one shape. Parts are grouped into *chunks*, for
 //! which each kernel is launched once.
 
+mod bound;
 mod chunk;
 mod classic;
 mod collect;

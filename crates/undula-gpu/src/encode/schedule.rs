@@ -1,12 +1,13 @@
 //! Divides a batch into parts that fit the device, and groups them into chunks.
 
+use super::bound::Bound;
 use super::part::{Goal, Order, Part, Selection};
 use super::round::Settle;
 use super::work::Work;
 use crate::launcher::{ALIGNMENT, MOST_PARTS};
 use crate::schedule::CUDA_QUEUES;
 use crate::slot::no_room;
-use crate::{Api, Buffer, Gpu};
+use crate::{Api, Gpu};
 use rayon::prelude::*;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
@@ -17,8 +18,8 @@ use undula_format::plan::Coder;
 const ENOUGH_BYTES: usize = 256 << 20;
 /// Smaller chunks are not tried.
 const FEWEST_BYTES: u64 = 2 << 20;
-/// Pixels in another allocation than their chunk's are copied, up to this size. Larger ones start a chunk.
-const COPIED_BYTES: usize = 4 << 20;
+/// Pixels that their chunk cannot bind are copied, up to this size. Larger ones start a chunk.
+const COPIED_BYTES: usize = 32 << 20;
 /// What a block and a part cost beside their samples, in samples.
 const BLOCK_WEIGHT: u64 = 256;
 const PART_WEIGHT: u64 = 4096;
@@ -131,34 +132,6 @@ pub fn parts<'a>(
         }
     }
     parts
-}
-
-/// The bytes of one allocation that a chunk binds.
-#[derive(Clone)]
-pub struct Bound<'a> {
-    pub buffer: &'a Buffer,
-    pub range: Range<usize>,
-}
-
-impl<'a> Bound<'a> {
-    /// Of some bytes of a buffer.
-    pub fn of(buffer: &'a Buffer, bytes: &Range<usize>) -> Self {
-        let (start, end) = (buffer.range.start + bytes.start, buffer.range.start + bytes.end);
-        Self { buffer, range: start / ALIGNMENT * ALIGNMENT..end.max(start + 1).next_multiple_of(4) }
-    }
-
-    pub fn holds(&self, other: &Self) -> bool {
-        self.buffer.shares_memory_with(other.buffer)
-            && self.range.start <= other.range.start
-            && other.range.end <= self.range.end
-    }
-
-    /// What binds it and `known`, if anything does.
-    fn join(self, known: &Option<Self>, most: usize) -> Option<Self> {
-        let Some(known) = known else { return Some(self) };
-        let range = self.range.start.min(known.range.start)..self.range.end.max(known.range.end);
-        (self.buffer.shares_memory_with(known.buffer) && range.len() <= most).then_some(Self { range, ..self })
-    }
 }
 
 #[derive(Clone, Default)]

@@ -189,7 +189,13 @@ impl Launcher for Wgpu {
 
     fn stream(&self) -> Result<Box<dyn Stream>> {
         let (status, readable) = (self.buffer(4 * MOST_PARTS, STORAGE)?, self.buffer(4 * MOST_PARTS, READABLE)?);
-        Ok(Box::new(WgpuStream { gpu: self.clone(), status, readable, submitted: Mutex::new(None) }))
+        Ok(Box::new(WgpuStream {
+            gpu: self.clone(),
+            status,
+            readable,
+            submitted: Mutex::new(None),
+            copies: Mutex::new(None),
+        }))
     }
 
     fn download(&self, from: &Memory, at: usize, to: &mut [u8]) -> Result<()> {
@@ -212,6 +218,14 @@ struct WgpuStream {
     status: wgpu::Buffer,
     readable: wgpu::Buffer,
     submitted: Mutex<Option<wgpu::SubmissionIndex>>,
+    /// They go with the next launches, since a submission costs more than a small copy.
+    copies: Mutex<Option<wgpu::CommandEncoder>>,
+}
+
+impl WgpuStream {
+    fn take_encoder(&self) -> wgpu::CommandEncoder {
+        lock(&self.copies).take().unwrap_or_else(|| self.gpu.device.create_command_encoder(&Default::default()))
+    }
 }
 
 impl Stream for WgpuStream {
@@ -222,9 +236,9 @@ impl Stream for WgpuStream {
 
     unsafe fn copy(&self, from: Binding, to: &Memory, at: usize) -> Result<()> {
         let (start, bytes) = (from.range.start as u64, from.range.len().next_multiple_of(4) as u64);
-        let mut encoder = self.gpu.device.create_command_encoder(&Default::default());
+        let mut encoder = self.take_encoder();
         encoder.copy_buffer_to_buffer(buffer_of(from.memory), start, buffer_of(to), at as u64, bytes);
-        self.gpu.queue.submit([encoder.finish()]);
+        *lock(&self.copies) = Some(encoder);
         self.gpu.check()
     }
 
@@ -236,7 +250,7 @@ impl Stream for WgpuStream {
         let arguments = self.gpu.buffer(launches.len() * ALIGNMENT, STORAGE)?;
         queue.write_buffer(&arguments, 0, bytemuck::cast_slice(words.as_flattened()));
 
-        let mut encoder = device.create_command_encoder(&Default::default());
+        let mut encoder = self.take_encoder();
         encoder.clear_buffer(&self.status, 0, None);
         let mut pass = encoder.begin_compute_pass(&Default::default());
         for (index, (launch, pipeline)) in launches.iter().zip(pipelines).enumerate() {
@@ -271,7 +285,8 @@ impl Stream for WgpuStream {
     fn finish(&self, parts: usize) -> Result<Vec<u32>> {
         let (launched, mut status) = (lock(&self.submitted).take(), vec![0; parts]);
         let launched_any = launched.is_some();
-        let view = self.gpu.map(&self.readable, launched.unwrap_or_else(|| self.gpu.queue.submit([])))?;
+        let copied = lock(&self.copies).take().map(|copies| self.gpu.queue.submit([copies.finish()]));
+        let view = self.gpu.map(&self.readable, copied.or(launched).unwrap_or_else(|| self.gpu.queue.submit([])))?;
         if launched_any {
             bytemuck::cast_slice_mut(&mut status).copy_from_slice(&view[..4 * parts]);
         }
