@@ -2,12 +2,13 @@
 
 use super::Pixels;
 use super::executor::{Feed, Job, Kept};
+use super::jpeg::{Dct, Origin};
 use crate::Threads;
 use undula_format::encode::{Finish, Raster};
 use undula_format::plan::Coder;
 use undula_format::{Plan, Rect, Result};
 pub use undula_gpu::Buffer;
-use undula_gpu::{CodeJob, EncodeJob, Gpu, RangeJob, RecodeJob};
+use undula_gpu::{CodeJob, EncodeJob, Gpu, JpegBlocks, JpegJob, RangeJob, RecodeJob};
 
 fn pixels(feed: Feed<'_>) -> (&Raster, undula_gpu::Pixels<'_>) {
     match feed {
@@ -25,8 +26,17 @@ fn encode_jobs<'a>(jobs: &[Job<'a, Feed<'a>>]) -> Vec<EncodeJob<'a>> {
     jobs.iter().map(job).collect()
 }
 
-fn no_jpeg() -> undula_format::Error {
-    undula_format::Error::new(undula_format::ErrorKind::Unsupported, "not supported: JPEG on a GPU")
+/// If the jobs are of DCT blocks.
+fn jpeg_jobs<'a>(jobs: &[Job<'a, Feed<'a>>]) -> Option<Vec<JpegJob<'a>>> {
+    let job = |&Job { plan, input, measure }: &Job<'a, Feed<'a>>| {
+        let Dct { origin, planes } = input.dct()?;
+        let blocks = match origin {
+            Origin::File(jpeg) => JpegBlocks::File(jpeg),
+            Origin::Grids(frame, grids) => JpegBlocks::Grids(frame, grids),
+        };
+        Some(JpegJob { plan, blocks, planes, measure })
+    };
+    jobs.iter().map(job).collect()
 }
 
 /// A coefficient has four bytes.
@@ -35,17 +45,17 @@ pub fn most_kept(gpu: &Gpu) -> u64 {
 }
 
 pub fn encode(gpu: &Gpu, threads: Threads, jobs: &[Job<Feed>], finish: Finish) {
-    if jobs.iter().any(|job| job.input.dct().is_some()) {
-        return (0..jobs.len()).for_each(|index| finish(index, Err(no_jpeg())));
+    match jpeg_jobs(jobs) {
+        Some(jobs) => gpu.encode_jpegs(&jobs, threads.0, finish),
+        None => gpu.encode(&encode_jobs(jobs), threads.0, finish),
     }
-    gpu.encode(&encode_jobs(jobs), threads.0, finish);
 }
 
 pub fn analyse(gpu: &Gpu, threads: Threads, jobs: &[Job<Feed>]) -> Vec<Result<Buffer>> {
-    if jobs.iter().any(|job| job.input.dct().is_some()) {
-        return vec![Err(no_jpeg()); jobs.len()];
+    match jpeg_jobs(jobs) {
+        Some(jobs) => gpu.analyse_jpegs(&jobs, threads.0),
+        None => gpu.analyse(&encode_jobs(jobs), threads.0),
     }
-    gpu.analyse(&encode_jobs(jobs), threads.0)
 }
 
 pub fn code(gpu: &Gpu, threads: Threads, jobs: &[Job<&Kept>], finish: Finish) {

@@ -26,6 +26,20 @@ fn a_container_gives_the_tables_and_the_colours() {
     }
 }
 
+#[test]
+fn reused_results_keep_nothing_of_the_batch_before() {
+    let (warned, good) = (careless_files()[2].0.clone(), jpeg("grey"));
+    for (_, encoder) in encoders() {
+        let mut results = vec![encoder.transcode(&warned, &jph()).unwrap(); 3];
+        let batch = [&good[..], &good[..50], &good[..900]].map(|file| (file, Context::default()));
+        let outcomes = encoder.transcode_jpegs_into(&batch, &jph(), &mut results);
+        assert!(matches!(outcomes[..], [Ok(()), Err(_), Err(_)]));
+        assert!(results[0].bytes == transcode(&good, &jph()).unwrap().bytes);
+        assert!(results[1..].iter().all(|result| result.bytes.is_empty()));
+        assert!(results[0].warnings.is_empty());
+    }
+}
+
 /// With the warning that each gets.
 pub fn careless_files() -> [(Vec<u8>, Option<&'static str>); 5] {
     let (file, restarts) = (jpeg("colour"), jpeg("colour_restarts"));
