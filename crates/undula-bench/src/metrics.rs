@@ -7,7 +7,8 @@ use std::io::BufReader;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
-use undula::compare::{Memory, Model, Y4m};
+use undula::Pixels;
+use undula::compare::{Model, Y4m};
 use undula::{Comparer, Metric};
 
 #[derive(clap::Args)]
@@ -39,7 +40,7 @@ pub fn run(options: &Options, settings: &Settings) -> Result<()> {
     let count = clips[0].1.len();
     ensure!(count == clips[1].1.len(), "the clips differ in length");
     #[cfg_attr(not(feature = "gpu"), expect(unused_mut))]
-    let mut memory: Vec<_> = clips.iter().flat_map(|clip| &clip.1).map(|frame| Memory::Host(frame)).collect();
+    let mut pixels: Vec<_> = clips.iter().flat_map(|clip| &clip.1).map(|frame| Pixels::Host(frame)).collect();
     #[cfg(feature = "gpu")]
     let buffers: Vec<_>;
     #[cfg(feature = "gpu")]
@@ -47,10 +48,10 @@ pub fn run(options: &Options, settings: &Settings) -> Result<()> {
         let gpu = decoder.gpu()?;
         println!("{}, with the frames on the device", gpu.adapter().name);
         buffers = clips.iter().flat_map(|clip| &clip.1).map(|frame| gpu.upload(frame)).collect::<Result<_, _>>()?;
-        memory = buffers.iter().map(Memory::Gpu).collect();
+        pixels = buffers.iter().map(Pixels::Gpu).collect();
     }
     let pairs: Vec<_> =
-        (0..count).map(|at| (clips[0].0.frame(memory[at]), clips[1].0.frame(memory[count + at]))).collect();
+        (0..count).map(|at| (clips[0].0.frame(pixels[at]), clips[1].0.frame(pixels[count + at]))).collect();
     println!("{count} frames of {}; warm medians", clips[0].0.shape());
     println!("metric          score  ms a frame   frames/s  libvmaf ms   ratio");
     for &metric in &options.metric {

@@ -14,10 +14,14 @@ mod metric;
 mod model;
 #[cfg(feature = "host")]
 mod scores;
+#[cfg(feature = "host")]
+mod target;
 
 pub use frame::{Colour, Pair, Shape, View};
-pub use metric::{Metric, Sums, Wanted};
+pub use metric::{Errors, Metric, Sums, Wanted};
 #[cfg(feature = "host")]
 pub use model::Model;
 #[cfg(feature = "host")]
 pub use scores::{Comparison, Scorer, Scores};
+#[cfg(feature = "host")]
+pub use target::{Search, Target};

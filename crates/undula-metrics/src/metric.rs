@@ -102,12 +102,17 @@ impl Wanted {
     }
 }
 
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Errors {
+    /// Their sums for Y, Cb, Cr and all further channels. Only the total counts for other colours.
+    pub squares: [f64; 4],
+    pub peak: u32,
+}
+
 /// Of one pair of frames. What was not wanted is zero.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sums {
-    /// Of the squared errors: for Y, Cb, Cr and all further channels. Only their total counts for other colours.
-    pub squares: [f64; 4],
-    pub peak_error: u32,
+    pub errors: Errors,
     /// Of the reference's luma, the other's, and their squares, on a scale of 16 bits.
     pub moments: [f64; 4],
     pub ssim: ssim::Sums,

@@ -7,8 +7,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use undula_format::{Error, ErrorKind, Result};
 
-const PEAK_ERROR: &str = "peak_error";
-const MOMENTS: [&str; 4] = ["ref1st", "dis1st", "ref2nd", "dis2nd"];
 const VIF_SCALES: [&str; vif::SCALES] = ["vif_scale0", "vif_scale1", "vif_scale2", "vif_scale3"];
 
 /// Values by name. As a map, it has the four moments in one of their own, under `moments`.
@@ -16,6 +14,9 @@ const VIF_SCALES: [&str; vif::SCALES] = ["vif_scale0", "vif_scale1", "vif_scale2
 pub struct Scores(Vec<(&'static str, f64)>);
 
 impl Scores {
+    pub const PEAK_ERROR: &str = "peak_error";
+    pub const MOMENTS: [&str; 4] = ["ref1st", "dis1st", "ref2nd", "dis2nd"];
+
     pub fn get(&self, name: &str) -> Option<f64> {
         self.iter().find(|score| score.0 == name).map(|score| score.1)
     }
@@ -29,12 +30,12 @@ impl Serialize for Scores {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
         for (name, value) in self.iter() {
-            if name == MOMENTS[0] {
-                let moments = BTreeMap::from(MOMENTS.map(|name| (name, self.get(name))));
+            if name == Scores::MOMENTS[0] {
+                let moments = BTreeMap::from(Scores::MOMENTS.map(|name| (name, self.get(name))));
                 map.serialize_entry(Metric::Moments.name(), &moments)?;
-            } else if name == PEAK_ERROR {
+            } else if name == Scores::PEAK_ERROR {
                 map.serialize_entry(name, &(value as u32))?;
-            } else if !MOMENTS.contains(&name) {
+            } else if !Scores::MOMENTS.contains(&name) {
                 map.serialize_entry(name, &value)?;
             }
         }
@@ -57,7 +58,7 @@ impl Comparison {
             if mean.get(name).is_none() {
                 let values = || frames.iter().filter_map(|frame| frame.get(name));
                 let average = values().sum::<f64>() / values().count() as f64;
-                mean.0.push((name, if name == PEAK_ERROR { values().fold(0.0, f64::max) } else { average }));
+                mean.0.push((name, if name == Scores::PEAK_ERROR { values().fold(0.0, f64::max) } else { average }));
             }
         }
         Self { mean, frames }
@@ -115,11 +116,12 @@ impl Scorer {
             let mut add = |value| scores.push((metric.name(), value));
             match metric {
                 Metric::Psnr => {
-                    add(psnr(sums.squares.iter().sum(), &shape.sizes, shape));
-                    let planes = ["psnr_y", "psnr_cb", "psnr_cr"].into_iter().zip(sums.squares).zip(&shape.sizes);
+                    add(psnr(sums.errors.squares.iter().sum(), &shape.sizes, shape));
+                    let planes =
+                        ["psnr_y", "psnr_cb", "psnr_cr"].into_iter().zip(sums.errors.squares).zip(&shape.sizes);
                     let planes = planes.map(|((name, squares), size)| (name, psnr(squares, &[*size], shape)));
                     scores.extend(planes.filter(|_| shape.colour == Colour::YCbCr));
-                    scores.push((PEAK_ERROR, sums.peak_error.into()));
+                    scores.push((Scores::PEAK_ERROR, sums.errors.peak.into()));
                 }
                 Metric::Ssim => add(ssim::score(&sums.ssim, size)),
                 Metric::MsSsim => add(ssim::multi_scale_score(&sums.ms_ssim, size)),
@@ -127,7 +129,7 @@ impl Scorer {
                 Metric::Ciede2000 => add(colour::score(sums.colour, size)),
                 Metric::Moments => {
                     let means = (0..4).map(|at| sums.moments[at] / area(size) / if at < 2 { 256.0 } else { 65536.0 });
-                    scores.extend(MOMENTS.into_iter().zip(means));
+                    scores.extend(Scores::MOMENTS.into_iter().zip(means));
                 }
                 Metric::Vif => {
                     let total = |side: usize| sums.vif.iter().map(|scale| scale[side]).sum::<f64>();

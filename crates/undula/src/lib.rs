@@ -103,8 +103,8 @@ pub fn verify<'a>(source: impl Into<Source<'a>>) -> Result<Vec<Warning>> {
 
 /// [`Comparer::compare`] on the CPU.
 pub fn compare<'a>(
-    reference: impl Into<compare::Frame<'a>>,
-    distorted: impl Into<compare::Frame<'a>>,
+    reference: impl Into<compare::Picture<'a>>,
+    distorted: impl Into<compare::Picture<'a>>,
     metrics: &[Metric],
 ) -> Result<compare::Comparison> {
     Comparer::new(Decoder::default(), metrics, None)?.compare(reference, distorted)

@@ -10,6 +10,8 @@ use crate::plan::Coder;
 pub struct Settings {
     pub coder: Coder,
     pub loss: Loss,
+    /// For a target of VMAF: the file of its model, if not the usual one.
+    pub model: Option<std::path::PathBuf>,
     pub container: Container,
     /// By default an image is one tile, unless it has more than [`Settings::MOST_UNTILED_SAMPLES`]. Then it gets tiles
     /// of 1,024 pixels a side, TLM and PLT, so that it is written and read in bounded memory.
@@ -43,6 +45,8 @@ pub enum Loss {
     Quality(f64),
     /// The most bits a pixel, of the whole file. If lossless coding fits, there is no loss.
     Rate(f64),
+    /// The smallest file that has at least this score, by the name of its metric.
+    Target { metric: &'static str, value: f64 },
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -75,6 +79,7 @@ impl Default for Settings {
         Self {
             coder: Coder::Ht,
             loss: Loss::None,
+            model: None,
             container: Container::Codestream,
             tile: None,
             precincts: Vec::new(),
@@ -115,7 +120,7 @@ impl Settings {
         };
         let is_rate = |rate: &f64| rate.is_finite() && *rate > 0.0;
         match self.loss {
-            Loss::None => {}
+            Loss::None | Loss::Target { .. } => {}
             Loss::Quality(quality) => require((1.0..=100.0).contains(&quality), "the quality must be from 1 to 100")?,
             Loss::Rate(rate) => require(is_rate(&rate), "the rate must be more than 0 bits a pixel")?,
         }

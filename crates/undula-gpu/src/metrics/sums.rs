@@ -12,8 +12,8 @@ pub fn collect(steps: &[Step], words: &[u32], frame: usize, shape: &Shape) -> Su
         match step.purpose {
             Some((Metric::Psnr, channel)) => {
                 let [high, low, _] = totals(words);
-                sums.squares[channel.min(3)] += high * 65536.0 + low;
-                sums.peak_error = words.iter().skip(2).step_by(3).fold(sums.peak_error, |peak, one| peak.max(*one));
+                sums.errors.squares[channel.min(3)] += high * 65536.0 + low;
+                sums.errors.peak = words.iter().skip(2).step_by(3).fold(sums.errors.peak, |peak, one| peak.max(*one));
             }
             Some((Metric::Moments, _)) => {
                 let [first, high, low, other, other_high, other_low] = totals(words);

@@ -1,12 +1,13 @@
 //! The sums that are exact integers: errors and moments.
 
 use super::{Cpu, Pair, Planes, STRIPE, read, stripes};
-use crate::{Colour, Sums};
+use crate::{Colour, Errors};
 use fearless_simd::prelude::*;
 use undula_format::encode::Strides;
 use undula_simd::SimdLevel;
 
-pub fn add(cpu: Cpu, pair: &Pair, sums: &mut Sums) {
+pub fn sums(cpu: Cpu, pair: &Pair) -> Errors {
+    let mut sums = Errors::default();
     let (views, sizes) = ([pair.reference, pair.distorted], &pair.shape.sizes);
     // Interleaved pixels are quickest as one channel.
     let is_dense = |channels: &[Strides]| {
@@ -36,9 +37,10 @@ pub fn add(cpu: Cpu, pair: &Pair, sums: &mut Sums) {
         });
         for (squares, peak) in parts {
             sums.squares[channel.min(3)] += squares;
-            sums.peak_error = sums.peak_error.max(peak.into());
+            sums.peak = sums.peak.max(peak.into());
         }
     }
+    sums
 }
 
 /// The sum of the squares, and the largest.

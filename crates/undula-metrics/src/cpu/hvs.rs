@@ -1,10 +1,11 @@
 //! PSNR-HVS, with a block to a lane.
 
 use super::vectors::{only, splat, within};
-use super::{Cpu, Planes, stripes};
+use super::{Cpu, Pair, Planes, read, stripes};
 use crate::define::hvs::{self, CANDIDATES, MASK_SCALE, ROTATIONS, STEP};
 use fearless_simd::{prelude::*, *};
 use std::ops::Range;
+use undula_format::Result;
 use undula_simd::{Lanes, load, vectorized};
 
 /// The blocks of a run.
@@ -12,10 +13,19 @@ const RUN: usize = 32;
 
 type Block<S> = [[f32x8<S>; 8]; 8];
 
-pub fn sum(cpu: Cpu, planes: &Planes<u16>, plane: usize, bits: u8) -> f64 {
+pub fn sums(cpu: Cpu, pair: &Pair, luma: &Planes<u16>) -> Result<[f64; 3]> {
+    let mut sums = [0.0; 3];
+    for plane in 0..pair.shape.colours() {
+        let chroma = (plane > 0).then(|| read::planes(cpu, pair, plane)).transpose()?;
+        sums[plane] = sum(cpu, chroma.as_ref().unwrap_or(luma), plane, pair.shape.depth.bits);
+    }
+    Ok(sums)
+}
+
+fn sum(cpu: Cpu, planes: &Planes<u16>, plane: usize, bits: u8) -> f64 {
     let ([across, down], tables) = (hvs::blocks(planes.size).map(|count| count as usize), hvs::tables(plane));
     let starts = std::array::from_fn(|candidate| hvs::start(candidate, bits));
-    let runs = cpu.map(stripes(down, 8).collect(), &|rows| {
+    let runs = cpu.map(stripes(down, 4).collect(), &|rows| {
         let runs = rows.flat_map(|row| stripes(across, RUN).map(move |blocks| (row, blocks)));
         runs.map(|(row, blocks)| simd!(cpu, s => run(s, planes, row, blocks, bits, &tables, &starts)))
             .collect::<Vec<_>>()
@@ -39,7 +49,7 @@ fn run<S: Lanes>(
     }
     for first in blocks.clone().step_by(8) {
         let lefts = std::array::from_fn(|lane| (first + lane).min(blocks.end - 1) * STEP as usize);
-        read(s, planes, row * STEP as usize, lefts, bits, &mut frames);
+        transpose(s, planes, row * STEP as usize, lefts, bits, &mut frames);
         let mut mask = splat(s, 0.0);
         for block in &mut frames {
             mask = mask.max(vectorized!(s, transform(s, block, tables)));
@@ -69,7 +79,14 @@ fn run<S: Lanes>(
 
 /// Transposes a row of eight blocks at a time, with a frame in each half of the vectors.
 #[inline(always)]
-fn read<S: Lanes>(s: S, planes: &Planes<u16>, top: usize, lefts: [usize; 8], bits: u8, frames: &mut [Block<S>; 2]) {
+fn transpose<S: Lanes>(
+    s: S,
+    planes: &Planes<u16>,
+    top: usize,
+    lefts: [usize; 8],
+    bits: u8,
+    frames: &mut [Block<S>; 2],
+) {
     for y in 0..8 {
         let ([reference, distorted], mut rows) = (planes.rows(top + y), [u16x16::splat(s, 0); 8]);
         for (row, left) in rows.iter_mut().zip(lefts) {

@@ -17,14 +17,17 @@ mod errors;
 mod hvs;
 mod motion;
 mod planes;
+mod quantise;
 mod read;
 mod ssim;
 mod vectors;
 mod vif;
 
+use crate::define::area;
 use crate::{Metric, Sums, Wanted};
 pub use errors::error_map;
 use planes::Planes;
+pub use quantise::quantise;
 use rayon::prelude::*;
 use std::ops::Range;
 use undula_format::Result;
@@ -34,12 +37,24 @@ pub type Pair<'a> = crate::Pair<'a, &'a [u8]>;
 type View<'a> = crate::View<'a, &'a [u8]>;
 
 /// In rows.
-const STRIPE: usize = 64;
+const STRIPE: usize = 32;
+/// Of the frames that are under way at once. The memory that is kept between calls holds their planes.
+const MOST_PIXELS: f64 = 26e6;
 
 /// With more than one thread, they are those of the current rayon pool.
 pub fn measure(level: SimdLevel, threads: usize, wanted: &Wanted, pairs: &[Pair]) -> Vec<Result<Sums>> {
-    let cpu = Cpu { level, is_parallel: threads > 1 };
-    cpu.map(pairs.iter().collect(), &|pair| cpu.measure(wanted, pair))
+    let (cpu, mut results) = (Cpu { level, is_parallel: threads > 1 }, Vec::with_capacity(pairs.len()));
+    while results.len() < pairs.len() {
+        let mut pixels = 0.0;
+        let fits = |pair: &&Pair| {
+            let is_first = pixels == 0.0;
+            pixels += area(pair.shape.size());
+            is_first || pixels <= MOST_PIXELS
+        };
+        let group = pairs[results.len()..].iter().take_while(fits).collect();
+        results.extend(cpu.map(group, &|pair| cpu.measure(wanted, pair)));
+    }
+    results
 }
 
 #[derive(Clone, Copy)]
@@ -48,42 +63,40 @@ struct Cpu {
     is_parallel: bool,
 }
 
+/// What one metric adds up.
+type Part = Box<dyn FnOnce(&mut Sums) + Send>;
+
+fn part<T: Send + 'static>(value: T, place: fn(&mut Sums) -> &mut T) -> Part {
+    Box::new(move |sums| *place(sums) = value)
+}
+
 impl Cpu {
+    /// The metrics run side by side, since the small scales of one have too few stripes for all threads.
     fn measure(self, wanted: &Wanted, pair: &Pair) -> Result<Sums> {
-        let mut sums = Sums::default();
-        if wanted.has(Metric::Psnr) {
-            errors::add(self, pair, &mut sums);
-        }
-        if wanted.has(Metric::Ciede2000) {
-            sums.colour = colour::sum(self, pair);
-        }
-        if !wanted.needs_luma() {
-            return Ok(sums);
-        }
-        let luma = read::planes(self, pair, 0)?;
-        if wanted.has(Metric::Moments) {
-            sums.moments = errors::moments(self, &luma);
-        }
-        if wanted.has(Metric::Ssim) {
-            sums.ssim = ssim::one_scale(self, &luma)?;
-        }
-        if wanted.has(Metric::MsSsim) {
-            sums.ms_ssim = ssim::five_scales(self, &luma)?;
-        }
-        if wanted.has(Metric::PsnrHvs) {
-            for plane in 0..pair.shape.colours() {
-                let chroma = (plane > 0).then(|| read::planes(self, pair, plane)).transpose()?;
-                sums.hvs[plane] = hvs::sum(self, chroma.as_ref().unwrap_or(&luma), plane, pair.shape.depth.bits);
-            }
-        }
-        if wanted.has(Metric::Vif) {
-            sums.vif = vif::sums(self, &luma, pair.shape.depth.bits, wanted.vif_gain_limit)?;
-        }
-        if wanted.has(Metric::Adm) {
-            sums.adm = adm::sums(self, &luma, wanted.adm_gain_limit)?;
-        }
-        if let Some(previous) = pair.previous.filter(|_| wanted.has(Metric::Motion)) {
-            sums.motion = motion::sum(self, &luma, previous, pair.shape);
+        let (shape, mut sums) = (pair.shape, Sums::default());
+        let luma = wanted.needs_luma().then(|| read::planes(self, pair, 0)).transpose()?;
+        let each = |metric| -> Result<Part> {
+            Ok(match (metric, &luma, pair.previous) {
+                (Metric::Psnr, ..) => part(errors::sums(self, pair), |sums| &mut sums.errors),
+                (Metric::Ciede2000, ..) => part(colour::sum(self, pair), |sums| &mut sums.colour),
+                (Metric::Moments, Some(luma), _) => part(errors::moments(self, luma), |sums| &mut sums.moments),
+                (Metric::Ssim, Some(luma), _) => part(ssim::one_scale(self, luma)?, |sums| &mut sums.ssim),
+                (Metric::MsSsim, Some(luma), _) => part(ssim::five_scales(self, luma)?, |sums| &mut sums.ms_ssim),
+                (Metric::PsnrHvs, Some(luma), _) => part(hvs::sums(self, pair, luma)?, |sums| &mut sums.hvs),
+                (Metric::Vif, Some(luma), _) => {
+                    part(vif::sums(self, luma, shape.depth.bits, wanted.vif_gain_limit)?, |sums| &mut sums.vif)
+                }
+                (Metric::Adm, Some(luma), _) => {
+                    part(adm::sums(self, luma, wanted.adm_gain_limit)?, |sums| &mut sums.adm)
+                }
+                (Metric::Motion, Some(luma), Some(previous)) => {
+                    part(motion::sum(self, luma, previous, shape), |sums| &mut sums.motion)
+                }
+                _ => Box::new(|_| ()),
+            })
+        };
+        for part in self.map(Metric::ALL.into_iter().filter(|metric| wanted.has(*metric)).collect(), &each) {
+            part?(&mut sums);
         }
         Ok(sums)
     }

@@ -81,7 +81,7 @@ impl<T> Drop for Planes<T> {
     fn drop(&mut self) {
         if let Ok(mut idle) = IDLE.try_lock() {
             idle.push(std::mem::take(&mut self.words));
-            while idle.len() > 64 || idle.iter().map(|words| 4 * words.len()).sum::<usize>() > MOST_IDLE_BYTES {
+            while idle.len() > 256 || idle.iter().map(|words| 4 * words.len()).sum::<usize>() > MOST_IDLE_BYTES {
                 idle.remove(0);
             }
         }

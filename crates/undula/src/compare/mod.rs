@@ -1,15 +1,17 @@
 //! Measures how far pictures are from their references.
 
-mod frame;
+mod files;
+mod picture;
 mod y4m;
 
 use crate::batch::and_then_batch;
-use crate::{Decoder, Device, SimdLevel, Threads, cpu, gpu};
-pub use frame::{Frame, Memory};
+use crate::{Decoder, Device, Loss, Pixels, SimdLevel, Threads, cpu, gpu};
+pub use files::Decoded;
+pub use picture::Picture;
 use std::sync::Arc;
 use undula_format::{Error, ErrorKind, Result};
 pub use undula_metrics::{Colour, Comparison, Metric, Model, Scores, Shape};
-use undula_metrics::{Pair, Scorer, Sums, View};
+use undula_metrics::{Pair, Scorer, Sums, Target, View};
 pub use y4m::Y4m;
 
 /// What a CPU thread takes for a pixel with each metric, in nanoseconds.
@@ -18,6 +20,11 @@ const CPU_COSTS: [f64; Metric::ALL.len()] = [0.4, 1.0, 9.0, 5.0, 25.0, 0.4, 7.5,
 const GPU_COST: f64 = 0.4;
 const GPU_START: f64 = 0.5;
 
+/// The loss that a text such as `psnr=45` asks for.
+pub fn target(text: &str) -> Result<Loss> {
+    text.parse().map(|Target { metric, value }| Loss::Target { metric: metric.name(), value })
+}
+
 /// A choice of metrics, and where to measure them.
 #[derive(Clone, Debug)]
 pub struct Comparer {
@@ -25,18 +32,19 @@ pub struct Comparer {
     /// Whether `auto` chose the device, so that the CPU may take what it declines.
     is_chosen: bool,
     scorer: Scorer,
+    bits: Option<u8>,
 }
 
 /// A pair of frames that can be compared.
 struct Job<'a> {
     shape: Shape,
-    frames: [&'a Frame<'a>; 2],
-    previous: Option<&'a Frame<'a>>,
+    frames: [&'a Picture<'a>; 2],
+    previous: Option<&'a Picture<'a>>,
 }
 
 impl<'a> Job<'a> {
-    fn pair<P>(&'a self, pixels: impl Fn(Memory<'a>) -> Result<P>) -> Result<Pair<'a, P>> {
-        let view = |frame: &'a Frame| Ok::<_, Error>(View { raster: &frame.raster, pixels: pixels(frame.memory)? });
+    fn pair<P>(&'a self, pixels: impl Fn(Pixels<'a>) -> Result<P>) -> Result<Pair<'a, P>> {
+        let view = |frame: &'a Picture| Ok::<_, Error>(View { raster: &frame.raster, pixels: pixels(frame.pixels)? });
         let (reference, distorted) = (view(self.frames[0])?, view(self.frames[1])?);
         Ok(Pair { shape: &self.shape, reference, distorted, previous: self.previous.map(view).transpose()? })
     }
@@ -45,11 +53,12 @@ impl<'a> Job<'a> {
 impl Comparer {
     /// It uses the device and the threads of `decoder`. VMAF without a model takes that of [`Model::find`].
     pub fn new(decoder: Decoder, metrics: &[Metric], model: Option<Arc<Model>>) -> Result<Self> {
-        Ok(Self { decoder, is_chosen: false, scorer: Scorer::new(metrics, model)? })
+        Ok(Self { decoder, is_chosen: false, scorer: Scorer::new(metrics, model)?, bits: None })
     }
 
-    pub fn decoder(&self) -> Decoder {
-        self.decoder
+    /// The depth of the samples, whatever the frames say. It sets the peak of PSNR and the scale of the others.
+    pub fn bits(self, bits: Option<u8>) -> Self {
+        Self { bits, ..self }
     }
 
     /// Replaces [`Device::Auto`] by the quickest device for so many pixels in host memory, its start included.
@@ -65,21 +74,33 @@ impl Comparer {
         chosen
     }
 
-    pub fn compare<'a>(&self, reference: impl Into<Frame<'a>>, distorted: impl Into<Frame<'a>>) -> Result<Comparison> {
+    pub fn compare<'a>(
+        &self,
+        reference: impl Into<Picture<'a>>,
+        distorted: impl Into<Picture<'a>>,
+    ) -> Result<Comparison> {
         let scores = self.compare_batch(&[(reference.into(), distorted.into())]).remove(0)?;
         Ok(Comparison::new(vec![scores]))
     }
 
     /// Pairs of a reference and a distorted picture. They may differ in every way, fail alone, and have no motion.
-    pub fn compare_batch(&self, pairs: &[(Frame, Frame)]) -> Vec<Result<Scores>> {
+    pub fn compare_batch(&self, pairs: &[(Picture, Picture)]) -> Vec<Result<Scores>> {
+        let score = |(shape, sums): (Shape, Sums)| self.scorer.compare(&shape, &[sums]).mean;
+        self.sums(pairs).into_iter().map(|sums| sums.map(score)).collect()
+    }
+
+    pub(crate) fn sums(&self, pairs: &[(Picture, Picture)]) -> Vec<Result<(Shape, Sums)>> {
         and_then_batch(pairs.iter().map(|(reference, distorted)| self.job(reference, distorted, None)), |jobs| {
-            let score = |(sums, job): (Result<Sums>, &Job)| Ok(self.scorer.compare(&job.shape, &[sums?]).mean);
-            self.measure(&jobs).into_iter().zip(&jobs).map(score).collect()
+            self.measure(&jobs).into_iter().zip(jobs).map(|(sums, job)| Ok((job.shape, sums?))).collect()
         })
     }
 
+    pub(crate) fn scorer(&self) -> &Scorer {
+        &self.scorer
+    }
+
     /// The frames of two clips, or the slices of two volumes, in order.
-    pub fn compare_sequence(&self, pairs: &[(Frame, Frame)]) -> Result<Comparison> {
+    pub fn compare_sequence(&self, pairs: &[(Picture, Picture)]) -> Result<Comparison> {
         let mut sequence = self.sequence();
         sequence.push(None, pairs)?;
         sequence.finish()
@@ -90,17 +111,23 @@ impl Comparer {
         Sequence { comparer: self, shape: None, sums: Vec::new() }
     }
 
-    fn job<'a>(&self, reference: &'a Frame, distorted: &'a Frame, previous: Option<&'a Frame>) -> Result<Job<'a>> {
-        let shape = reference.shared_shape(distorted)?;
+    fn job<'a>(
+        &self,
+        reference: &'a Picture,
+        distorted: &'a Picture,
+        previous: Option<&'a Picture>,
+    ) -> Result<Job<'a>> {
+        let mut shape = reference.shared_shape(distorted)?;
+        shape.depth.bits = self.bits.unwrap_or(shape.depth.bits);
         self.scorer.check(&shape)?;
         previous.map(|previous| previous.shared_shape(reference)).transpose()?;
-        [reference, distorted].into_iter().chain(previous).try_for_each(Frame::check)?;
+        [reference, distorted].into_iter().chain(previous).try_for_each(|frame| frame.check(&shape))?;
         Ok(Job { shape, frames: [reference, distorted], previous })
     }
 
     fn measure(&self, jobs: &[Job]) -> Vec<Result<Sums>> {
         #[cfg(feature = "gpu")]
-        if let Some(device) = jobs.iter().flat_map(|job| job.frames).find_map(Frame::gpu)
+        if let Some(device) = jobs.iter().flat_map(|job| job.frames).find_map(Picture::gpu)
             && self.decoder.device == Device::Auto
         {
             return self.measure_on(device, jobs);
@@ -123,7 +150,7 @@ impl Comparer {
     fn measure_on_cpu(&self, jobs: &[Job]) -> Vec<Result<Sums>> {
         let (level, _span) = (self.decoder.level(), tracing::info_span!("measure").entered());
         cpu::announce(level);
-        and_then_batch(jobs.iter().map(|job| job.pair(Memory::host)), |pairs| {
+        and_then_batch(jobs.iter().map(|job| job.pair(Pixels::host)), |pairs| {
             let measure =
                 |threads: Threads| undula_metrics::cpu::measure(level, threads.0, self.scorer.wanted(), &pairs);
             Threads::run(self.decoder.threads, measure)
@@ -133,7 +160,7 @@ impl Comparer {
     #[cfg(feature = "gpu")]
     fn measure_on(&self, device: &gpu::Gpu, jobs: &[Job]) -> Vec<Result<Sums>> {
         gpu::announce(device);
-        and_then_batch(jobs.iter().map(|job| job.pair(|memory| Ok(memory.into()))), |pairs| {
+        and_then_batch(jobs.iter().map(|job| job.pair(|pixels| Ok(pixels.into()))), |pairs| {
             Threads::run(self.decoder.threads, |threads| device.measure(self.scorer.wanted(), &pairs, threads.0))
         })
     }
@@ -153,7 +180,7 @@ pub struct Sequence<'a> {
 
 impl Sequence<'_> {
     /// `before` is the last reference frame of the call before, which the motion needs.
-    pub fn push(&mut self, before: Option<&Frame>, pairs: &[(Frame, Frame)]) -> Result<()> {
+    pub fn push(&mut self, before: Option<&Picture>, pairs: &[(Picture, Picture)]) -> Result<()> {
         let previous = [before].into_iter().chain(pairs.iter().map(|pair| Some(&pair.0)));
         let jobs = pairs.iter().zip(previous).map(|(pair, previous)| self.comparer.job(&pair.0, &pair.1, previous));
         let jobs = jobs.collect::<Result<Vec<_>>>()?;
@@ -185,8 +212,8 @@ pub struct ErrorMap {
 }
 
 impl ErrorMap {
-    /// The frames are in host memory, and have the size of those before.
-    pub fn add(&mut self, reference: &Frame, distorted: &Frame) -> Result<()> {
+    /// The frames have the size of those before. Those on a GPU are copied from it.
+    pub fn add(&mut self, reference: &Picture, distorted: &Picture) -> Result<()> {
         let comparer = Comparer::new(Decoder::default(), &[Metric::Psnr], None)?;
         let job = comparer.job(reference, distorted, None)?;
         let size @ [width, height] = job.shape.size();
@@ -195,7 +222,11 @@ impl ErrorMap {
         } else if size != self.size {
             return Err(refused("the frames of one map must have one size"));
         }
-        undula_metrics::cpu::error_map(SimdLevel::best(), &job.pair(Memory::host)?, &mut self.errors);
+        let (first, second) = (reference.pixels.to_host()?, distorted.pixels.to_host()?);
+        let [reference, distorted] = [(reference, &first), (distorted, &second)]
+            .map(|(picture, pixels)| View { raster: &picture.raster, pixels: &pixels[..] });
+        let pair = Pair { shape: &job.shape, reference, distorted, previous: None };
+        undula_metrics::cpu::error_map(SimdLevel::best(), &pair, &mut self.errors);
         Ok(())
     }
 }

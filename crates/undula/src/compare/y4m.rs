@@ -1,7 +1,7 @@
 //! Clips in YUV4MPEG2, read a few frames at a time.
 
-use super::{Colour, Comparer, Comparison, Frame, Memory, Shape, refused};
-use crate::{Depth, Error, Result, SampleType};
+use super::{Colour, Comparer, Comparison, Picture, Shape, refused};
+use crate::{Depth, Error, Pixels, Result, SampleType};
 use std::io::{BufRead, Read};
 use undula_format::encode::Raster;
 
@@ -88,8 +88,8 @@ impl<R: BufRead> Y4m<R> {
         Ok(true)
     }
 
-    pub fn frame<'a>(&self, memory: Memory<'a>) -> Frame<'a> {
-        Frame { shape: self.shape.clone(), raster: self.raster.clone(), memory }
+    pub fn frame<'a>(&self, pixels: Pixels<'a>) -> Picture<'a> {
+        Picture { shape: self.shape.clone(), raster: self.raster.clone(), pixels }
     }
 }
 
@@ -98,10 +98,10 @@ impl Comparer {
     pub fn compare_clips<R: BufRead>(
         &self,
         mut clips: [Y4m<R>; 2],
-        mut watch: impl FnMut(&Frame, &Frame) -> Result<()>,
+        mut watch: impl FnMut(&Picture, &Picture) -> Result<()>,
     ) -> Result<Comparison> {
         if clips[0].shape != clips[1].shape {
-            return Err(super::frame::different(&clips[0].shape, &clips[1].shape));
+            return Err(super::picture::different(&clips[0].shape, &clips[1].shape));
         }
         let mut held = vec![[Vec::new(), Vec::new()]; (HELD_BYTES / clips[0].frame_bytes()).clamp(1, 256)];
         let (mut sequence, mut last, mut done) = (self.sequence(), Vec::new(), 0);
@@ -113,7 +113,7 @@ impl Comparer {
             if count == 0 {
                 return sequence.finish();
             }
-            let frame = |samples| clips[0].frame(Memory::Host(samples));
+            let frame = |samples| clips[0].frame(Pixels::Host(samples));
             let pairs: Vec<_> = held[..count].iter().map(|[first, second]| (frame(first), frame(second))).collect();
             sequence.push((done > 0).then(|| frame(&last)).as_ref(), &pairs)?;
             pairs.iter().try_for_each(|pair| watch(&pair.0, &pair.1))?;

@@ -11,9 +11,9 @@ use undula_format::plan::Coder;
 use undula_format::{Error, Plan, Rect, Result};
 
 pub struct Executor {
-    level: SimdLevel,
+    pub level: SimdLevel,
     pub threads: Threads,
-    gpu: Option<Gpu>,
+    pub gpu: Option<Gpu>,
 }
 
 /// Where the samples of an image come from.

@@ -1,7 +1,7 @@
 //! Encoding and transcoding, on a chosen device.
 //!
 //! A `task` is an image with the blueprint of its file. An `executor` codes the blocks of tasks, and `output` makes the
-//! files. `rate` first finds their quantiser steps.
+//! files. `rate` and `target` first find their quantiser steps.
 
 mod executor;
 #[cfg_attr(not(feature = "gpu"), path = "no_gpu.rs")]
@@ -10,6 +10,7 @@ pub mod jpeg;
 mod output;
 mod rate;
 mod strips;
+mod target;
 mod task;
 mod transcode;
 
@@ -35,7 +36,7 @@ pub struct Frame<'a> {
 }
 
 /// The buffer of a [`Raster`], with samples in the host's byte order.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Pixels<'a> {
     Host(&'a [u8]),

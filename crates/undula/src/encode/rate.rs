@@ -89,7 +89,8 @@ pub fn encode(executor: &Executor, tasks: &[Task], files: &Files) -> Vec<Result<
             samples <= executor.most_kept()
         });
         let group: Vec<_> = tasks.iter().copied().enumerate().skip(first).take(fitting.count().max(1)).collect();
-        let exact = try_lossless(executor, &group, files);
+        let budget = |index: usize| group[index].1.blueprint.budget().expect("a rate is set");
+        let exact = try_lossless(executor, &group, budget, files);
         let lossy = group.iter().zip(exact).map(|(&task, exact)| match exact {
             Ok(false) => Ok(task),
             done => Err(done.map(drop)),
@@ -103,13 +104,17 @@ pub fn encode(executor: &Executor, tasks: &[Task], files: &Files) -> Vec<Result<
     results
 }
 
-/// Tells of each task whether its file is written.
-fn try_lossless(executor: &Executor, tasks: &[(usize, Task)], files: &Files) -> Vec<Result<bool>> {
+/// Tells of each task whether its file fits the budget of its index, and so is written.
+pub fn try_lossless(
+    executor: &Executor,
+    tasks: &[(usize, Task)],
+    budget: impl Fn(usize) -> u64 + Sync,
+    files: &Files,
+) -> Vec<Result<bool>> {
     let runs = || tasks.chunk_by(|a, b| std::ptr::eq(a.1.blueprint, b.1.blueprint));
     let lossless = runs().map(|run| run[0].1.blueprint.without_loss());
     let shared: Vec<_> = lossless.map(|lossless| (lossless.probe(), lossless)).collect();
     let own: Vec<_> = runs().zip(&shared).flat_map(|(run, shared)| run.iter().map(move |_| shared)).collect();
-    let budget = |index: usize| tasks[index].1.blueprint.budget().expect("a rate is set");
 
     let probes = tasks.iter().zip(&own).map(|((_, task), (probe, _))| Job {
         plan: &probe.plan,

@@ -28,7 +28,8 @@ impl Encoder {
     ///
     /// `read` fills a buffer with some rows, counted from the top, of interleaved samples. It is asked from the top down:
     /// once, or several times for a rate or for the quality of deep samples. Coded blocks wait in `spool`, such as a
-    /// temporary file, and `out` gets nothing until all are coded. Memory is bounded by a row of tiles.
+    /// temporary file, and `out` gets nothing until all are coded. Memory is bounded by a row of tiles,
+    /// except for a target.
     pub fn encode_strips(
         &self,
         (description, sample): (&Description, SampleType),
@@ -41,7 +42,9 @@ impl Encoder {
         if description.components.iter().any(|component| component.subsampling != [1, 1]) {
             return Err(Error::new(ErrorKind::Request, "subsampled components cannot be encoded in strips"));
         }
-        let mut strips = Strips::new(description, sample, &blueprint, &mut read)?;
+        // The metrics take whole pictures.
+        let most_samples = if matches!(settings.loss, Loss::Target { .. }) { u64::MAX } else { STRIP_SAMPLES };
+        let mut strips = Strips::new(description, sample, &blueprint, most_samples, &mut read)?;
         if let [whole] = strips.rows[..] {
             let (raster, bytes) = strips.read(whole)?;
             let file = self.encode(Frame { description, raster: &raster, pixels: Pixels::Host(bytes) }, settings)?;
@@ -78,11 +81,12 @@ impl<'a> Strips<'a> {
         description: &'a Description,
         sample: SampleType,
         blueprint: &Blueprint,
+        most_samples: u64,
         read: ReadRows<'a>,
     ) -> Result<Self> {
         let (siz, tile_rows) = (blueprint.siz(), blueprint.siz().tiles().height());
         let row = description.width as u64 * description.components.len() as u64;
-        let together = (STRIP_SAMPLES / row / siz.tile_size[1] as u64).max(1) as u32;
+        let together = (most_samples / row / siz.tile_size[1] as u64).clamp(1, tile_rows.into()) as u32;
         let strip = |first: u32| {
             let rows = Span::new(first, tile_rows.min(first + together));
             (rows, Rect { y: siz.tile(0, first).y.hull(siz.tile(0, rows.end - 1).y), ..siz.image })

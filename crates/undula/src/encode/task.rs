@@ -2,7 +2,7 @@
 
 use super::executor::{Executor, Feed, Job};
 use super::output::Files;
-use super::rate;
+use super::{rate, target};
 use crate::and_then_batch;
 use std::collections::HashMap;
 use undula_format::encode::{Blueprint, Description, Loss, Settings, step_for_quality};
@@ -23,14 +23,15 @@ impl<'a> Task<'a> {
 }
 
 pub fn run(executor: &Executor, tasks: &[Task], settings: &Settings, files: &mut [&mut Vec<u8>]) -> Vec<Result<()>> {
-    let files = Files::new(files, executor.threads);
     let numbered: Vec<_> = tasks.iter().copied().enumerate().collect();
+    let threads = executor.threads;
     match settings.loss {
         Loss::Quality(quality) if tasks.iter().any(|task| follows_range(task.description)) => {
-            encode_by_range(executor, &numbered, quality, &files)
+            encode_by_range(executor, &numbered, quality, &Files::new(files, threads))
         }
-        Loss::None | Loss::Quality(_) => encode(executor, &numbered, &files),
-        Loss::Rate(_) => rate::encode(executor, tasks, &files),
+        Loss::None | Loss::Quality(_) => encode(executor, &numbered, &Files::new(files, threads)),
+        Loss::Rate(_) => rate::encode(executor, tasks, &Files::new(files, threads)),
+        Loss::Target { metric, value } => target::encode(executor, tasks, (metric, value), settings, files),
     }
 }
 

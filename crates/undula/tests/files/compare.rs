@@ -2,7 +2,8 @@
 
 use crate::support::clips::Clip;
 use crate::support::{executors, fixture, planes};
-use undula::compare::{Comparison, ErrorMap, Frame, Memory, Y4m};
+use undula::Pixels;
+use undula::compare::{Comparison, ErrorMap, Picture, Y4m};
 use undula::{Comparer, Decoder, ErrorKind, Image, Metric, Request, Result};
 
 /// A picture, and the same with errors.
@@ -32,7 +33,7 @@ fn psnr_and_the_map_cover_all_samples() {
         assert_eq!(scores.get("peak_error"), errors.concat().into_iter().max().map(f64::from));
     }
     let mut map = ErrorMap::default();
-    map.add(&Frame::from(&reference), &Frame::from(&distorted)).unwrap();
+    map.add(&Picture::from(&reference), &Picture::from(&distorted)).unwrap();
     let largest = |at: usize| errors.iter().map(|channel| channel[at] as u16).max().unwrap();
     assert_eq!(map.errors, (0..errors[0].len()).map(largest).collect::<Vec<_>>());
 }
@@ -41,9 +42,9 @@ fn psnr_and_the_map_cover_all_samples() {
 fn pairs_of_a_batch_fail_alone_and_say_why() {
     let [large, other] = pictures(Decoder::default());
     let tiny = undula::decode(&fixture("one_row.j2k"), &Request::default()).unwrap();
-    let short = Frame { memory: Memory::Host(&large.samples.bytes()[1..]), ..Frame::from(&large) };
+    let short = Picture { pixels: Pixels::Host(&large.samples.bytes()[1..]), ..Picture::from(&large) };
     let pairs = [(&large, &tiny), (&large, &other), (&tiny, &tiny)].map(|(a, b)| (a.into(), b.into()));
-    let pairs = [&pairs[..], &[(short, Frame::from(&large))]].concat();
+    let pairs = [&pairs[..], &[(short, Picture::from(&large))]].concat();
     for target in executors() {
         let results = Comparer::new(target.decoder, &[Metric::Ssim], None).unwrap().compare_batch(&pairs);
         let error = |at: usize| results[at].as_ref().unwrap_err().to_string();
@@ -61,7 +62,7 @@ fn a_streamed_clip_has_the_scores_of_the_whole() {
     let files = clips.each_ref().map(Clip::y4m);
     let header = Y4m::new(&files[0][..]).unwrap();
     let frames = clips[0].frames.iter().zip(&clips[1].frames);
-    let pairs: Vec<_> = frames.map(|(a, b)| (header.frame(Memory::Host(a)), header.frame(Memory::Host(b)))).collect();
+    let pairs: Vec<_> = frames.map(|(a, b)| (header.frame(Pixels::Host(a)), header.frame(Pixels::Host(b)))).collect();
     for target in executors() {
         let whole =
             Comparer::new(target.decoder, &[Metric::Motion, Metric::Psnr], None).unwrap().compare_sequence(&pairs);

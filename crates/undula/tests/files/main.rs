@@ -8,5 +8,6 @@ mod conformance;
 mod devices;
 mod jpeg;
 mod support;
+mod targets;
 mod two_steps;
 mod windows;

@@ -19,7 +19,7 @@ const MARGIN: usize = radius(0);
 /// The columns of a tile, with its margins and without.
 const SPAN: usize = 256;
 const COLUMNS: usize = SPAN - 2 * MARGIN;
-const ROWS: usize = 128;
+const ROWS: usize = 64;
 const CHANNELS: usize = 8;
 
 pub fn sums(cpu: Cpu, luma: &Planes<u16>, bits: u8, gain_limit: f32) -> Result<[[f64; 2]; SCALES]> {

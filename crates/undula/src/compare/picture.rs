@@ -1,24 +1,28 @@
 //! The samples of one picture, wherever they lie.
 
 use super::{Colour, Shape, refused};
-use crate::{ColourSpace, Depth, Header, Image, Layout, Result};
+use crate::{ColourSpace, Depth, Frame, Header, Image, Layout, Pixels, Result};
+use std::borrow::Cow;
 use undula_format::encode::{Raster, Strides};
 use undula_metrics::View;
 
-#[derive(Clone, Copy, Debug)]
-pub enum Memory<'a> {
-    /// In the host's byte order.
-    Host(&'a [u8]),
-    #[cfg(feature = "gpu")]
-    Gpu(&'a crate::GpuBuffer),
-}
-
-impl<'a> Memory<'a> {
+impl<'a> Pixels<'a> {
     pub(super) fn host(self) -> Result<&'a [u8]> {
         match self {
             Self::Host(bytes) => Ok(bytes),
             #[cfg(feature = "gpu")]
             Self::Gpu(_) => Err(refused("the samples are on a GPU: compare them there, or copy them to the host")),
+        }
+    }
+
+    pub(super) fn to_host(self) -> Result<Cow<'a, [u8]>> {
+        match self {
+            Self::Host(bytes) => Ok(bytes.into()),
+            #[cfg(feature = "gpu")]
+            Self::Gpu(buffer) => {
+                let mut bytes = crate::image::zeroed(buffer.len())?;
+                buffer.download(&mut bytes).map(|()| bytes.into())
+            }
         }
     }
 
@@ -32,31 +36,31 @@ impl<'a> Memory<'a> {
 }
 
 #[cfg(feature = "gpu")]
-impl<'a> From<Memory<'a>> for undula_gpu::Pixels<'a> {
-    fn from(memory: Memory<'a>) -> Self {
-        match memory {
-            Memory::Host(bytes) => Self::Host(bytes),
-            Memory::Gpu(buffer) => Self::Device(buffer),
+impl<'a> From<Pixels<'a>> for undula_gpu::Pixels<'a> {
+    fn from(pixels: Pixels<'a>) -> Self {
+        match pixels {
+            Pixels::Host(bytes) => Self::Host(bytes),
+            Pixels::Gpu(buffer) => Self::Device(buffer),
         }
     }
 }
 
 #[derive(Clone, Debug)]
-pub struct Frame<'a> {
+pub struct Picture<'a> {
     pub shape: Shape,
     /// Each channel's first sample is at (0, 0).
     pub raster: Raster,
-    pub memory: Memory<'a>,
+    pub pixels: Pixels<'a>,
 }
 
-impl<'a> Frame<'a> {
+impl<'a> Picture<'a> {
     /// Its channels have these sizes and depths, of which the largest counts. Without a colour space, one or two
     /// channels are grey, and three or four RGB.
     pub fn new(
         channels: impl IntoIterator<Item = ([u32; 2], Depth)>,
         space: ColourSpace,
         raster: Raster,
-        memory: Memory<'a>,
+        pixels: Pixels<'a>,
     ) -> Self {
         let (sizes, depths): (Vec<_>, Vec<_>) = channels.into_iter().unzip();
         let signed = depths.iter().any(|depth| depth.signed);
@@ -70,11 +74,11 @@ impl<'a> Frame<'a> {
             }
             _ => Colour::Other,
         };
-        Self { shape: Shape { sizes, depth: Depth { bits, signed }, colour }, raster, memory }
+        Self { shape: Shape { sizes, depth: Depth { bits, signed }, colour }, raster, pixels }
     }
 
     /// Of decoded samples.
-    pub fn decoded(layout: &Layout, header: &Header, memory: Memory<'a>) -> Self {
+    pub fn decoded(layout: &Layout, header: &Header, pixels: Pixels<'a>) -> Self {
         let strides = layout.channels.iter().map(|channel| {
             let across = channel.step as isize;
             Strides { offset: channel.offset as isize, across, down: across * channel.width as isize }
@@ -83,11 +87,11 @@ impl<'a> Frame<'a> {
         // A request may have left out or converted the colours.
         let is_whole = layout.channels.len() == header.picture.channels.len();
         let space = if is_whole { header.picture.colour_space() } else { ColourSpace::Unspecified };
-        Self::new(channels, space, Raster { sample: layout.sample, components: strides.collect() }, memory)
+        Self::new(channels, space, Raster { sample: layout.sample, components: strides.collect() }, pixels)
     }
 
     /// Samples are never scaled, and PNG or an array cannot name a depth such as 12 bits. So the lesser depth counts.
-    pub(super) fn shared_shape(&self, other: &Frame) -> Result<Shape> {
+    pub(super) fn shared_shape(&self, other: &Picture) -> Result<Shape> {
         let (ours, theirs) = (&self.shape, &other.shape);
         if ours.sizes.is_empty() || theirs.sizes.is_empty() {
             return Err(refused("an image has no channels"));
@@ -102,13 +106,13 @@ impl<'a> Frame<'a> {
         Ok(Shape { sizes: ours.sizes.clone(), depth, colour })
     }
 
-    pub(super) fn check(&self) -> Result<()> {
-        View { raster: &self.raster, pixels: () }.extent(&self.shape, self.memory.len()).map(drop)
+    pub(super) fn check(&self, shape: &Shape) -> Result<()> {
+        View { raster: &self.raster, pixels: () }.extent(shape, self.pixels.len()).map(drop)
     }
 
     #[cfg(feature = "gpu")]
     pub(super) fn gpu(&self) -> Option<&crate::Gpu> {
-        if let Memory::Gpu(buffer) = self.memory { Some(buffer.gpu()) } else { None }
+        if let Pixels::Gpu(buffer) = self.pixels { Some(buffer.gpu()) } else { None }
     }
 }
 
@@ -116,15 +120,27 @@ pub(super) fn different(reference: &Shape, other: &Shape) -> crate::Error {
     refused(format_args!("the shapes differ: the reference is {reference}, and the other {other}"))
 }
 
-impl<'a> From<&'a Image> for Frame<'a> {
+impl<'a> From<Frame<'a>> for Picture<'a> {
+    fn from(Frame { description, raster, pixels }: Frame<'a>) -> Self {
+        let (mut raster, components) = (raster.clone(), description.components.iter());
+        let areas = components.clone().map(|component| component.samples(description.area()));
+        for (strides, area) in raster.components.iter_mut().zip(areas.clone()) {
+            strides.offset = strides.index(area.x.start, area.y.start) as isize;
+        }
+        let channels = areas.zip(components).map(|(area, component)| ([area.width(), area.height()], component.depth));
+        Self::new(channels, description.colour_space, raster, pixels)
+    }
+}
+
+impl<'a> From<&'a Image> for Picture<'a> {
     fn from(image: &'a Image) -> Self {
-        Self::decoded(&image.layout, &image.header, Memory::Host(image.samples.bytes()))
+        Self::decoded(&image.layout, &image.header, Pixels::Host(image.samples.bytes()))
     }
 }
 
 #[cfg(feature = "gpu")]
-impl<'a> From<&'a crate::GpuImage> for Frame<'a> {
+impl<'a> From<&'a crate::GpuImage> for Picture<'a> {
     fn from(image: &'a crate::GpuImage) -> Self {
-        Self::decoded(&image.layout, &image.header, Memory::Gpu(&image.samples))
+        Self::decoded(&image.layout, &image.header, Pixels::Gpu(&image.samples))
     }
 }
