@@ -1,5 +1,7 @@
 //! What users type.
 
+use crate::coding::Coding;
+use crate::read::Reading;
 use crate::write::Format;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
@@ -45,6 +47,29 @@ pub enum Command {
   undula decode map.jp2 -o part.tif --region 1000,2000,512,512 --reduce 1
   undula decode tiles/ -o arrays/ --format npy")]
     Decode(Decode),
+    /// Turn PNG, TIFF, PNM, PGX or NumPy files into JPEG 2000, without loss unless it is asked for
+    #[command(after_help = "Examples:
+  undula encode scan.tif -o scan.jph
+  undula encode photo.png -o photo.jp2 --quality 85
+  undula encode slices/ -o coded/ --format j2c --bits 12")]
+    Encode {
+        #[command(flatten)]
+        coding: Coding,
+        #[command(flatten)]
+        reading: Reading,
+    },
+    /// Turn JPEG or JPEG 2000 into either coder of JPEG 2000, without loss unless it is asked for
+    #[command(after_help = "Examples:
+  undula transcode scan.jp2 -o scan.jph
+  undula transcode photo.jpg -o photo.jph --keep-chroma
+  undula transcode archive/ -o fast/ --format jph")]
+    Transcode {
+        /// Code a JPEG's own Y, Cb and Cr planes, at their own sizes
+        #[arg(long)]
+        keep_chroma: bool,
+        #[command(flatten)]
+        coding: Coding,
+    },
     /// Show the size, the coding and the metadata of files
     Info {
         /// Files, folders, or - for standard input

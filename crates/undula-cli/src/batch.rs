@@ -1,4 +1,5 @@
-//! Takes inputs through the decoder in bounded memory: small ones in batches, and large ones in strips.
+//! Takes inputs through the decoder in bounded memory: small ones in batches, and large ones in strips. The other
+//! commands make their batches in the same way.
 
 use crate::console::Console;
 use crate::inputs::Input;
@@ -64,17 +65,34 @@ pub fn run(decoder: Decoder, inputs: &[Input], request: &Request, sink: &dyn Sin
         };
         let items = opened.into_iter().zip(inputs).map(check).collect::<Vec<Result<_>>>();
         let decoder = in_our_pool(decoder.threads(threads).choose(items.iter().flatten().map(|(_, item)| item)));
-        let (mut items, mut inputs) = (items.into_iter(), inputs.iter());
-        while items.len() > 0 {
-            let count =
-                batch_length(items.as_slice().iter().map(|one| one.as_ref().map_or(0, |one| one.1.layout().bytes())));
-            let results = and_then_batch(items.by_ref().take(count), |batch| decode(decoder, &batch, sink, console));
-            for (result, input) in results.into_iter().zip(&mut inputs) {
-                report(input, result, sink, console)?;
-            }
+        let size = |(_, item): &(_, Item)| item.layout().bytes();
+        for (result, input) in in_batches(items, size, |batch| decode(decoder, &batch, sink, console)).zip(inputs) {
+            report(input, result, sink, console)?;
         }
     }
     Ok(())
+}
+
+/// Runs `work` on some of the good items at a time, as the results are wanted. `size` gives the bytes of its samples.
+pub fn in_batches<T, R>(
+    items: Vec<Result<T>>,
+    size: impl Fn(&T) -> usize,
+    work: impl Fn(Vec<T>) -> Vec<Result<R>>,
+) -> impl Iterator<Item = Result<R>> {
+    let mut items = items.into_iter();
+    let next_batch = move || {
+        let count = batch_length(items.as_slice().iter().map(|item| item.as_ref().map_or(0, &size)));
+        (items.len() > 0).then(|| and_then_batch(items.by_ref().take(count), &work))
+    };
+    std::iter::from_fn(next_batch).flatten()
+}
+
+/// Divides inputs that are read whole into groups that can be held together.
+pub fn by_file_size(mut inputs: &[Input]) -> impl Iterator<Item = &[Input]> {
+    std::iter::from_fn(move || {
+        let count = batch_length(inputs.iter().take(MOST_ITEMS).map(Input::size));
+        inputs.split_off(..count)
+    })
 }
 
 /// How many of the next items, of these sizes, go together. One that needs strips goes alone.
@@ -103,41 +121,50 @@ fn decode(decoder: Decoder, batch: &[(&Input, Item)], sink: &dyn Sink, console: 
     {
         return vec![take(one, Ok(None))];
     }
-    let room = |item: &Item| item.layout().bytes().next_multiple_of(ALIGNMENT);
-    let mut memory = match huge_pages(batch.iter().map(|one| room(&one.1)).sum()) {
+    let mut memory = match BatchMemory::new(batch.iter().map(|one| one.1.layout().bytes())) {
         Ok(memory) => memory,
         Err(error) => return batch.iter().map(|_| Err(anyhow!("{error}"))).collect(),
     };
-    let mut rest = &mut memory[..];
-    let mut place =
-        |item| &mut rest.split_off_mut(..room(item)).expect("there is room for each")[..item.layout().bytes()];
-    let mut outs: Vec<_> = batch.iter().map(|one| place(&one.1)).collect();
+    let mut outs = memory.parts();
     let results =
         decoder.decode_batch_into(batch.iter().zip(&mut outs).map(|(one, out)| (&one.1, &mut **out)).collect());
     let decoded = results.into_par_iter().zip(outs).map(|(result, out)| result.map(|warnings| Some((&*out, warnings))));
     batch.par_iter().zip(decoded).map(|(one, decoded)| take(one, decoded)).collect()
 }
 
-/// With small pages, their faults would take about as long as decoding HT blocks into them.
-fn huge_pages(bytes: usize) -> std::io::Result<MmapMut> {
-    let memory = MmapMut::map_anon(bytes)?;
-    #[cfg(target_os = "linux")]
-    let _ = memory.advise(memmap2::Advice::HugePage);
-    Ok(memory)
+/// The samples of a batch, in huge pages: the faults of small ones would take about as long as coding HT blocks.
+pub struct BatchMemory {
+    memory: MmapMut,
+    sizes: Vec<usize>,
+}
+
+impl BatchMemory {
+    pub fn new(sizes: impl Iterator<Item = usize>) -> std::io::Result<Self> {
+        let sizes: Vec<_> = sizes.collect();
+        let memory = MmapMut::map_anon(sizes.iter().map(|size| size.next_multiple_of(ALIGNMENT)).sum())?;
+        #[cfg(target_os = "linux")]
+        let _ = memory.advise(memmap2::Advice::HugePage);
+        Ok(Self { memory, sizes })
+    }
+
+    pub fn parts(&mut self) -> Vec<&mut [u8]> {
+        let mut rest = &mut self.memory[..];
+        let part = |&size: &usize| {
+            &mut rest.split_off_mut(..size.next_multiple_of(ALIGNMENT)).expect("there is room for each")[..size]
+        };
+        self.sizes.iter().map(part).collect()
+    }
 }
 
 fn report(input: &Input, result: Result<Vec<Warning>>, sink: &dyn Sink, console: &Console) -> Result<()> {
     match result {
         Ok(warnings) => {
-            warnings.iter().for_each(|warning| console.note(format_args!("{input}: warning: {warning}")));
+            warnings.iter().for_each(|warning| console.warn(input, warning));
             if let Some(verdict) = sink.verdict(!warnings.is_empty()).filter(|_| !console.is_quiet()) {
                 console.print(format_args!("{input}: {verdict}"))?;
             }
         }
-        Err(error) => {
-            console.error(format_args!("{input}: {error:#}"));
-            console.advance(1.0);
-        }
+        Err(error) => console.fail(input, &error),
     }
     Ok(())
 }

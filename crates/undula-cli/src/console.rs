@@ -1,5 +1,6 @@
 //! All that goes to the terminal. No file name and no text from a file can control it.
 
+use crate::inputs::Input;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use std::fmt::Display;
@@ -38,6 +39,16 @@ impl Console {
         if !self.quiet {
             self.tell(message);
         }
+    }
+
+    pub fn warn(&self, input: &Input, message: impl Display) {
+        self.note(format_args!("{input}: warning: {message}"));
+    }
+
+    /// The item counts as done.
+    pub fn fail(&self, input: &Input, error: &anyhow::Error) {
+        self.error(format_args!("{input}: {error:#}"));
+        self.advance(1.0);
     }
 
     pub fn error(&self, message: impl Display) {

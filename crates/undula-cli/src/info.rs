@@ -14,10 +14,10 @@ pub fn run(paths: &[PathBuf], json: bool, console: &Console) -> Result<()> {
         #[serde(flatten)]
         info: Info,
     }
-    for input in inputs::list(paths, console)? {
+    for input in inputs::list(paths, &inputs::JPEG_2000, console)? {
         match undula::info(input.source()) {
             Ok(info) => {
-                info.warnings.iter().for_each(|warning| console.note(format_args!("{input}: warning: {warning}")));
+                info.warnings.iter().for_each(|warning| console.warn(&input, warning));
                 if json {
                     console.print(serde_json::to_string(&Named { file: input.to_string(), info })?)?;
                 } else {

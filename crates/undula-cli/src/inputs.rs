@@ -6,28 +6,56 @@ use anyhow::{Context, Result, ensure};
 use std::fmt;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use undula::{ErrorKind, Source};
 use walkdir::WalkDir;
 
-const EXTENSIONS: [&str; 8] = ["jp2", "jph", "jpx", "jpf", "j2k", "j2c", "jhc", "jpc"];
+/// The files of a folder that a command takes.
+pub struct Kind {
+    pub name: &'static str,
+    pub extensions: &'static [&'static [&'static str]],
+    /// For a file with another extension.
+    pub has_content: fn(&Path) -> bool,
+}
+
+pub const JPEG_2000: Kind = Kind {
+    name: "JPEG 2000",
+    extensions: &[&["jp2", "jph", "jpx", "jpf", "j2k", "j2c", "jhc", "jpc"]],
+    has_content: |path| !undula::info(path).is_err_and(|error| error.kind() == ErrorKind::NotJpeg2000),
+};
+
+impl Kind {
+    fn has_extension(&self, path: &Path) -> bool {
+        let mut known = self.extensions.iter().copied().flatten();
+        path.extension().is_some_and(|extension| known.any(|known| extension.eq_ignore_ascii_case(known)))
+    }
+}
 
 pub struct Input {
-    path: PathBuf,
+    pub path: PathBuf,
     /// What standard input held.
-    piped: Option<Vec<u8>>,
+    pub piped: Option<Arc<Vec<u8>>>,
+    /// The files of a set of PGX components, which are read instead.
+    pub parts: Vec<PathBuf>,
     /// Its place in a folder of outputs, without an extension.
     pub stem: PathBuf,
 }
 
 impl Input {
-    fn new(path: PathBuf, relative: &Path) -> Self {
+    fn new(path: PathBuf, relative: &Path, kind: &Kind) -> Self {
         // Any other dot may be part of the name, as in a DICOM UID.
-        let stem = if has_known_extension(relative) { relative.with_extension("") } else { relative.into() };
-        Self { path, piped: None, stem }
+        let stem = if kind.has_extension(relative) { relative.with_extension("") } else { relative.into() };
+        Self { path, piped: None, parts: Vec::new(), stem }
+    }
+
+    /// In bytes, as far as is known before it is read.
+    pub fn size(&self) -> usize {
+        let paths = std::iter::once(&self.path).chain(&self.parts);
+        paths.flat_map(|path| path.metadata()).map(|metadata| metadata.len() as usize).sum()
     }
 
     pub fn source(&self) -> Source<'_> {
-        self.piped.as_ref().map_or(Source::Path(&self.path), Source::from)
+        self.piped.as_deref().map_or(Source::Path(&self.path), Source::from)
     }
 }
 
@@ -41,11 +69,7 @@ pub fn is_dash(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 
-fn has_known_extension(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)))
-}
-
-pub fn list(paths: &[PathBuf], console: &Console) -> Result<Vec<Input>> {
+pub fn list(paths: &[PathBuf], kind: &Kind, console: &Console) -> Result<Vec<Input>> {
     let dashes = paths.iter().filter(|path| is_dash(path)).count();
     ensure!(dashes <= 1, Usage("standard input can be read only once".into()));
     let mut inputs = Vec::new();
@@ -53,18 +77,18 @@ pub fn list(paths: &[PathBuf], console: &Console) -> Result<Vec<Input>> {
         if is_dash(path) {
             let mut bytes = Vec::new();
             std::io::stdin().read_to_end(&mut bytes).context("standard input")?;
-            inputs.push(Input { piped: Some(bytes), ..Input::new(path.clone(), Path::new("stdin")) });
+            inputs.push(Input { piped: Some(bytes.into()), ..Input::new(path.clone(), Path::new("stdin"), kind) });
         } else if path.is_dir() {
-            add_folder(path, &mut inputs, console);
+            add_folder(path, kind, &mut inputs, console);
         } else {
-            inputs.push(Input::new(path.clone(), Path::new(path.file_name().unwrap_or_default())));
+            inputs.push(Input::new(path.clone(), Path::new(path.file_name().unwrap_or_default()), kind));
         }
     }
     Ok(inputs)
 }
 
-/// Takes each file, at any depth, whose name or content says that it is JPEG 2000.
-fn add_folder(folder: &Path, inputs: &mut Vec<Input>, console: &Console) {
+/// Takes each file, at any depth, whose name or content says that it is of this kind.
+fn add_folder(folder: &Path, kind: &Kind, inputs: &mut Vec<Input>, console: &Console) {
     let (before, mut skipped) = (inputs.len(), 0);
     for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name() {
         let path = match entry {
@@ -75,15 +99,14 @@ fn add_folder(folder: &Path, inputs: &mut Vec<Input>, console: &Console) {
                 continue;
             }
         };
-        if has_known_extension(&path) || !undula::info(&path).is_err_and(|error| error.kind() == ErrorKind::NotJpeg2000)
-        {
-            inputs.push(Input::new(path.clone(), path.strip_prefix(folder).expect("it was found there")));
+        if kind.has_extension(&path) || (kind.has_content)(&path) {
+            inputs.push(Input::new(path.clone(), path.strip_prefix(folder).expect("it was found there"), kind));
         } else {
             skipped += 1;
         }
     }
     if inputs.len() == before {
-        console.error(format_args!("{}: the folder holds no JPEG 2000 file", folder.display()));
+        console.error(format_args!("{}: the folder holds no {} file", folder.display(), kind.name));
     } else if skipped > 0 {
         console.note(format_args!("{}: files of other formats were skipped: {skipped}", folder.display()));
     }

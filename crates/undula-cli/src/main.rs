@@ -4,11 +4,16 @@
 
 mod args;
 mod batch;
+mod coding;
 mod console;
 mod decode;
+mod encode;
 mod info;
 mod inputs;
 mod output;
+mod places;
+mod read;
+mod transcode;
 mod write;
 
 use anyhow::Result;
@@ -19,7 +24,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
-use undula::{Decoder, Profile, Request};
+use undula::{Decoder, Encoder, Profile, Request};
 
 /// A mistake in the arguments, found before any work is done.
 #[derive(Debug, thiserror::Error)]
@@ -51,6 +56,8 @@ fn main() -> ExitCode {
 fn run(command: Command, common: &Common, console: &Console) -> Result<()> {
     match command {
         Command::Decode(args) => decode::run(&args, common, console),
+        Command::Encode { coding, reading } => encode::run(&coding, reading, common, console),
+        Command::Transcode { keep_chroma, coding } => transcode::run(&coding, keep_chroma, common, console),
         Command::Info { inputs, json } => info::run(&inputs, json, console),
         Command::Verify { inputs } => verify(&inputs, common, console),
         Command::Devices => undula::devices().into_iter().try_for_each(|one| {
@@ -63,10 +70,14 @@ fn run(command: Command, common: &Common, console: &Console) -> Result<()> {
 impl Common {
     fn decoder(&self) -> Result<Decoder> {
         if let Some(count) = self.threads {
-            // Decoding and writing share this pool.
+            // Reading, coding and writing share this pool.
             rayon::ThreadPoolBuilder::new().num_threads(count.get()).build_global()?;
         }
         Ok(Decoder::new(self.device)?)
+    }
+
+    fn encoder(&self) -> Result<Encoder> {
+        Ok(self.decoder()?.threads(usize::from(rayon::current_num_threads() == 1)).into())
     }
 }
 
@@ -82,5 +93,5 @@ fn verify(paths: &[PathBuf], common: &Common, console: &Console) -> Result<()> {
         }
     }
     let request = Request { raw: true, planar: true, ..Request::default() };
-    batch::run(common.decoder()?, &inputs::list(paths, console)?, &request, &Discard, console)
+    batch::run(common.decoder()?, &inputs::list(paths, &inputs::JPEG_2000, console)?, &request, &Discard, console)
 }

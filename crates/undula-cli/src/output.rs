@@ -100,6 +100,14 @@ impl Output {
         Ok(result)
     }
 
+    /// A file without a name, on the disk that has to hold the output anyway.
+    pub fn spool(&self) -> io::Result<File> {
+        match self {
+            Self::Stream(_) => tempfile::tempfile(),
+            Self::Beside { place, .. } => tempfile::tempfile_in(place.parent().unwrap_or(place)),
+        }
+    }
+
     pub fn commit(self, force: bool) -> io::Result<()> {
         match self {
             Self::Stream(_) => Ok(()),

@@ -4,14 +4,14 @@ mod picture;
 mod plain;
 mod png;
 mod tiff;
-mod tiff_tags;
+pub mod tiff_tags;
 
 use crate::batch::Pixels;
 use crate::output::Output;
+use crate::places::Extension;
 use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 pub use picture::Picture;
-use std::fmt;
 use std::io::{self, Write};
 use undula::{Role, Warning};
 
@@ -27,25 +27,22 @@ pub enum Format {
     Npy,
 }
 
-impl fmt::Display for Format {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.to_possible_value().expect("none is skipped").get_name())
-    }
-}
+impl Extension for Format {
+    const USUAL: &str = "png, tif, pgm, ppm, pnm, pgx or npy";
 
-impl Format {
-    /// The same for all the extensions of one format.
-    pub fn family(self) -> Self {
+    fn family(self) -> Self {
         match self {
             Self::Tif => Self::Tiff,
             Self::Pgm | Self::Ppm => Self::Pnm,
             other => other,
         }
     }
+}
 
+impl Format {
     /// Refuses a picture that the format cannot hold, and names the way out.
     pub fn check(self, picture: &Picture) -> Result<()> {
-        let (layout, name) = (picture.layout, self.to_string().to_uppercase());
+        let (layout, name) = (picture.layout, self.name().to_uppercase());
         let same_sizes = self == Self::Pgx || picture.item.has_one_grid();
         ensure!(same_sizes, "{name} cannot hold components of different sizes: write .pgx, or leave out --raw");
         if matches!(self.family(), Self::Tiff | Self::Pgx | Self::Npy) {

@@ -6,18 +6,18 @@ use bytemuck::{NoUninit, cast_slice};
 use exif::{Context, Field, In, Value};
 use tiff::tags::Type;
 
-const DESCRIPTION: u16 = 270;
-const X_RESOLUTION: u16 = 282;
-const Y_RESOLUTION: u16 = 283;
-const RESOLUTION_UNIT: u16 = 296;
-const DECODE: u16 = 433;
-const XMP: u16 = 700;
-const ICC_PROFILE: u16 = 34675;
+pub const DESCRIPTION: u16 = 270;
+pub const X_RESOLUTION: u16 = 282;
+pub const Y_RESOLUTION: u16 = 283;
+pub const RESOLUTION_UNIT: u16 = 296;
+pub const DECODE: u16 = 433;
+pub const XMP: u16 = 700;
+pub const ICC_PROFILE: u16 = 34675;
 const PIXEL_SCALE: u16 = 33550;
 const TIEPOINTS: u16 = 33922;
 const TRANSFORMATION: u16 = 34264;
-/// Those three, and the directory of keys with its numbers and its texts.
-const GEO_TAGS: [u16; 6] = [PIXEL_SCALE, TIEPOINTS, TRANSFORMATION, 34735, 34736, 34737];
+/// Those three, the directory of keys with its numbers and its texts, and GDAL's metadata and value for no data.
+pub const GEO_TAGS: [u16; 8] = [PIXEL_SCALE, TIEPOINTS, TRANSFORMATION, 34735, 34736, 34737, 42112, 42113];
 /// Of EXIF's first directory: description, make, model, orientation, software, date, artist and copyright.
 const DESCRIPTIVE_TAGS: [u16; 8] = [DESCRIPTION, 271, 272, 274, 305, 306, 315, 33432];
 

@@ -132,13 +132,5 @@ fn a_large_picture_is_written_in_strips() {
 #[cfg(target_os = "linux")]
 #[test]
 fn an_interrupted_run_leaves_nothing_behind() {
-    let folder = Folder::with(&[("in", &blank_picture(15))]);
-    // The tests may have been started with some signals ignored.
-    let arguments = ["--default-signal", env!("CARGO_BIN_EXE_undula"), "decode", "in", "-o", "out.png"];
-    let mut child = Command::new("env").args(arguments).current_dir(&folder.0).spawn().unwrap();
-    while folder.names().len() == 1 && child.try_wait().unwrap().is_none() {
-        std::thread::sleep(std::time::Duration::from_millis(2));
-    }
-    Command::new("sh").args(["-c", &format!("kill {}", child.id())]).status().unwrap();
-    assert_eq!((child.wait().unwrap().code(), folder.names()), (Some(130), vec!["in".to_owned()]));
+    Folder::with(&[("in", &blank_picture(15))]).interrupt("decode in -o out.png");
 }

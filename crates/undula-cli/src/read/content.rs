@@ -1,0 +1,98 @@
+//! The bytes of an input, which its readers share.
+
+use anyhow::{Result, ensure};
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::path::Path;
+use std::sync::Arc;
+use tiff_reader::TiffError;
+use tiff_reader::source::TiffSource;
+use undula::{ReadAt, Seekable};
+
+/// A smaller file is read at once, so that a batch holds few files open.
+const LEAST_KEPT_OPEN: u64 = 1 << 20;
+
+#[derive(Clone)]
+pub enum Content {
+    Memory(Arc<Vec<u8>>),
+    File(Arc<Seekable<File>>),
+}
+
+impl Content {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let mut file = File::open(path)?;
+        if file.metadata().map(|metadata| metadata.is_file() && metadata.len() >= LEAST_KEPT_OPEN)? {
+            return Ok(Self::File(Seekable::new(file)?.into()));
+        }
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes).map(|_| Self::Memory(bytes.into()))
+    }
+
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Memory(bytes) => bytes.len() as u64,
+            Self::File(file) => file.size(),
+        }
+    }
+
+    /// Refuses a file that ends before `end`.
+    pub fn require(&self, end: u128) -> Result<()> {
+        let missing = end.saturating_sub(self.size().into());
+        ensure!(missing == 0, "cut short: the samples lack {missing} bytes (at byte {})", self.size());
+        Ok(())
+    }
+
+    pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        match self {
+            Self::Memory(bytes) => bytes.get(offset as usize..).unwrap_or_default().read_exact(buffer),
+            Self::File(file) => file.read_at(offset, buffer),
+        }
+    }
+
+    /// Up to `most` bytes.
+    pub fn bytes(&self, offset: u64, most: u64) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; self.size().saturating_sub(offset).min(most) as usize];
+        self.read_at(offset, &mut bytes).map(|()| bytes)
+    }
+
+    pub fn reader(&self) -> BufReader<Cursor> {
+        BufReader::new(Cursor { content: self.clone(), position: 0 })
+    }
+}
+
+pub struct Cursor {
+    content: Content,
+    position: u64,
+}
+
+impl Read for Cursor {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.content.size().saturating_sub(self.position).min(buffer.len() as u64);
+        self.content.read_at(self.position, &mut buffer[..count as usize])?;
+        self.position += count;
+        Ok(count as usize)
+    }
+}
+
+impl Seek for Cursor {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.position = match to {
+            SeekFrom::Start(offset) => offset,
+            SeekFrom::Current(offset) => self.position.saturating_add_signed(offset),
+            SeekFrom::End(offset) => self.content.size().saturating_add_signed(offset),
+        };
+        Ok(self.position)
+    }
+}
+
+impl TiffSource for Content {
+    fn len(&self) -> u64 {
+        self.size()
+    }
+
+    fn read_exact_at(&self, offset: u64, length: usize) -> Result<Vec<u8>, TiffError> {
+        self.require(u128::from(offset) + length as u128)
+            .and_then(|()| Ok(self.bytes(offset, length as u64)?))
+            .map_err(|error| TiffError::Other(error.to_string()))
+    }
+}

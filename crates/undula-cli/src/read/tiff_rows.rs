@@ -1,0 +1,136 @@
+//! The samples of a TIFF page, some rows at a time.
+
+use super::stored::{Packing, Plane, Planes};
+use super::tiff::YCBCR;
+use super::{Content, Order, Picture, Rows};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use std::ops::Range;
+use std::sync::Arc;
+use tiff_reader::{Ifd, OpenOptions, TiffError, TiffFile};
+use undula::{Depth, SampleType};
+
+const UNCOMPRESSED: u16 = 1;
+const GROUP_4: u16 = 4;
+pub const JPEG: u16 = 7;
+/// About how much the library decodes at a time, before it is copied.
+const WINDOW_BYTES: usize = 16 << 20;
+const WAY_OUT: &str = "save it uncompressed in strips, as tiffcp -c none -s does";
+
+pub fn open(content: &Content, page: &Ifd, packing: Packing, options: OpenOptions) -> Result<Picture> {
+    let (size, channels) = ([page.width().into(), page.height().into()], u64::from(page.samples_per_pixel()));
+    let depth = Depth { bits: packing.bits as u8, signed: packing.signed };
+    if let Some(planes) = stored_planes(content, page, packing)? {
+        let order = if planes.0.len() == 1 { Order::Pixels } else { Order::Planes };
+        return Picture::new(size, channels, depth, order, planes);
+    }
+    if page.compression() == GROUP_4 && !page.is_tiled() && (packing.bits, channels) == (1, 1) {
+        return Picture::new(size, 1, depth, Order::Pixels, Fax { content: content.clone(), page: page.clone() });
+    }
+    let layout = page.raster_layout().map_err(|error| anyhow!("{error}: {WAY_OUT}"))?;
+    let (block_rows, planes) = (page.tile_height().unwrap_or(page.rows_per_strip()).max(1), channels as usize);
+    // The cache holds a row of strips or tiles, so that each is decoded once however the rows are asked for.
+    let padded_width =
+        (layout.width + page.tile_width().unwrap_or(0) as usize).saturating_mul(planes * layout.bytes_per_sample);
+    let block_cache_bytes = padded_width.saturating_mul(block_rows as usize).saturating_add(WINDOW_BYTES);
+    let options = OpenOptions { block_cache_bytes, block_cache_slots: 1 << 12, ..options };
+    let packing =
+        Packing { bits: 8 * layout.bytes_per_sample as u32, big_endian: cfg!(target_endian = "big"), ..packing };
+    let windows = Windows { content: content.clone(), options, file: None, page: page.clone(), packing };
+    Picture::new(size, channels, depth, Order::Pixels, windows)
+}
+
+/// Uncompressed strips that follow one another are read in place, so even a file of one strip needs little memory.
+fn stored_planes(content: &Content, page: &Ifd, packing: Packing) -> Result<Option<Planes>> {
+    let is_plain = (page.compression(), page.fill_order(), page.predictor()) == (UNCOMPRESSED, 1, 1)
+        && (page.photometric_interpretation() != Some(YCBCR) || page.ycbcr_subsampling()? == Some([1, 1]));
+    let (Some(offsets), Some(lengths), true) = (page.strip_offsets(), page.strip_byte_counts(), is_plain) else {
+        return Ok(None);
+    };
+    let (height, channels) = (u64::from(page.height()), usize::from(page.samples_per_pixel()));
+    let (planes, rows) =
+        (if page.planar_configuration() == 2 { channels } else { 1 }, u64::from(page.rows_per_strip()).min(height));
+    ensure!(rows > 0 && channels > 0, "damaged TIFF: it has no rows or no channels");
+    let (length, strips) = (page.width() as usize * channels / planes, height.div_ceil(rows) as usize);
+    let strip_bytes = rows.saturating_mul(packing.bytes(length) as u64);
+    let follow = |offsets: &[u64]| offsets.windows(2).all(|pair| pair[1].checked_sub(pair[0]) == Some(strip_bytes));
+    // GDAL leaves out the strips that are all zeros.
+    if offsets.len() != planes * strips
+        || !offsets.chunks(strips).all(follow)
+        || offsets.contains(&0)
+        || lengths.contains(&0)
+    {
+        return Ok(None);
+    }
+    let plane = |offsets: &[u64]| Ok((Plane::new(content, offsets[0], packing, length as u64, height)?, 1));
+    offsets.chunks(strips).map(plane).collect::<Result<_>>().map(|planes| Some(Planes(planes)))
+}
+
+struct Windows {
+    content: Content,
+    options: OpenOptions,
+    /// It holds the cache, and so is dropped after the last row.
+    file: Option<TiffFile>,
+    page: Ifd,
+    packing: Packing,
+}
+
+impl Rows for Windows {
+    fn read(&mut self, rows: Range<u32>, sample: SampleType, out: &mut [u8]) -> Result<()> {
+        let open = || TiffFile::from_source_with_options(Arc::new(self.content.clone()), self.options);
+        let (file, row_bytes) = (self.file.take().map_or_else(open, Ok)?, out.len() / rows.len());
+        let (step, width) = ((WINDOW_BYTES / row_bytes).max(1), self.page.width() as usize);
+        for (y, out) in rows.clone().step_by(step).zip(out.chunks_mut(step * row_bytes)) {
+            match file.read_window_bytes_from_ifd(&self.page, y as usize, 0, out.len() / row_bytes, width) {
+                Ok(samples) => self.packing.unpack(&samples, sample, out)?,
+                Err(TiffError::UnsupportedCompression(code)) => {
+                    bail!("not supported: TIFF compression {code}; {WAY_OUT}")
+                }
+                Err(error) => bail!("damaged TIFF: {error}"),
+            }
+        }
+        self.file = (rows.end < self.page.height()).then_some(file);
+        Ok(())
+    }
+}
+
+/// Strips in CCITT Group 4, as most scans in black and white are.
+struct Fax {
+    content: Content,
+    page: Ifd,
+}
+
+impl Rows for Fax {
+    fn read(&mut self, rows: Range<u32>, _: SampleType, out: &mut [u8]) -> Result<()> {
+        let (width, strip_rows, is_reversed) =
+            (self.page.width(), self.page.rows_per_strip().max(1), self.page.fill_order() == 2);
+        let [offsets, lengths] =
+            [self.page.strip_offsets(), self.page.strip_byte_counts()].map(Option::unwrap_or_default);
+        let mut lines = out.chunks_exact_mut(width as usize);
+        for strip in rows.start / strip_rows..rows.end.div_ceil(strip_rows) {
+            let damaged = || format!("damaged TIFF: strip {strip} cannot be decoded");
+            let (&offset, &length) =
+                offsets.get(strip as usize).zip(lengths.get(strip as usize)).with_context(damaged)?;
+            self.content.require(u128::from(offset) + u128::from(length))?;
+            let bytes = self
+                .content
+                .bytes(offset, length)?
+                .into_iter()
+                .map(|byte| if is_reversed { byte.reverse_bits() } else { byte });
+            let mut y = strip * strip_rows;
+            let count = (rows.end - y).min(strip_rows);
+            let each = |changes: &[u32]| {
+                if y >= rows.start
+                    && let Some(line) = lines.next()
+                {
+                    let colours = fax::decoder::pels(changes, width);
+                    line.iter_mut()
+                        .zip(colours)
+                        .for_each(|(sample, colour)| *sample = u8::from(colour == fax::Color::Black));
+                }
+                y += 1;
+            };
+            fax::decoder::decode_g4(bytes, width, Some(count), each).with_context(damaged)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,64 @@
+//! `undula transcode`.
+
+use crate::args::Common;
+use crate::batch;
+use crate::coding::Coding;
+use crate::console::Console;
+use crate::inputs::{self, Input, JPEG_2000, Kind};
+use crate::output::Output;
+use crate::places::Places;
+use crate::read::{PICTURES, first_bytes};
+use anyhow::{Result, anyhow};
+use rayon::prelude::*;
+use undula::{ErrorKind, Settings, Transcoded, and_then_batch};
+
+const COMPRESSED: Kind = Kind {
+    name: "JPEG or JPEG 2000",
+    extensions: &[JPEG_2000.extensions[0], &["jpg", "jpeg", "jpe", "jfif"]],
+    has_content: |path| first_bytes(path).starts_with(&[0xFF, 0xD8, 0xFF]) || (JPEG_2000.has_content)(path),
+};
+
+pub fn run(coding: &Coding, keep_chroma: bool, common: &Common, console: &Console) -> Result<()> {
+    let several = coding.inputs.len() > 1 || coding.inputs[0].is_dir();
+    let (places, format) = Places::new(&coding.output, several, coding.format, common.force)?;
+    let settings = Settings { keep_chroma, ..coding.settings(format)? };
+    let inputs = inputs::list(&coding.inputs, &COMPRESSED, console)?;
+    places.check_distinct(&inputs, "transcode")?;
+    let (encoder, mut sizes) = (common.encoder()?, Vec::new());
+    let save = |(result, input): (undula::Result<Transcoded>, &Input)| {
+        let result = result.map_err(|error| match error.kind() {
+            ErrorKind::NotJpeg2000 if input.path.is_file() && (PICTURES.has_content)(&input.path) => {
+                anyhow!("it is not {}: use undula encode", COMPRESSED.name)
+            }
+            _ => error.into(),
+        })?;
+        places.save(input, &result.bytes).map(|()| result)
+    };
+    console.start(inputs.len());
+    for inputs in batch::by_file_size(&inputs) {
+        let wanted = inputs.iter().map(|input| Output::check(&places.path(input), places.force).map(|()| input));
+        let results = and_then_batch(wanted, |inputs| {
+            let results = encoder.transcode_batch(inputs.iter().map(|input| input.source()), &settings);
+            results.into_par_iter().zip(inputs).map(save).collect()
+        });
+        for (result, input) in results.into_iter().zip(inputs) {
+            match result {
+                Ok(Transcoded { bytes, source_size, warnings, notes }) => {
+                    warnings.iter().map(ToString::to_string).chain(notes).for_each(|text| console.warn(input, text));
+                    sizes.push([source_size, bytes.len() as u64]);
+                    console.advance(1.0);
+                }
+                Err(error) => console.fail(input, &error),
+            }
+        }
+    }
+    if !sizes.is_empty() {
+        let [before, after] = [0, 1].map(|side| sizes.iter().map(|pair| pair[side]).sum::<u64>());
+        let count = sizes.len();
+        let name =
+            if let [input] = &inputs[..] { input.to_string() } else { format!("{count} of {} files", inputs.len()) };
+        console
+            .note(format_args!("{name}: {before} bytes became {after} ({:.1}%)", 100.0 * after as f64 / before as f64));
+    }
+    Ok(())
+}
