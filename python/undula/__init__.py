@@ -3,6 +3,8 @@
 >>> import undula
 >>> undula.decode("samples/ripples.jph", reduce=1).shape
 (128, 192, 3)
+>>> undula.info(undula.transcode("samples/ripples.jph", format="jp2"))["coder"]
+'classic'
 """
 
 from ._undula import *  # noqa: F403

@@ -6,7 +6,21 @@ import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import Buffer
 
-__all__ = ["CudaArray", "Error", "Warning", "__version__", "decode", "decode_batch", "devices", "info", "verify"]
+__all__ = [
+    "CudaArray",
+    "Error",
+    "Warning",
+    "__version__",
+    "decode",
+    "decode_batch",
+    "devices",
+    "encode",
+    "encode_batch",
+    "info",
+    "transcode",
+    "transcode_batch",
+    "verify",
+]
 __version__: str
 
 class _File(Protocol):
@@ -38,6 +52,42 @@ class _BatchOptions(_Shared, total=False):
     region: _Numbers | Sequence[_Numbers | None] | None
     layers: int | Sequence[int | None] | None
     components: _Numbers | Sequence[_Numbers | None] | None
+
+class _Dlpack(Protocol):
+    def __dlpack_device__(self) -> tuple[Any, int]: ...
+
+_Image: TypeAlias = Buffer | NDArray[Any] | _Dlpack | Sequence[NDArray[Any]]
+_Size: TypeAlias = int | tuple[int, int]
+
+class _Coding(TypedDict, total=False):
+    coder: Literal["ht", "classic"] | None
+    quality: float | None
+    rate: float | None
+    format: Literal["jph", "jhc", "jp2", "j2k", "j2c"] | None
+    device: str
+    threads: int | None
+    tile: _Size | None
+    precincts: _Size | list[_Size] | None
+    block: _Size | None
+    levels: int | None
+    progression: Literal["LRCP", "RLCP", "RPCL", "PCRL", "CPRL"] | None
+    layers: int | Sequence[float]
+    tile_parts: str
+    tlm: bool
+    plt: bool
+    sop: bool
+    eph: bool
+    colour_transform: bool
+
+class _Encoding(_Coding, total=False):
+    bits: int | None
+    planar: bool
+    colour_space: Literal["grey", "RGB", "sYCC", "CMYK", "unspecified"] | None
+    icc_profile: bytes | None
+    resolution: Sequence[float] | None
+
+class _Transcoding(_Coding, total=False):
+    keep_chroma: bool
 
 class _Channel(TypedDict):
     bits: int
@@ -153,5 +203,23 @@ def decode_batch(
     out: object = None,
     **options: Unpack[_BatchOptions],
 ) -> Any: ...
+def encode(image: _Image, **options: Unpack[_Encoding]) -> bytes: ...
+@overload
+def encode_batch(
+    images: Iterable[_Image] | _Dlpack, *, errors: Literal["raise"] = "raise", **options: Unpack[_Encoding]
+) -> list[bytes]: ...
+@overload
+def encode_batch(
+    images: Iterable[_Image] | _Dlpack, *, errors: Literal["return"], **options: Unpack[_Encoding]
+) -> list[bytes | Exception]: ...
+def transcode(src: _Source, **options: Unpack[_Transcoding]) -> bytes: ...
+@overload
+def transcode_batch(
+    srcs: Iterable[_Source], *, errors: Literal["raise"] = "raise", **options: Unpack[_Transcoding]
+) -> list[bytes]: ...
+@overload
+def transcode_batch(
+    srcs: Iterable[_Source], *, errors: Literal["return"], **options: Unpack[_Transcoding]
+) -> list[bytes | Exception]: ...
 def verify(src: _Source, *, device: str = "cpu", threads: int | None = None) -> list[str]: ...
 def devices() -> dict[str, str]: ...

@@ -82,3 +82,45 @@ def test_out_from_cupy(cupy, read):
     sources, out = [read("12_bits.j2k"), read("14_bits.jhc")], cupy.zeros((2, 47, 61), "uint16")
     assert undula.decode_batch(sources, device="cuda", out=out) is out
     assert np.array_equal(out.get(), undula.decode_batch(sources, stack=True))
+
+
+@pytest.mark.parametrize("coder", ["ht", "classic"])
+def test_encoding_a_result_gives_the_bytes_of_the_cpu(read, coder):
+    results = undula.decode_batch(list(map(read, NAMES)), device="cuda")
+    expected = undula.encode_batch([result.numpy() for result in results], coder=coder)
+    assert undula.encode_batch(results, coder=coder, device="cuda") == expected
+    assert undula.encode_batch([results[0].numpy(), *results[1:]], coder=coder, device="cuda") == expected
+    stack = undula.decode_batch([read("rgb.jhc"), read("three.jhc")], stack=True, planar=True, device="cuda")
+    expected = undula.encode_batch(stack.numpy(), planar=True, coder=coder)
+    assert undula.encode_batch(stack, planar=True, coder=coder, device="cuda") == expected
+    with pytest.raises(ValueError, match='device="cuda"'):
+        undula.encode(results[0])
+
+
+def test_encoding_from_pytorch_takes_any_strides_and_waits_for_its_stream(torch, read):
+    image = undula.decode(read("rgb.jhc"))
+    source = torch.from_numpy(image).cuda()
+    undula.encode(source, device="cuda")
+    for view in [source[3:, 5:50:2], source[..., 1], source.permute(1, 0, 2), source.to(torch.int16) - 9, source > 99]:
+        assert undula.encode(view, device="cuda") == undula.encode(view.cpu())
+    with torch.cuda.stream(torch.cuda.Stream()):
+        late = torch.zeros_like(source)
+        torch.cuda._sleep(200_000_000)
+        late.copy_(source)
+        assert undula.encode(late, device="cuda") == undula.encode(image)
+    with pytest.raises(undula.Error, match="4 bits"):
+        undula.encode(source, bits=4, device="cuda")
+    for wrong in [source.float(), source.long()]:
+        with pytest.raises(TypeError):
+            undula.encode(wrong, device="cuda")
+
+
+def test_encoding_a_stack_from_cupy(cupy, read):
+    stack = undula.decode_batch([read("12_bits.j2k"), read("14_bits.jhc")], stack=True)
+    assert undula.encode_batch(cupy.asarray(stack), bits=14, device="cuda") == undula.encode_batch(stack, bits=14)
+    assert undula.encode_batch(cupy.asarray(stack)[::-1, ::-1], device="cuda") == undula.encode_batch(stack[::-1, ::-1])
+
+
+def test_transcoding_gives_the_bytes_of_the_cpu(read):
+    for name, format in [("rgb.jhc", "jp2"), ("12_bits.j2k", "jph")]:
+        assert undula.transcode(read(name), format=format, device="cuda") == undula.transcode(read(name), format=format)

@@ -4,6 +4,7 @@ use crate::errors;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
+use pyo3::types::PyList;
 use undula::{Decoder, Device, Region, Request};
 
 /// One value for a whole batch, or one for each item.
@@ -27,8 +28,37 @@ pub fn invalid(message: impl ToString) -> PyErr {
     PyValueError::new_err(message.to_string())
 }
 
-fn unsigned<T: TryFrom<i64>>(name: &str, value: i64) -> PyResult<T> {
+pub fn unsigned<T: TryFrom<i64>>(name: &str, value: i64) -> PyResult<T> {
     value.try_into().map_err(|_| invalid(format_args!("{name} cannot be {value}")))
+}
+
+/// What a batch does with the error of an item.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Errors {
+    Raise,
+    Return,
+}
+
+impl Errors {
+    pub fn parse(name: &str) -> PyResult<Self> {
+        match name {
+            "raise" => Ok(Self::Raise),
+            "return" => Ok(Self::Return),
+            _ => Err(invalid(r#"errors must be "raise" or "return""#)),
+        }
+    }
+
+    pub fn list<'py>(
+        self,
+        py: Python<'py>,
+        results: impl IntoIterator<Item = PyResult<Bound<'py, PyAny>>>,
+    ) -> PyResult<Bound<'py, PyList>> {
+        let keep = |error: PyErr| match self {
+            Self::Return => Ok(error.into_value(py).into_bound(py).into_any()),
+            Self::Raise => Err(error),
+        };
+        PyList::new(py, results.into_iter().map(|result| result.or_else(keep)).collect::<PyResult<Vec<_>>>()?)
+    }
 }
 
 /// What all the items of a call share.

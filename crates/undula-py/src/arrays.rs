@@ -36,12 +36,8 @@ impl Form {
         PyTuple::new(py, &self.axes)
     }
 
-    fn type_name(&self) -> &'static str {
-        ["uint8", "int8", "uint16", "int16", "uint32", "int32"][self.sample as usize]
-    }
-
     pub fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        py.import("numpy")?.call_method1("dtype", (self.type_name(),))
+        py.import("numpy")?.call_method1("dtype", (type_name(self.sample),))
     }
 
     pub fn too_large(&self) -> Error {
@@ -57,8 +53,22 @@ impl Form {
 impl fmt::Display for Form {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let axes: Vec<_> = self.axes.iter().map(usize::to_string).collect();
-        write!(f, "{} of shape ({})", self.type_name(), axes.join(", "))
+        write!(f, "{} of shape ({})", type_name(self.sample), axes.join(", "))
     }
+}
+
+pub fn type_name(sample: SampleType) -> &'static str {
+    ["uint8", "int8", "uint16", "int16", "uint32", "int32"][sample as usize]
+}
+
+/// PyTorch's tensors have DLPack, and not the buffer protocol.
+pub fn through_dlpack(array: &Bound<PyAny>) -> PyResult<PyUntypedBuffer> {
+    PyUntypedBuffer::get(&array.py().import("numpy")?.call_method1("from_dlpack", (array,))?)
+}
+
+pub fn is_swapped(buffer: &PyUntypedBuffer) -> bool {
+    let foreign: &[u8] = if cfg!(target_endian = "big") { b"<" } else { b">!" };
+    buffer.format().to_bytes().iter().any(|byte| foreign.contains(byte))
 }
 
 /// A writable and contiguous array in host memory.
@@ -68,21 +78,18 @@ impl HostArray {
     /// `None` if there is no memory for it.
     pub fn empty<'py>(py: Python<'py>, form: &Form) -> PyResult<Option<Bound<'py, PyAny>>> {
         static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-        Ok(EMPTY.import(py, "numpy", "empty")?.call1((form.shape(py)?, form.type_name())).ok())
+        Ok(EMPTY.import(py, "numpy", "empty")?.call1((form.shape(py)?, type_name(form.sample))).ok())
     }
 
     pub fn borrow(array: &Bound<PyAny>, form: &Form) -> PyResult<Self> {
-        // PyTorch's tensors have DLPack, and not the buffer protocol.
-        let viewed = |_| PyUntypedBuffer::get(&array.py().import("numpy")?.call_method1("from_dlpack", (array,))?);
-        let buffer = PyUntypedBuffer::get(array).or_else(viewed).map_err(|_| form.mismatch())?;
+        let buffer = PyUntypedBuffer::get(array).or_else(|_| through_dlpack(array)).map_err(|_| form.mismatch())?;
         let bytes = form.sample.size();
         let element = match form.sample.is_signed() {
             true => ElementType::SignedInteger { bytes },
             false => ElementType::UnsignedInteger { bytes },
         };
-        let foreign: &[u8] = if cfg!(target_endian = "big") { b"<" } else { b">!" };
-        let is_swapped = buffer.format().to_bytes().iter().any(|byte| foreign.contains(byte));
-        let suits = ElementType::from_format(buffer.format()) == element && !is_swapped && buffer.shape() == form.axes;
+        let suits =
+            ElementType::from_format(buffer.format()) == element && !is_swapped(&buffer) && buffer.shape() == form.axes;
         if suits && buffer.is_c_contiguous() && !buffer.readonly() { Ok(Self(buffer)) } else { Err(form.mismatch()) }
     }
 

@@ -4,15 +4,17 @@ use crate::arguments::invalid;
 use crate::arrays::{Form, HostArray};
 use crate::decode::{Call, Destination, Filled, Object, Outcome, check_apart};
 use crate::errors;
-use dlpark::ffi::{DLDataType, DLDevice, DLDeviceType, DLManagedTensor, DLManagedTensorVersioned};
+use crate::images::{self, Array, Memory};
+use dlpark::ffi::{DLDataType, DLDataTypeCode, DLDevice, DLDeviceType, DLManagedTensor, DLManagedTensorVersioned};
 use dlpark::metadata::Dynamic;
 use dlpark::python::consumer::stream;
 use dlpark::python::{self, DlpackExporter, DlpackStream, ExportRequest, ImportedDlpack, StreamArg};
 use dlpark::{DlpackFlags, Managed, ManagedTensorBase};
-use pyo3::exceptions::PyBufferError;
+use pyo3::exceptions::{PyBufferError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
-use undula::{Channel, Device, Gpu, GpuBuffer, GpuImage, Item, SampleType, and_then_batch};
+use std::rc::Rc;
+use undula::{Channel, Decoder, Device, Gpu, GpuBuffer, GpuImage, Item, SampleType, and_then_batch};
 
 /// Samples on a CUDA device. `torch.from_dlpack`, `cupy.from_dlpack` and `jax.dlpack.from_dlpack` take them without
 /// a copy. They are complete when decoding returns, and so are ready on every stream.
@@ -128,14 +130,14 @@ impl DlpackExporter for CudaArray {
 
 struct LegacyDefaultStream;
 
-// SAFETY: that stream always exists, and decoding into wrapped memory waits for the work on it.
+// SAFETY: that stream always exists, and every use of wrapped memory waits for the work on it.
 unsafe impl DlpackStream for LegacyDefaultStream {
     fn as_python_arg(&self, _: Python<'_>, _: DLDevice) -> PyResult<StreamArg> {
         Ok(stream::cuda(std::ptr::null_mut()))
     }
 }
 
-fn is_on_cuda(array: &Object) -> bool {
+pub fn is_on_cuda(array: &Object) -> bool {
     array.hasattr("__dlpack_device__").unwrap_or(false)
         && python::dlpack_device(array.as_borrowed()).is_ok_and(|device| device.device_type == DLDeviceType::CUDA)
 }
@@ -159,6 +161,73 @@ fn import(
     // SAFETY: the producer keeps these bytes for us while `imported` lives, which the caller holds with the buffer.
     let buffer = unsafe { gpu.wrap_cuda(pointer, bytes) }.map_err(|error| errors::unnamed(array.py(), &error))?;
     Ok((buffer, Some(imported)))
+}
+
+/// The memory of an array that is read.
+pub struct Imported {
+    pub buffer: GpuBuffer,
+    /// It keeps the caller's memory.
+    owner: Option<Rc<ImportedDlpack>>,
+}
+
+pub fn array_of(object: &Object, decoder: Decoder) -> PyResult<Array> {
+    if !matches!(decoder.device(), Device::Cuda(_)) {
+        return Err(invalid(r#"the image is on a CUDA device, which needs device="cuda""#));
+    }
+    if let Ok(own) = object.cast::<CudaArray>() {
+        let CudaArray { buffer, form: Form { axes, sample } } = own.get();
+        let strides = (1..=axes.len()).map(|next| axes[next..].iter().product::<usize>() as isize).collect();
+        let memory = Memory::Cuda(Imported { buffer: buffer.clone(), owner: None });
+        return Ok(Array { memory, sample: *sample, is_bool: false, shape: axes.clone(), strides });
+    }
+    let imported = python::from_dlpack(object.as_borrowed(), Some(&LegacyDefaultStream), None)?;
+    let tensor = imported.validate().map_err(invalid)?;
+    let (all, is_bool) = (
+        {
+            use SampleType::*;
+            [U8, I8, U16, I16, U32, I32]
+        },
+        tensor.dtype().code == DLDataTypeCode::BOOL,
+    );
+    let Some(sample) = all.into_iter().find(|&sample| is_bool || data_type(sample) == tensor.dtype()) else {
+        let kind = object.getattr("dtype").map_or("of another type".into(), |kind| kind.to_string());
+        return Err(PyTypeError::new_err(format!(
+            "samples on a GPU must be integers of up to 32 bits, and are {kind}"
+        )));
+    };
+    let shape: Vec<_> = tensor.shape().iter().map(|&length| length as usize).collect();
+    let strides: Vec<_> = tensor.strides_or_compact().map_err(invalid)?.iter().map(|&stride| stride as isize).collect();
+    let span = images::span(&shape, &strides, sample.size() as isize, sample.size());
+    let start = (tensor.data_ptr() as u64 + tensor.byte_offset()).wrapping_add_signed(span.start as i64);
+    let buffer = decoder.gpu().and_then(|gpu| match span.len() {
+        0 => gpu.allocate(0),
+        // SAFETY: the producer keeps these bytes for us while `imported` lives, which is held with the buffer.
+        bytes => unsafe { gpu.wrap_cuda(start, bytes) },
+    });
+    let buffer = buffer.map_err(|error| errors::unnamed(object.py(), &error))?;
+    Ok(Array {
+        memory: Memory::Cuda(Imported { buffer, owner: Some(imported.into()) }),
+        sample,
+        is_bool,
+        shape,
+        strides,
+    })
+}
+
+/// The arrays along the first axis.
+pub fn unstack(stack: &Array) -> PyResult<impl Iterator<Item = Array>> {
+    let (Memory::Cuda(Imported { buffer, owner }), [count, shape @ ..], [step, strides @ ..]) =
+        (&stack.memory, &stack.shape[..], &stack.strides[..])
+    else {
+        return Err(invalid("the shape of a stack must have a batch axis"));
+    };
+    let size = stack.sample.size();
+    let (step, bytes) = (step * size as isize, images::span(shape, strides, size as isize, size).len());
+    Ok((0..*count as isize).map(move |index| {
+        let start = if bytes == 0 { 0 } else { (index * step - ((*count as isize - 1) * step).min(0)) as usize };
+        let memory = Memory::Cuda(Imported { buffer: buffer.slice(start..start + bytes), owner: owner.clone() });
+        Array { memory, sample: stack.sample, is_bool: stack.is_bool, shape: shape.into(), strides: strides.into() }
+    }))
 }
 
 impl<'py> Call<'_, 'py> {

@@ -12,7 +12,12 @@ pyo3::create_exception!(
     PyException,
     "Bad data, a request that does not suit the image, or a missing device. `kind` tells which, and `offset` where."
 );
-pyo3::create_exception!(undula, Warning, PyUserWarning, "A fault in a file that decoding went past.");
+pyo3::create_exception!(
+    undula,
+    Warning,
+    PyUserWarning,
+    "A fault in a file that decoding went past, or something that transcoding cannot keep."
+);
 
 /// `index` is the item's place in a batch.
 fn named(message: impl Display, source: &Held, index: Option<usize>) -> String {
@@ -33,6 +38,12 @@ pub fn unnamed(py: Python<'_>, error: &undula::Error) -> PyErr {
     with_message(py, error, error.to_string())
 }
 
+/// Makes its text name the item of a batch.
+pub fn of_item(py: Python<'_>, error: PyErr, index: usize) -> PyErr {
+    let value = error.value(py);
+    value.setattr("args", (format!("item {index}: {value}"),)).err().unwrap_or(error)
+}
+
 fn with_message(py: Python<'_>, error: &undula::Error, message: String) -> PyErr {
     let kind = match error.kind() {
         ErrorKind::NotJpeg2000 => "not_jpeg2000",
@@ -51,7 +62,7 @@ fn with_message(py: Python<'_>, error: &undula::Error, message: String) -> PyErr
 }
 
 /// It fails where a filter turns warnings into errors.
-pub fn warn(py: Python<'_>, warnings: &[undula::Warning], source: &Held, index: Option<usize>) -> PyResult<()> {
+pub fn warn(py: Python<'_>, warnings: &[impl Display], source: &Held, index: Option<usize>) -> PyResult<()> {
     warnings.iter().try_for_each(|warning| {
         let message = std::ffi::CString::new(named(warning, source, index))?;
         PyErr::warn(py, &py.get_type::<Warning>(), &message, 1)

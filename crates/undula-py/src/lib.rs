@@ -5,14 +5,17 @@ mod arrays;
 #[cfg(feature = "gpu")]
 mod cuda;
 mod decode;
+mod encode;
 mod errors;
+mod images;
+mod settings;
 mod sources;
 
-use arguments::{Options, PerItem};
+use arguments::{Errors, Options, PerItem};
 use decode::Call;
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyByteArray, PyBytes, PyDict, PyList, PyMemoryView, PyString};
+use pyo3::types::{PyDict, PyList};
 use sources::Held;
 use undula::{Item, Request};
 
@@ -109,17 +112,13 @@ fn decode_batch<'py>(
     threads: Option<i64>,
     out: Option<Bound<'py, PyAny>>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let is_bytes = srcs.is_instance_of::<PyBytes>() || srcs.is_instance_of::<PyByteArray>();
-    if is_bytes || srcs.is_instance_of::<PyString>() || srcs.is_instance_of::<PyMemoryView>() || srcs.hasattr("read")? {
-        return Err(PyTypeError::new_err("srcs is a list of sources; for one source, use decode"));
-    }
+    let (errors, sources) = (Errors::parse(errors)?, Held::batch(srcs, "decode")?);
     let outs = out.as_ref().and_then(|out| out.cast::<PyList>().ok()).map(|list| list.iter().collect());
     let stack = stack || out.is_some() && outs.is_none();
-    if errors != "raise" && (errors != "return" || stack) {
+    if errors == Errors::Return && stack {
         return Err(PyValueError::new_err(r#"errors must be "raise", or for a list of results "return""#));
     }
     let (py, options) = (srcs.py(), Options::new(raw, partial, planar, format)?);
-    let sources = Held::all(srcs.try_iter()?.collect::<PyResult<Vec<_>>>()?)?;
     let count = sources.len();
     let request = |index| {
         let (region, layers) = (region.get("region", index, count)?, layers.get("layers", index, count)?);
@@ -135,10 +134,7 @@ fn decode_batch<'py>(
     if stack {
         return call.stacked(requests, out);
     }
-    let keep =
-        |error: PyErr| if errors == "return" { Ok(error.into_value(py).into_bound(py).into_any()) } else { Err(error) };
-    let results = call.each(requests, outs)?.into_iter().map(|result| result.or_else(keep));
-    Ok(PyList::new(py, results.collect::<PyResult<Vec<_>>>()?)?.into_any())
+    Ok(errors.list(py, call.each(requests, outs)?)?.into_any())
 }
 
 /// Decodes every sample of a file and keeps none. Damage raises Error; lesser faults are returned as texts.
@@ -151,7 +147,7 @@ fn verify(src: &Bound<'_, PyAny>, device: &str, threads: Option<i64>) -> PyResul
     Ok(warnings.map_err(|error| errors::exception(py, &error, &held, None))?.iter().map(ToString::to_string).collect())
 }
 
-/// The devices that can decode here: a dict from each name to a description.
+/// The devices that can be used here: a dict from each name to a description.
 #[pyfunction]
 fn devices(py: Python<'_>) -> PyResult<Bound<'_, PyDict>> {
     arguments::preload_nvrtc(py)?;
@@ -165,6 +161,8 @@ mod _undula {
     #[cfg(feature = "gpu")]
     #[pymodule_export]
     use super::cuda::CudaArray;
+    #[pymodule_export]
+    use super::encode::{encode, encode_batch, transcode, transcode_batch};
     #[pymodule_export]
     use super::errors::{Error, Warning};
     #[pymodule_export]

@@ -5,7 +5,7 @@ use pyo3::buffer::PyUntypedBuffer;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use pyo3::types::{PyBytes, PyString};
+use pyo3::types::{PyByteArray, PyBytes, PyMemoryView, PyString};
 use std::collections::hash_map::{Entry, HashMap};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
@@ -48,6 +48,19 @@ impl Held {
             }))
         };
         objects.into_iter().map(hold).collect()
+    }
+
+    /// `single` is the function that takes one source.
+    pub fn batch(srcs: &Bound<PyAny>, single: &str) -> PyResult<Vec<Self>> {
+        let is_bytes = srcs.is_instance_of::<PyBytes>() || srcs.is_instance_of::<PyByteArray>();
+        if is_bytes
+            || srcs.is_instance_of::<PyString>()
+            || srcs.is_instance_of::<PyMemoryView>()
+            || srcs.hasattr("read")?
+        {
+            return Err(PyTypeError::new_err(format!("srcs is a list of sources; for one source, use {single}")));
+        }
+        Self::all(srcs.try_iter()?.collect::<PyResult<Vec<_>>>()?)
     }
 
     pub fn source(&self) -> Source<'_> {

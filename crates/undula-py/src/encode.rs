@@ -1,0 +1,140 @@
+//! `encode`, `transcode` and their batches.
+
+use crate::arguments::Errors;
+use crate::errors;
+use crate::images::Image;
+use crate::settings::{Operation, Options};
+use crate::sources::Held;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyList};
+use std::cell::Cell;
+use undula::{Transcoded, and_then_batch};
+
+/// The most memory that a thread keeps for the files of its next call.
+const MOST_KEPT_BYTES: usize = 64 << 20;
+
+thread_local! {
+    /// Fresh pages would cost a good part of an HT encode.
+    static FILES: Cell<Vec<Vec<u8>>> = const { Cell::new(Vec::new()) };
+}
+
+/// Encodes an array as HTJ2K or JPEG 2000, without loss unless a quality or a rate is given, and returns the bytes.
+///
+/// image: integers or booleans of the shape (height, width) or (height, width, channels), with any strides and byte
+///     order; with device="cuda" it may be on the GPU. A list of planes of different sizes gives subsampled components.
+/// coder: "ht" or "classic"; by default that of the format, or else "ht".
+/// bits: the depth of the samples; by default that of their type, or 24 for wider types.
+/// quality: from 1 to 100, much like JPEG's scale.
+/// rate: the most bits a pixel, for the whole file.
+/// format: "j2c" for a bare codestream, or a file: "jph" with the HT coder, or "jp2" with the classic one.
+/// device: "cpu", "cuda", "cuda:N", "wgpu" or "auto".
+/// threads: how many CPU threads to use; by default one for each core.
+/// planar: the shape is (channels, height, width).
+/// colour_space: "grey", "RGB", "sYCC", "CMYK" or "unspecified"; by default grey or RGB, and then alpha.
+/// icc_profile, resolution: bytes, and pixels a metre across and down. Only a file holds them.
+/// tile, block: a side, or (width, height).
+/// precincts: a list of such sizes, from the finest resolution.
+/// levels: of the wavelet.
+/// progression: "LRCP", "RLCP", "RPCL", "PCRL" or "CPRL".
+/// layers: for the classic coder, a count of quality layers, or the bits a pixel at which all but the last end.
+/// tile_parts: "R", "C", "L" or several of those, for a new part at each resolution, component or layer.
+/// tlm, plt, sop, eph: write these markers.
+/// colour_transform: False codes red, green and blue as they are.
+#[pyfunction]
+#[pyo3(signature = (image, **options), text_signature = "(image, *, coder=None, bits=None, quality=None, rate=None, \
+    format='j2c', device='cpu', threads=None, **options)")]
+pub fn encode<'py>(image: &Bound<'py, PyAny>, options: Option<&Bound<PyDict>>) -> PyResult<Bound<'py, PyAny>> {
+    let options = Options::parse(image.py(), options, Operation::Encode)?;
+    encode_all(image.py(), &[Image::of(image, &options)?], &options).remove(0)
+}
+
+/// Encodes many images at once, which is much quicker than one by one for small images and on a GPU.
+///
+/// images: a list of images, which may differ in every way, or one array with a leading batch axis.
+/// errors: "raise" the first item's error, or "return" the exceptions in the list.
+///
+/// The other options are those of `encode`.
+#[pyfunction]
+#[pyo3(signature = (images, *, errors="raise", **options))]
+pub fn encode_batch<'py>(
+    images: &Bound<'py, PyAny>,
+    errors: &str,
+    options: Option<&Bound<PyDict>>,
+) -> PyResult<Bound<'py, PyList>> {
+    let (py, errors) = (images.py(), Errors::parse(errors)?);
+    let options = Options::parse(py, options, Operation::Encode)?;
+    let results = and_then_batch(Image::all(images, &options)?, |images| encode_all(py, &images, &options));
+    errors.list(
+        py,
+        results
+            .into_iter()
+            .enumerate()
+            .map(|(index, result)| result.map_err(|error| errors::of_item(py, error, index))),
+    )
+}
+
+fn encode_all<'py>(py: Python<'py>, images: &[Image], options: &Options) -> Vec<PyResult<Bound<'py, PyAny>>> {
+    let (frames, mut files): (Vec<_>, _) = (images.iter().map(Image::frame).collect(), FILES.take());
+    files.resize(frames.len(), Vec::new());
+    let (encoder, settings) = (undula::Encoder::from(options.decoder), &options.settings);
+    let results = py.detach(|| encoder.encode_batch_into(&frames, settings, &mut files));
+    let results = results.into_iter().zip(&files).map(|(result, file)| match result {
+        Ok(()) => Ok(PyBytes::new(py, file).into_any()),
+        Err(error) => Err(errors::unnamed(py, &error)),
+    });
+    let results = results.collect();
+    if files.iter().map(Vec::capacity).sum::<usize>() <= MOST_KEPT_BYTES {
+        FILES.set(files);
+    }
+    results
+}
+
+/// Turns JPEG or JPEG 2000 into HTJ2K or JPEG 2000, and returns the bytes. No decoded sample changes unless a quality or
+/// a rate is given, and the metadata is kept.
+///
+/// src: bytes-like, a path or a seekable file object.
+/// format: "jph" or, for the classic coder, "jp2"; or "j2c" for a bare codestream.
+/// keep_chroma: code a JPEG's own Y, Cb and Cr planes, at their own sizes.
+///
+/// It also takes the options of `encode` that are about the coding, the device and the threads.
+#[pyfunction]
+#[pyo3(signature = (src, **options), text_signature = "(src, *, format='jph', coder=None, quality=None, rate=None, \
+    keep_chroma=False, device='cpu', threads=None, **options)")]
+pub fn transcode<'py>(src: &Bound<'py, PyAny>, options: Option<&Bound<PyDict>>) -> PyResult<Bound<'py, PyAny>> {
+    transcode_all(src.py(), &Held::all([src.clone()])?, options, false)?.remove(0)
+}
+
+/// Transcodes many files at once, which is much quicker than one by one for small images and on a GPU.
+///
+/// errors: "raise" the first item's error, or "return" the exceptions in the list.
+///
+/// The other options are those of `transcode`.
+#[pyfunction]
+#[pyo3(signature = (srcs, *, errors="raise", **options))]
+pub fn transcode_batch<'py>(
+    srcs: &Bound<'py, PyAny>,
+    errors: &str,
+    options: Option<&Bound<PyDict>>,
+) -> PyResult<Bound<'py, PyList>> {
+    let (errors, sources) = (Errors::parse(errors)?, Held::batch(srcs, "transcode")?);
+    errors.list(srcs.py(), transcode_all(srcs.py(), &sources, options, true)?)
+}
+
+fn transcode_all<'py>(
+    py: Python<'py>,
+    sources: &[Held],
+    options: Option<&Bound<PyDict>>,
+    is_batch: bool,
+) -> PyResult<Vec<PyResult<Bound<'py, PyAny>>>> {
+    let Options { decoder, settings, .. } = Options::parse(py, options, Operation::Transcode)?;
+    let results =
+        py.detach(|| undula::Encoder::from(decoder).transcode_batch(sources.iter().map(Held::source), &settings));
+    let finish = |(index, (result, source)): (usize, (undula::Result<Transcoded>, _))| {
+        let index = is_batch.then_some(index);
+        let result = result.map_err(|error| errors::exception(py, &error, source, index))?;
+        errors::warn(py, &result.warnings, source, index)?;
+        errors::warn(py, &result.notes, source, index)?;
+        Ok(PyBytes::new(py, &result.bytes).into_any())
+    };
+    Ok(results.into_iter().zip(sources).enumerate().map(finish).collect())
+}
