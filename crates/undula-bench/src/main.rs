@@ -1,11 +1,14 @@
-//! Measures undula's decoding on folders of files. See docs/benchmark.md.
+//! Measures undula on folders of files. See docs/benchmark.md.
 
 #![forbid(unsafe_code)]
 
+mod encode;
 mod huge;
 mod metrics;
 mod rows;
 mod sweep;
+mod table;
+mod transcode;
 mod workload;
 
 use anyhow::{Context, Result};
@@ -15,7 +18,7 @@ use std::time::Instant;
 use undula::{Decoder, Device, SimdLevel};
 use workload::Folder;
 
-/// Measures undula's decoding.
+/// Measures undula's decoding, encoding and transcoding.
 #[derive(Parser)]
 struct Cli {
     #[command(subcommand)]
@@ -42,8 +45,12 @@ struct Settings {
 
 #[derive(Subcommand)]
 enum Command {
-    /// The rate of a batch and the time of one image, for each folder
+    /// Decoding: the rate of a batch and the time of one image, for each folder
     Rows(rows::Options),
+    /// The same for encoding the pictures of each folder, with its coder and at its size
+    Encode(encode::Options),
+    /// The same for transcoding
+    Transcode(transcode::Options),
     /// From one image to the whole batch, on the CPU, on the device and with auto: warm, and in a new process
     Sweep {
         #[arg(required = true, value_name = "FOLDER[=BATCH]")]
@@ -70,6 +77,10 @@ fn simd_level(name: &str) -> Result<SimdLevel> {
 impl Settings {
     fn decoder(&self, device: Device) -> Result<Decoder> {
         Ok(Decoder::new(device)?.threads(self.threads).simd(self.level()))
+    }
+
+    fn is_gpu(&self) -> bool {
+        !matches!(self.device, Device::Cpu | Device::Auto)
     }
 
     fn level(&self) -> SimdLevel {
@@ -99,6 +110,8 @@ fn main() -> Result<()> {
     let Cli { command, settings } = Cli::parse();
     match command {
         Command::Rows(options) => rows::run(&options, &settings),
+        Command::Encode(options) => encode::run(&options, &settings),
+        Command::Transcode(options) => transcode::run(&options, &settings),
         Command::Sweep { folders } => folders.iter().try_for_each(|folder| sweep::run(folder, &settings)),
         Command::Huge { file, window } => huge::run(&file, window, &settings),
         Command::Metrics(options) => metrics::run(&options, &settings),

@@ -1,13 +1,14 @@
-//! The table of rates.
+//! The table of decoding rates.
 
 use crate::Settings;
+use crate::table::Table;
 use crate::workload::{Folder, Workload};
 use anyhow::{Result, ensure};
-use undula::{Decoder, Device, Image, Profile};
+use undula::{Decoder, Image};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// By default the batch is 32 for photo* and xray*, 2048 for tiles*, 256 for ct*, and else each file once
+    /// By default the batch is 32 for photo* and xray*, 2048 for tiles* and jpegs*, 256 for ct*, and else each file once
     #[arg(required = true, value_name = "FOLDER[=BATCH]")]
     folders: Vec<Folder>,
     /// First compare the pixels of every item with those of the portable code on the CPU
@@ -22,27 +23,17 @@ pub struct Options {
 }
 
 pub fn run(options: &Options, settings: &Settings) -> Result<()> {
-    let (decoder, profile) = (settings.decoder(settings.device)?, options.profile.then(Profile::start).transpose()?);
-    let on_gpu = !options.to_host && !matches!(settings.device, Device::Cpu | Device::Auto);
-    let threads = if settings.threads > 0 { settings.threads } else { std::thread::available_parallelism()?.get() };
-    let place = if on_gpu { "device" } else { "host" };
-    println!("{}, {threads} threads, {}; warm medians, to {place} memory", settings.device, settings.level().name());
-    #[cfg(feature = "gpu")]
-    if on_gpu {
-        const BYTES: usize = 128 << 20;
-        let gpu = decoder.gpu()?;
-        let upload = gpu.bare_upload(BYTES)?;
-        let rate = BYTES as f64 / settings.time(|| Ok(upload.run()?))? / 1e9;
-        println!("{}; a bare pinned upload runs at {rate:.1} GB/s", gpu.adapter().name);
-    }
-    println!("{:<28}{:<18}batch  bits/sample   batch ms  Gsamples/s  one image ms", "folder", "coder");
+    let (decoder, on_gpu) = (settings.decoder(settings.device)?, !options.to_host && settings.is_gpu());
+    let table = Table::start(settings, if on_gpu { "to device memory" } else { "to host memory" }, options.profile)?;
     for folder in &options.folders {
         let mut workload = Workload::read(folder)?;
         let count = workload.files.len();
         if options.check {
             check(&workload, decoder, on_gpu)?;
         }
-        let mut decode = |count| -> Result<Box<dyn Send>> {
+        let coder = format!("{} {}", workload.info.coder, if workload.info.reversible { "lossless" } else { "lossy" });
+        let (name, samples, bytes) = (workload.name.clone(), workload.samples(count), workload.bytes(count));
+        let decode = |count| -> Result<Box<dyn Send>> {
             #[cfg(feature = "gpu")]
             if on_gpu {
                 let images = decoder.decode_batch_on_gpu(workload.batch(count));
@@ -50,18 +41,7 @@ pub fn run(options: &Options, settings: &Settings) -> Result<()> {
             }
             Ok(Box::new(workload.decode_to_host(decoder, count)?))
         };
-        let (batch, one) = (settings.time(|| decode(count))?, settings.time(|| decode(1))?);
-        let stages = profile.as_ref().map(|profile| {
-            profile.report();
-            decode(count).map(|_| profile.report())
-        });
-        let coder = format!("{} {}", workload.info.coder, if workload.info.reversible { "lossless" } else { "lossy" });
-        let (name, samples) = (&workload.name, workload.samples(count));
-        let (bits, rate) = (8.0 * workload.bytes(count) / samples, samples / batch / 1e9);
-        println!("{name:<28}{coder:<18}{count:>5}{bits:>13.2}{:>11.3}{rate:>12.3}{:>14.3}", batch * 1e3, one * 1e3);
-        if let Some(stages) = stages {
-            println!("{}", stages?);
-        }
+        table.row([&name, &coder], count, samples, bytes, decode)?;
     }
     Ok(())
 }

@@ -1,12 +1,12 @@
 //! A batch that is made by cycling the files of a folder.
 
 use anyhow::{Context, Result, ensure};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use undula::{Decoder, Info, Item, Request, Source};
 
 /// The batch of a folder whose name starts like this, unless one is given. Any other takes each file once.
-const BATCHES: [(&str, usize); 4] = [("photo", 32), ("tiles", 2048), ("ct", 256), ("xray", 32)];
+const BATCHES: [(&str, usize); 5] = [("photo", 32), ("tiles", 2048), ("jpegs", 2048), ("ct", 256), ("xray", 32)];
 
 #[derive(Clone)]
 pub struct Folder {
@@ -20,6 +20,23 @@ impl FromStr for Folder {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let Some((path, batch)) = text.rsplit_once('=') else { return Ok(Self { path: text.into(), batch: None }) };
         Ok(Self { path: path.into(), batch: Some(batch.parse::<std::num::NonZeroUsize>()?.get()) })
+    }
+}
+
+impl Folder {
+    pub fn name(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// The bytes of each item, and how many of them, from the first, differ.
+    pub fn read(&self, kind: &str, is_wanted: impl Fn(&Path) -> bool) -> Result<(Vec<Vec<u8>>, usize)> {
+        let entries = std::fs::read_dir(&self.path).with_context(|| self.path.display().to_string())?;
+        let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).filter(|path| is_wanted(path)).collect();
+        paths.sort();
+        ensure!(!paths.is_empty(), "{} holds no {kind} file", self.path.display());
+        let usual = BATCHES.iter().find(|entry| self.name().starts_with(entry.0)).map_or(paths.len(), |entry| entry.1);
+        let count = self.batch.unwrap_or(usual);
+        Ok((paths.iter().cycle().take(count).map(std::fs::read).collect::<Result<_, _>>()?, paths.len().min(count)))
     }
 }
 
@@ -37,29 +54,14 @@ pub struct Workload {
 
 impl Workload {
     pub fn read(folder: &Folder) -> Result<Self> {
-        let name = folder.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let entries = std::fs::read_dir(&folder.path).with_context(|| folder.path.display().to_string())?;
-        let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
-        paths.retain(|path| undula::info(path).is_ok());
-        paths.sort();
-        ensure!(!paths.is_empty(), "{} holds no JPEG 2000 file", folder.path.display());
-        let usual = BATCHES.iter().find(|entry| name.starts_with(entry.0)).map_or(paths.len(), |entry| entry.1);
-        let files = paths.iter().cycle().take(folder.batch.unwrap_or(usual)).map(std::fs::read);
-        let files = files.collect::<Result<Vec<_>, _>>()?;
+        let (files, distinct) = folder.read("JPEG 2000", |path| undula::info(path).is_ok())?;
         let (mut samples, mut outputs) = (Vec::new(), Vec::new());
         for file in &files {
             let item = Item::open(file, Request::default())?;
             samples.push(item.layout().samples());
             outputs.push(vec![0; item.layout().bytes()]);
         }
-        Ok(Self {
-            name,
-            info: undula::info(&files[0])?,
-            distinct: paths.len().min(files.len()),
-            files,
-            samples,
-            outputs,
-        })
+        Ok(Self { name: folder.name(), info: undula::info(&files[0])?, distinct, files, samples, outputs })
     }
 
     /// Of the first `count` items, as in the methods below.
