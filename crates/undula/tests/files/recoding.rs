@@ -1,0 +1,141 @@
+//! From one block coder to the other and back, with no change to any decoded sample.
+
+use crate::pictures::*;
+use crate::support::*;
+use std::path::PathBuf;
+use undula::format::plan::Style;
+use undula::{Coder, Container, Description, Header, Layers, Loss, Request, Settings, TileParts};
+
+fn coder_of(header: &Header) -> Coder {
+    if header.codestream.coding.components[0].partition.style.has(Style::HT) { Coder::Ht } else { Coder::Classic }
+}
+
+fn other(coder: Coder) -> Coder {
+    if coder == Coder::Ht { Coder::Classic } else { Coder::Ht }
+}
+
+fn to_file(coder: Coder) -> Settings {
+    Settings { coder, container: Container::File, ..Settings::default() }
+}
+
+/// The CPU's files must decode as the originals do, and every other executor must give their bytes.
+fn assert_recode_there_and_back(paths: &[PathBuf]) {
+    assert!(!paths.is_empty());
+    let mut failures = Vec::new();
+    for path in paths {
+        let mut file = std::fs::read(path).unwrap();
+        let (samples, picture) =
+            (undula::decode(&file, &raw()).unwrap(), undula::decode(&file, &Request::default()).unwrap());
+        let container = if samples.header.boxes.is_some() { Container::File } else { Container::Codestream };
+        let first = coder_of(&samples.header);
+        let result = [other(first), first].into_iter().try_for_each(|coder| {
+            let settings = Settings { coder, container, ..Settings::default() };
+            let recoded = undula::transcode(&file, &settings).map_err(|error| error.to_string())?.bytes;
+            for target in executors() {
+                let own = target.encoder().transcode(&file, &settings).map_err(|error| error.to_string())?;
+                ensure!(own.bytes == recoded, "{} gives other bytes for {coder:?}", target.name)?;
+            }
+            file = recoded;
+            let decode = |request| undula::decode(&file, &request).map_err(|error| format!("{coder:?}: {error}"));
+            let again = decode(raw())?;
+            ensure!(coder_of(&again.header) == coder && again.samples == samples.samples, "{coder:?} changes samples")?;
+            ensure!(again.warnings.len() <= samples.warnings.len(), "{coder:?} adds to {:?}", again.warnings)?;
+            ensure!(Description::of(&again.header) == Description::of(&samples.header), "{coder:?} changes boxes")?;
+            ensure!(
+                again.header.codestream.comments == samples.header.codestream.comments,
+                "{coder:?} loses comments"
+            )?;
+            ensure!(decode(Request::default())?.samples == picture.samples, "{coder:?} changes the picture")
+        });
+        failures.extend(result.err().map(|fault| format!("{}: {fault}", path.file_name().unwrap().display())));
+    }
+    assert!(failures.is_empty(), "{} failures:\n{}", failures.len(), failures.join("\n"));
+}
+
+#[test]
+fn fixtures_recode_there_and_back() {
+    assert_recode_there_and_back(&fixtures().into_iter().map(|row| row.path).collect::<Vec<_>>());
+}
+
+#[test]
+#[ignore = "needs the test data"]
+fn conformance_and_wild_files_recode_there_and_back() {
+    let tables = ["conformance/manifest.tsv", "conformance/jp2.tsv", "wild/expected.tsv"];
+    let mut paths: Vec<_> = tables.iter().flat_map(|name| table(&data_path(name))).map(|row| row.path).collect();
+    paths.sort();
+    paths.dedup();
+    assert_recode_there_and_back(&paths);
+}
+
+#[test]
+fn recoding_merges_layers_says_so_and_rewrites_the_indexes() {
+    let picture = Picture::natural(Description::new(200, 170, 3, U8), 0);
+    let (layers, tile_parts) = (Layers::Count(4), TileParts { layers: true, ..TileParts::default() });
+    let settings = Settings {
+        loss: Loss::Rate(1.0),
+        tile: Some([96, 96]),
+        layers,
+        tile_parts,
+        tlm: true,
+        plt: true,
+        ..to_file(Coder::Classic)
+    };
+    let original = [picture.encode(&settings).unwrap(), boxed(b"abcd", b"unknown to us")].concat();
+    let recoded = undula::transcode(&original, &to_file(Coder::Ht)).unwrap();
+    assert!(recoded.notes[0].contains("4 quality layers"), "{:?}", recoded.notes);
+    assert!(recoded.bytes.ends_with(b"unknown to us") && recoded.bytes[20..24] == *b"jph ");
+    // A wrong TLM or PLT would be a warning.
+    assert_decodes(
+        &recoded.bytes,
+        &raw(),
+        &samples_of(&undula::transcode(&recoded.bytes, &to_file(Coder::Classic)).unwrap().bytes),
+        &[],
+    );
+    assert!(samples_of(&recoded.bytes) == samples_of(&original));
+    let header = undula::decode(&recoded.bytes, &raw()).unwrap().header;
+    let stream = &recoded.bytes[header.codestream.start as usize..];
+    assert!(
+        header.codestream.siz.capabilities == 0x4000
+            && find_segment(stream, TLM).start < find_segment(stream, PLT).start
+    );
+}
+
+#[test]
+fn a_bare_codestream_is_refused_where_the_picture_would_change() {
+    let grey = Picture::natural(Description::new(9, 9, 1, U8), 0).encode(&Settings::default()).unwrap();
+    let [pclr, cmap] = palette();
+    let error = undula::transcode(&jp2(&grey, &[colr(16), pclr, cmap], &[]), &Settings::default()).unwrap_err();
+    assert!(error.to_string().contains("palette"), "{error}");
+    let bare = undula::transcode(&jp2(&grey, &[colr(17), resolution()], &[]), &Settings::default()).unwrap();
+    assert!(bare.bytes == grey && bare.notes[0].contains("metadata"));
+}
+
+#[test]
+fn other_blocks_or_a_rate_go_through_the_samples() {
+    let mut description = Description::new(130, 90, 3, U8);
+    (description.origin, description.icc_profile) = ([5, 70], Some(icc(2, b"RGB ").1));
+    let picture = Picture::natural(description, 0);
+    let original = picture.encode(&to_file(Coder::Classic)).unwrap();
+    for settings in [
+        Settings { tile: Some([64, 64]), ..to_file(Coder::Ht) },
+        Settings { loss: Loss::Rate(2.0), ..to_file(Coder::Ht) },
+    ] {
+        assert!(undula::transcode(&original, &settings).unwrap().bytes == picture.encode(&settings).unwrap());
+    }
+}
+
+#[test]
+fn a_damaged_file_fails_alone() {
+    let (good, bad) = (fixture("no_levels.jhc"), damaged_block());
+    for target in TARGETS.iter() {
+        let results = target
+            .encoder()
+            .transcode_batch([&good[..], &bad, &good[..good.len() / 2], &good], &to_file(Coder::Classic));
+        assert_eq!(
+            results.iter().map(Result::is_ok).collect::<Vec<_>>(),
+            [true, false, false, true],
+            "{}",
+            target.name
+        );
+    }
+}
