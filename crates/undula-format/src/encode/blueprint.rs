@@ -1,13 +1,13 @@
 //! All of a file that is settled before any block is coded.
 
 use super::sequence::Sequence;
-use super::steps::{self, FRACTION_PLANES};
+use super::steps::{self, ByLevel, FRACTION_PLANES, band_places};
 use super::{Container, Description, Layers, Loss, Settings, TileParts, markers, step_for_quality};
 use crate::codestream::{Coding, Order, Partition, Siz};
 use crate::error::refused;
 use crate::jp2::{ColourSpace, Wrapper};
 use crate::picture::Role;
-use crate::plan::{Coder, Style};
+use crate::plan::{Band, Coder, Style};
 use crate::skeleton::Skeleton;
 use crate::{Depth, Plan, Rect, Result, Span, Wavelet};
 use std::collections::BTreeMap;
@@ -149,11 +149,31 @@ impl Blueprint {
     /// With another quantiser step for the 9/7 components, in units of a sample of the first. The others' steps are
     /// in proportion to their depths.
     pub fn with_step(&self, step: f64) -> Self {
-        let mut coding = self.coding.clone();
-        quantise(&mut coding, step / (1u64 << self.siz().components[0].depth.bits) as f64);
-        let plan = plan_rows(&self.fixed, &coding, self.siz().tiles().y, None).expect("only the steps differ");
-        Self { fixed: self.fixed.clone(), sequence: self.sequence.clone(), coding, plan }
+        let mut stepped = self.clone();
+        stepped.set_steps([step; 3]);
+        stepped
     }
+
+    pub(super) fn set_steps(&mut self, steps: ByLevel<f64>) {
+        let values = (1u64 << self.siz().components[0].depth.bits) as f64;
+        quantise(&mut self.coding, steps.map(|step| step / values));
+        let mut bands = std::mem::take(&mut self.plan.bands);
+        for place in band_places(&self.plan).filter(|place| place.component.wavelet == Wavelet::Irreversible) {
+            let (band, own) = (&mut bands[place.band], place.component);
+            let quantisation = &self.coding.components[own.component].quantisation;
+            let found = quantisation.band(place.resolution, band.orientation, own.depth.bits);
+            (band.planes, band.step) = found.expect("every band has a step");
+            add_fraction(&self.fixed, band);
+        }
+        self.plan.bands = bands;
+    }
+}
+
+/// Returns the planes that it adds.
+fn add_fraction(fixed: &Fixed, band: &mut Band) -> u8 {
+    let planes = if measures(fixed) && band.wavelet == Wavelet::Irreversible { FRACTION_PLANES } else { 0 };
+    (band.planes, band.step) = (band.planes + planes, band.step / (1 << planes) as f32);
+    planes
 }
 
 fn measures(fixed: &Fixed) -> bool {
@@ -174,12 +194,9 @@ fn plan_rows(fixed: &Fixed, main: &Coding, rows: Span, mut sequence: Option<&mut
     }
     let mut plan = skeleton.plan;
     for band in &mut plan.bands {
-        // A step over any coefficient leaves no plane.
-        let passes = (band.planes > 0) as u8;
-        let plane = if measures(fixed) && band.wavelet == Wavelet::Irreversible { FRACTION_PLANES } else { 0 };
-        (band.planes, band.step) = (band.planes + plane, band.step / (1 << plane) as f32);
+        let plane = add_fraction(fixed, band);
         for block in &mut plan.blocks[band.blocks.clone()] {
-            (block.coder, block.plane, block.passes) = (fixed.coder, plane, passes);
+            (block.coder, block.plane, block.passes) = (fixed.coder, plane, 1);
         }
     }
     Ok(plan)
@@ -232,7 +249,7 @@ fn choose_coding(description: &Description, settings: &Settings, siz: &Siz) -> C
     if settings.loss != Loss::None {
         let quality = if let Loss::Quality(quality) = settings.loss { quality } else { 90.0 };
         let values = (1u64 << components[0].depth.bits) as f64;
-        quantise(&mut coding, step_for_quality(quality, values - 1.0) / values);
+        quantise(&mut coding, [step_for_quality(quality, values - 1.0) / values; 3]);
     }
     coding
 }
@@ -251,9 +268,9 @@ fn count_planes(coding: &mut Coding, siz: &Siz) {
     }
 }
 
-/// `step` is a share of each component's declared range.
-fn quantise(coding: &mut Coding, step: f64) {
-    let quantisation = steps::lossy(coding.components[0].partition.levels, step);
+/// The steps are shares of each component's declared range.
+fn quantise(coding: &mut Coding, steps: ByLevel<f64>) {
+    let quantisation = steps::lossy(coding.components[0].partition.levels, steps);
     for component in coding.components.iter_mut().filter(|one| one.partition.wavelet == Wavelet::Irreversible) {
         component.quantisation = quantisation.clone();
     }

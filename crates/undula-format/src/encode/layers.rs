@@ -4,7 +4,7 @@
 
 use super::blueprint::bytes_at;
 use super::packet::Cut;
-use super::steps::{band_energy, colour_energy};
+use super::steps::{BandPlace, band_energy, band_places, colour_energy};
 use super::{Assembly, Blueprint, CodedBlock, Layers, Measure};
 use crate::error::refused;
 use crate::{Error, Result, Wavelet};
@@ -71,7 +71,7 @@ impl Blueprint {
     }
 
     /// The error for a budget under the `least` bytes that the file can have.
-    pub fn unreachable_rate(&self, least: u64) -> Error {
+    pub(super) fn unreachable_rate(&self, least: u64) -> Error {
         let (rate, budget) = (least as f64 * 8.0 / self.siz().image.area() as f64, self.budget().unwrap_or(0));
         refused(format_args!(
             "the rate cannot be reached: it allows {budget} bytes, but the headers, the metadata and any alpha take {least}, or {rate:.4} bits a pixel"
@@ -81,19 +81,14 @@ impl Blueprint {
     /// For each block: the squared error in the picture for an eighth of the square of its plane 0.
     fn weights(&self) -> Vec<f64> {
         let (plan, mut weights) = (self.plan(), vec![0.0; self.plan().blocks.len()]);
-        for tile in &plan.tiles {
-            for own in &plan.tile_components[tile.components.clone()] {
-                let is_mixed = tile.colour_transform && own.component < 3;
-                let colour = if is_mixed { colour_energy(own.wavelet, own.component) } else { 1.0 };
-                // Components of different depths weigh the same.
-                let scale = (self.siz().components[0].depth.bits as f64 - own.depth.bits as f64).exp2();
-                for (index, resolution) in plan.resolutions[own.resolutions.clone()].iter().enumerate() {
-                    for band in &plan.bands[resolution.bands.clone()] {
-                        let energy = band_energy(own.wavelet, own.resolutions.len() - index.max(1), band.orientation);
-                        weights[band.blocks.clone()].fill(colour * energy * (scale * band.step as f64).powi(2));
-                    }
-                }
-            }
+        for BandPlace { band, component: own, level, .. } in band_places(plan) {
+            let is_mixed = self.coding.colour_transform && own.component < 3;
+            let (band, colour) =
+                (&plan.bands[band], if is_mixed { colour_energy(own.wavelet, own.component) } else { 1.0 });
+            // Components of different depths weigh the same.
+            let scale = (self.siz().components[0].depth.bits as f64 - own.depth.bits as f64).exp2();
+            let energy = colour * band_energy(own.wavelet, level, band.orientation);
+            weights[band.blocks.clone()].fill(energy * (scale * band.step as f64).powi(2));
         }
         weights
     }

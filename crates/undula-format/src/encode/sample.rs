@@ -1,10 +1,11 @@
 //! Plans for a part of an image, whose bytes tell about how large the whole would be.
 
+use super::steps::{ByLevel, band_places, level_group};
 use super::{Blueprint, CodedBlock};
 use crate::codestream::Siz;
 use crate::plan::{Block, Coder};
 use crate::skeleton::Skeleton;
-use crate::{Plan, Rect, Wavelet};
+use crate::{Orientation, Plan, Rect, Wavelet};
 
 /// Of the strips that stand for their blocks.
 const STRIP_ROWS: u16 = 8;
@@ -14,7 +15,7 @@ const BLOCK_BYTES: f64 = 3.0;
 /// The bytes of an image's blocks.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Estimate {
-    pub lossy: f64,
+    pub lossy: ByLevel<f64>,
     /// Those that no quantiser step changes.
     pub exact: f64,
 }
@@ -28,14 +29,15 @@ pub struct Probe {
 
 impl Probe {
     pub fn may_fit(&self, blocks: &[CodedBlock], budget: u64) -> bool {
-        blocks.iter().map(|block| block.length as f64).sum::<f64>() * self.scale <= budget as f64
+        blocks.iter().map(|block| (block.length as f64 - 2.0 * BLOCK_BYTES).max(0.0)).sum::<f64>() * self.scale
+            <= budget as f64
     }
 }
 
 impl Blueprint {
     /// Of a lossless blueprint.
     pub fn probe(&self) -> Probe {
-        const ROWS: u32 = 16;
+        const ROWS: u32 = 8;
         let (image, mut coding) = (self.siz().image, self.coding.clone());
         let siz = Siz { tile_size: [image.x.end, ROWS], tile_origin: [0, image.y.start], ..self.siz().clone() };
         for partition in coding.components.iter_mut().map(|component| &mut component.partition) {
@@ -44,7 +46,7 @@ impl Blueprint {
         }
         let windows: Vec<Rect> = siz.components.iter().map(|component| component.samples(image)).collect();
         let (mut skeleton, rows) = (Skeleton::new(&siz, &coding, 0, &windows), siz.tiles().height());
-        let (count, mut area) = (rows.min(rows.div_ceil(16).max(2)), 0);
+        let (count, mut area) = (rows.min(rows.div_ceil(24).max(2)), 0);
         for strip in
             (0..count).map(|index| siz.tile(0, ((2 * index + 1) as u64 * rows as u64 / (2 * count) as u64) as u32))
         {
@@ -52,20 +54,37 @@ impl Blueprint {
             area += skeleton.add_tile(strip, &coding, 0).map_or(0, |_| strip.area());
         }
         let mut plan = skeleton.plan;
-        plan.blocks.iter_mut().for_each(|block| (block.coder, block.passes) = (Coder::Ht, 1));
-        // Strips cost more than their share, and the fewer they are, the less they tell.
-        let margin = if count < 8 { 0.5 } else { 0.7 } * if self.coder() == Coder::Ht { 1.0 } else { 0.7 };
+        for block in &mut plan.blocks {
+            // The levels that strips lack would make much less of their LL bands.
+            let counts = plan.bands[block.band as usize].orientation != Orientation::Ll;
+            (block.coder, block.passes) = (Coder::Ht, counts as u8);
+        }
+        // Strips may be busier than the rest, and on drawings the classic coder is far ahead.
+        let margin = if self.coder() == Coder::Ht { 0.7 } else { 0.25 };
         Probe { plan, scale: margin * image.area() as f64 / area.max(1) as f64 }
     }
 
-    /// An HT plan with a strip of each block.
-    pub fn sample(&self) -> Plan<'static> {
+    /// About the size of the file if no block had any bytes.
+    pub(super) fn least_size(&self) -> usize {
+        let (fixed, sequence) = (&self.fixed, &self.sequence);
+        let boxes = fixed.wrapper.as_ref().map_or(0, |wrapper| wrapper.size());
+        let packet = 1 + 6 * self.coding.sop as usize + 2 * (self.coding.eph as usize + fixed.plt as usize);
+        let tile = 14 + 6 * (fixed.tlm as usize + fixed.plt as usize);
+        120 + boxes + fixed.annotations.len() + tile * sequence.tiles.len() + packet * sequence.packets.len()
+    }
+
+    /// An HT plan with a strip of each block. Unless all coefficients are at hand, a row of blocks shares its rows.
+    pub fn sample(&self, has_all: bool) -> Plan<'static> {
+        // Beside the classic coder, all of HT costs little.
+        let rows = if has_all && self.coder() == Coder::Classic { u16::MAX } else { STRIP_ROWS };
         let mut plan = self.plan().clone();
-        for block in &mut plan.blocks {
-            let height = block.height.min(STRIP_ROWS);
-            // Strips lie at other heights in each row of blocks, so that no period of the picture meets them.
-            let y =
-                block.y + (block.y.wrapping_mul(0x9E37_79B9) >> 16) % (block.height / height) as u32 * height as u32;
+        for (index, block) in plan.blocks.iter_mut().enumerate() {
+            let band = &plan.bands[block.band as usize];
+            let row = (index - band.blocks.start) / band.blocks_across;
+            // Multiples of the golden ratio spread the strips evenly, and meet no period of the picture.
+            let share = (1 + if has_all { index } else { row + block.band as usize } as u32).wrapping_mul(0x9E37_79B9) >> 16;
+            let height = block.height.min(rows);
+            let y = block.y + ((share * (block.height - height + 1) as u32) >> 16);
             *block = Block { y, height, coder: Coder::Ht, ..*block };
         }
         plan
@@ -76,17 +95,24 @@ impl Estimate {
     /// From the coded `blocks` of `part`, which is `whole` itself or its [`Blueprint::sample`].
     pub fn of(whole: &Plan, part: &Plan, blocks: &[CodedBlock]) -> Self {
         let mut estimate = Self::default();
-        for ((block, strip), coded) in whole.blocks.iter().zip(&part.blocks).zip(blocks) {
-            if coded.passes > 0 {
-                let own = (coded.length as f64 - BLOCK_BYTES).max(0.5) * block.height as f64 / strip.height as f64;
-                let is_exact = whole.band(block).wavelet == Wavelet::Reversible;
-                *(if is_exact { &mut estimate.exact } else { &mut estimate.lossy }) += own + 2.0 * BLOCK_BYTES;
+        for place in band_places(whole) {
+            let (band, mut sum) = (&whole.bands[place.band], 0.0);
+            for index in band.blocks.clone().filter(|&index| blocks[index].passes > 0) {
+                let scale = whole.blocks[index].height as f64 / part.blocks[index].height as f64;
+                sum += (blocks[index].length as f64 - BLOCK_BYTES).max(0.5) * scale + 2.0 * BLOCK_BYTES;
             }
+            let is_exact = band.wavelet == Wavelet::Reversible;
+            *(if is_exact { &mut estimate.exact } else { &mut estimate.lossy[level_group(place.level)] }) += sum;
         }
         estimate
     }
 
     pub fn add(&mut self, other: Self, scale: f64) {
-        (self.lossy, self.exact) = (self.lossy + scale * other.lossy, self.exact + scale * other.exact);
+        self.lossy = [0, 1, 2].map(|group| self.lossy[group] + scale * other.lossy[group]);
+        self.exact += scale * other.exact;
+    }
+
+    pub fn total(&self) -> f64 {
+        self.exact + self.lossy.iter().sum::<f64>()
     }
 }

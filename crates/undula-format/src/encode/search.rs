@@ -2,7 +2,7 @@
 //!
 //! Sizes fall about as a power of the step, so it works on the logarithms of both.
 
-use super::{Blueprint, Estimate};
+use super::Blueprint;
 
 /// The power where it is not yet known, and its limits.
 const USUAL_SLOPE: f64 = -0.8;
@@ -41,10 +41,15 @@ impl Search {
         self.next.exp2()
     }
 
-    /// Takes what [`Self::step`] gave, and moves on towards `wanted` bytes. Returns how many octaves it moves, which is
-    /// 0 if no other step is worth trying.
-    pub fn advance(&mut self, found: Estimate, wanted: f64) -> f64 {
-        let (point, wanted) = ((self.next, found.lossy.max(1.0).log2()), (wanted - found.exact).max(0.5).log2());
+    /// About how many octaves lie between the steps for two sizes.
+    pub fn distance(&self, found: f64, wanted: f64) -> f64 {
+        ((wanted.max(0.5) / found.max(1.0)).log2() / self.slope).abs()
+    }
+
+    /// Takes the bytes that [`Self::step`] gave, and moves on towards `wanted`. Returns how many octaves it moves, which
+    /// is 0 if no other step is worth trying.
+    pub fn advance(&mut self, found: f64, wanted: f64) -> f64 {
+        let (point, wanted) = ((self.next, found.max(1.0).log2()), wanted.max(0.5).log2());
         if let Some(before) = self.latest.replace(point).filter(|before| (before.0 - point.0).abs() > 0.03) {
             self.slope = ((point.1 - before.1) / (point.0 - before.0)).clamp(SLOPES.0, SLOPES.1);
         }
@@ -63,6 +68,12 @@ impl Search {
         self.next = next.clamp(self.limits.0, self.limits.1);
         let is_settled = self.larger.zip(self.smaller).is_some_and(|(fine, coarse)| coarse.0 - fine.0 < 0.0015);
         if is_settled { 0.0 } else { (self.next - point.0).abs() }
+    }
+
+    /// Starts again from `step`, and stays within some octaves of it.
+    pub fn restart(&mut self, step: f64, reach: f64) {
+        self.forget_sizes();
+        (self.next, self.limits) = (step.log2(), (step.log2() - reach, step.log2() + reach));
     }
 
     /// The sizes that follow are measured in another way, so only the slope still holds.

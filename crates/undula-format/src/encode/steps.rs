@@ -1,11 +1,37 @@
 //! Quantiser steps (T.800 Annex E), and how much an error in each band weighs in the picture.
 
 use crate::codestream::Quantisation;
-use crate::{Orientation, Wavelet};
+use crate::plan::TileComponent;
+use crate::{Orientation, Plan, Wavelet};
 
 /// Bit-planes that a coder gets under the last that it codes, to tell what each pass gains.
 pub const FRACTION_PLANES: u8 = 2;
 const MOST_EXPONENT: i32 = (crate::plan::MOST_PLANES - FRACTION_PLANES) as i32;
+
+/// A value for the bands of the first level of the wavelet, one for the second's, and one for all the others'.
+pub type ByLevel<T> = [T; 3];
+
+pub fn level_group(level: usize) -> usize {
+    level.clamp(1, 3) - 1
+}
+
+/// Where a band of a plan of whole tiles stands.
+pub struct BandPlace<'p> {
+    pub band: usize,
+    pub component: &'p TileComponent,
+    pub resolution: usize,
+    /// How many steps of the wavelet made it.
+    pub level: usize,
+}
+
+pub fn band_places<'p>(plan: &'p Plan) -> impl Iterator<Item = BandPlace<'p>> {
+    plan.tile_components.iter().flat_map(|component| {
+        plan.resolutions[component.resolutions.clone()].iter().enumerate().flat_map(move |(resolution, own)| {
+            let level = component.resolutions.len() - resolution.max(1);
+            own.bands.clone().map(move |band| BandPlace { band, component, resolution, level })
+        })
+    })
+}
 
 /// The step in the picture for a quality from 1 to 100, where the samples span `range`. Like libjpeg's tables, it falls
 /// as 1 / quality up to 50, and in a straight line from there.
@@ -50,12 +76,13 @@ pub fn lossless(levels: u8, bits: u8) -> Quantisation {
     Quantisation::new(Wavelet::Reversible, 2, exponents.collect())
 }
 
-/// Gives an error the same weight in every band. `step` is in the picture, as a share of the samples' declared range.
+/// Equal `steps` give an error the same weight in every band. They are in the picture, as shares of the samples' range.
 /// The 9/7 wavelet gains less than 1.91, 3.63 and 6.9, which one guard bit covers.
-pub fn lossy(levels: u8, step: f64) -> Quantisation {
+pub fn lossy(levels: u8, steps: ByLevel<f64>) -> Quantisation {
     let steps = bands(levels).map(|(level, orientation)| {
-        let step = step / band_energy(Wavelet::Irreversible, level, orientation).sqrt();
-        let share = (step / (1 << gain_bits(orientation)) as f64).clamp(0.5f64.powi(MOST_EXPONENT), 1.0);
+        let step = steps[level_group(level)] / band_energy(Wavelet::Irreversible, level, orientation).sqrt();
+        // Under 1, the band keeps a bit-plane.
+        let share = (step / (1 << gain_bits(orientation)) as f64).clamp(0.5f64.powi(MOST_EXPONENT), 0.999);
         // The top bits of a float are an exponent and a mantissa already.
         let rounded = (share.to_bits() + (1 << 40)) >> 41;
         (((1023 - (rounded >> 11)) << 11) | rounded & 0x7FF) as u16

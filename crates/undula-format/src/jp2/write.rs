@@ -140,6 +140,10 @@ impl Wrapper {
         Ok(Self { before: [start(brand, &compatible, outgrows_jp2), kept.before].concat(), after: kept.after })
     }
 
+    pub fn size(&self) -> usize {
+        self.before.len() + 8 + self.after.len()
+    }
+
     /// All that precedes a codestream of this length.
     pub fn write_start(&self, codestream: u64, out: &mut Vec<u8>) {
         out.extend(&self.before);

@@ -10,6 +10,9 @@ use undula_format::encode::{Coded, Finish, Raster};
 use undula_format::plan::Coder;
 use undula_format::{Error, Plan, Rect, Result};
 
+/// About how many coefficients a core's caches hold.
+const CACHED_SAMPLES: u64 = 1 << 20;
+
 pub struct Executor {
     pub level: SimdLevel,
     pub threads: Threads,
@@ -88,7 +91,12 @@ impl Executor {
 
     /// How many samples may have their coefficients kept at once.
     pub fn most_kept(&self) -> u64 {
-        self.gpu.as_ref().map_or(self.threads.0 as u64 * (1 << 19), gpu::most_kept)
+        self.gpu.as_ref().map_or(self.threads.0 as u64 * CACHED_SAMPLES / 2, gpu::most_kept)
+    }
+
+    /// Whether keeping all the coefficients of an image costs less than making them again.
+    pub fn keeps_whole(&self, samples: u64) -> bool {
+        self.gpu.is_some() || samples <= CACHED_SAMPLES
     }
 
     /// From samples to coded blocks.

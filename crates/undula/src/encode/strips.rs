@@ -1,7 +1,7 @@
 //! Encodes an image of any size in bounded memory, some rows of tiles at a time.
 
 use super::executor::{Executor, Feed, Job};
-use super::rate::Fitting;
+
 use super::task::{follows_range, range_windows, step_for_range};
 use super::{Encoder, Frame, Pixels};
 use crate::auto::Load;
@@ -11,7 +11,7 @@ use std::iter::once;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 use undula_format::encode::{
-    Assembly, Blueprint, Coded, CodedBlock, Description, Estimate, Loss, Measure, Raster, Settings,
+    Assembly, Blueprint, Coded, CodedBlock, Description, Estimate, Fitting, Loss, Measure, Raster, Settings,
 };
 use undula_format::{Error, ErrorKind, Rect, Result, SampleType, Span};
 
@@ -168,20 +168,19 @@ impl<'a> Strips<'a> {
         spool: &Mutex<Spool<S>>,
     ) -> Result<Assembly> {
         let (budget, lossless) = (blueprint.budget().expect("a rate is set"), blueprint.without_loss());
-        if self.estimate(executor, &lossless)?.exact / 2.0 <= budget as f64 {
+        let (mut fitting, mut best) = (Fitting::new(blueprint), None);
+        while fitting.sampled(&self.estimate(executor, fitting.trial())?) {}
+        if fitting.is_nearly_lossless() || self.estimate(executor, &lossless)?.exact / 2.0 <= budget as f64 {
             let (assembly, _) = self.code(executor, &lossless, spool)?;
             if assembly.size() <= budget {
                 return Ok(assembly);
             }
         }
-        let (mut fitting, mut best) = (Fitting::new(blueprint), None);
-        while fitting.sampled(self.estimate(executor, &fitting.trial())?) {}
         loop {
-            let trial = fitting.trial();
-            let (assembly, blocks) = self.code(executor, &trial, spool)?;
-            let is_best = fitting.is_better(&assembly);
-            best = if is_best { Some(trial) } else { best };
-            match (fitting.tried(assembly.size(), blocks)?, &best) {
+            let (assembly, blocks) = self.code(executor, fitting.trial(), spool)?;
+            let is_best = fitting.is_better(assembly.size());
+            best = if is_best { Some(fitting.trial().clone()) } else { best };
+            match (fitting.tried(assembly.size(), &blocks, false)?, &best) {
                 (true, _) => {}
                 // The spool holds only the latest.
                 (false, Some(best)) if !is_best => return self.code(executor, best, spool).map(|coded| coded.0),

@@ -140,13 +140,15 @@ fn the_peers_are_no_better_at_the_same_size() {
             ht.take_while(|(_, file)| rate_of(&picture, file) < 4.5).filter(|(_, file)| rate_of(&picture, file) > 0.2);
         for (coder, theirs) in classic.into_iter().chain(ht) {
             let rate = rate_of(&picture, &theirs);
-            let ours = picture.encode(&lossy(coder, Loss::Rate(rate))).unwrap();
-            let lead = picture.psnr(&samples_of(&ours)) - picture.psnr(&samples_of(&theirs));
-            println!(
-                "{name} {coder:?} at {rate:.3}: {lead:+.3} dB, with {:.4} of the bytes",
-                ours.len() as f64 / theirs.len() as f64
-            );
-            assert!(lead >= -0.1 && ours.len() <= theirs.len(), "{name} {coder:?} at {rate}: {lead} dB");
+            // A rate may fall 2% short, so ours at their very size lies between two of our files.
+            let [under, over] = [rate, rate * 1.03].map(|rate| {
+                let ours = picture.encode(&lossy(coder, Loss::Rate(rate))).unwrap();
+                (rate_of(&picture, &ours), picture.psnr(&samples_of(&ours)))
+            });
+            let ours = under.1 + (over.1 - under.1) * (rate - under.0) / (over.0 - under.0);
+            let lead = ours - picture.psnr(&samples_of(&theirs));
+            println!("{name}, {coder:?}, {rate:.3} bits a pixel: {lead:+.3} dB");
+            assert!(lead >= -0.1 && under.0 <= rate && rate < over.0, "{name} {coder:?} at {rate}: {lead} dB");
         }
     }
 }
