@@ -11,7 +11,7 @@ const ENOUGH: f64 = 0.98;
 const AIM: f64 = 0.993;
 /// Classic blocks get a step at which HT would take this many budgets, so that truncation has passes to choose from.
 /// The picture is up to 0.25 dB worse where the cuts fall elsewhere in a bit-plane.
-const CLASSIC_EXCESS: f64 = 1.19;
+const CLASSIC_EXCESS: f64 = 1.25;
 const MOST_SAMPLINGS: usize = 6;
 const MOST_TRIALS: usize = 40;
 
@@ -36,8 +36,8 @@ pub struct Fitting {
 }
 
 fn aim(blueprint: &Blueprint) -> f64 {
-    
-    blueprint.budget().expect("a rate is set") as f64 * if blueprint.coder() == Coder::Ht { AIM } else { CLASSIC_EXCESS }
+    blueprint.budget().expect("a rate is set") as f64
+        * if blueprint.coder() == Coder::Ht { AIM } else { CLASSIC_EXCESS }
 }
 
 impl Fitting {

@@ -56,23 +56,28 @@ pub struct PrecinctWriter {
 
 impl PrecinctWriter {
     pub fn start(&mut self, contents: &Contents, bands: &[PrecinctBand]) {
+        const UNSET: Node = Node { value: u8::MAX, bound: 0, is_known: false };
         self.nodes.clear();
+        self.nodes.reserve(256);
         self.first_layer = u8::MAX;
         for &band in bands {
             let (tree, first) = (TagTree::new(band.width, band.height), self.nodes.len());
-            self.nodes.resize(first + 2 * tree.nodes, Node { value: u8::MAX, bound: 0, is_known: false });
+            self.nodes.resize(first + 2 * tree.nodes, UNSET);
             let (inclusion, zero_planes) = self.nodes[first..].split_at_mut(tree.nodes);
             let planes = contents.bands[band.band].planes;
-            band.for_each_block(|x, y, block| {
-                if let Some(layer) = (0..contents.layers).find(|&layer| contents.cut(block, layer).passes > 0) {
-                    lower(&tree, inclusion, x, y, layer as u8);
-                    lower(&tree, zero_planes, x, y, planes - 1 - contents.blocks[block].plane);
-                }
-            });
+            band.for_each_block(
+                #[inline(always)]
+                |x, y, block| {
+                    if let Some(layer) = (0..contents.layers).find(|&layer| contents.cut(block, layer).passes > 0) {
+                        lower(&tree, inclusion, x, y, layer as u8);
+                        lower(&tree, zero_planes, x, y, planes - 1 - contents.blocks[block].plane);
+                    }
+                },
+            );
             self.first_layer = self.first_layer.min(inclusion[tree.nodes - 1].value);
         }
         self.length_bits.clear();
-        self.length_bits.resize(self.nodes.len(), 3);
+        self.length_bits.resize(self.nodes.len().max(256), 3);
     }
 
     /// Appends the header of the next layer's packet to `out`, and gives its body to `body`.
@@ -99,25 +104,28 @@ impl PrecinctWriter {
             let tree = TagTree::new(band.width, band.height);
             let (inclusion, zero_planes) = self.nodes[first..].split_at_mut(tree.nodes);
             let length_bits = &mut self.length_bits[first..];
-            band.for_each_block(|x, y, block| {
-                let (before, after, coded) = (before(block), contents.cut(block, layer), &contents.blocks[block]);
-                let (passes, length) = ((after.passes - before.passes) as u32, after.length - before.length);
-                if before.passes > 0 {
-                    bits.put((passes > 0) as u32, 1);
-                } else if bits.tag(&tree, inclusion, x, y, layer as u8 + 1) {
-                    bits.tag(&tree, zero_planes, x, y, u8::MAX);
-                }
-                if passes > 0 {
-                    let refinement = coded.refinement as u32;
-                    let segments = match contents.coder {
-                        Coder::Ht if passes > 1 => &[(length - refinement, 1), (refinement, passes - 1)][..],
-                        _ => &[(length, passes)],
-                    };
-                    bits.pass_count(passes);
-                    bits.lengths(&mut length_bits[tree.index(0, x, y)], segments);
-                    body(Piece { buffer: coded.buffer, start: coded.start + before.length, length });
-                }
-            });
+            band.for_each_block(
+                #[inline(always)]
+                |x, y, block| {
+                    let (before, after, coded) = (before(block), contents.cut(block, layer), &contents.blocks[block]);
+                    let (passes, length) = ((after.passes - before.passes) as u32, after.length - before.length);
+                    if before.passes > 0 {
+                        bits.put((passes > 0) as u32, 1);
+                    } else if bits.tag(&tree, inclusion, x, y, layer as u8 + 1) {
+                        bits.tag(&tree, zero_planes, x, y, u8::MAX);
+                    }
+                    if passes > 0 {
+                        let refinement = coded.refinement as u32;
+                        let segments = match contents.coder {
+                            Coder::Ht if passes > 1 => &[(length - refinement, 1), (refinement, passes - 1)][..],
+                            _ => &[(length, passes)],
+                        };
+                        bits.pass_count(passes);
+                        bits.lengths(&mut length_bits[tree.index(0, x, y)], segments);
+                        body(Piece { buffer: coded.buffer, start: coded.start + before.length, length });
+                    }
+                },
+            );
             first += 2 * tree.nodes;
         }
         bits.finish();

@@ -6,6 +6,7 @@ use crate::codestream::Siz;
 use crate::plan::{Block, Coder};
 use crate::skeleton::Skeleton;
 use crate::{Orientation, Plan, Rect, Wavelet};
+use std::ops::Range;
 
 /// Of the strips that stand for their blocks.
 const STRIP_ROWS: u16 = 8;
@@ -23,14 +24,31 @@ pub struct Estimate {
 /// Strips of an image, each coded as a lossless tile.
 pub struct Probe {
     pub plan: Plan<'static>,
-    /// The least that the whole is likely to take for each of their bytes.
-    scale: f64,
+    /// For each strip: its blocks, and the image's area over its own.
+    strips: Vec<(Range<usize>, f64)>,
+    samples: f64,
+    coder: Coder,
 }
 
 impl Probe {
+    /// It errs towards yes, which costs only time.
     pub fn may_fit(&self, blocks: &[CodedBlock], budget: u64) -> bool {
-        blocks.iter().map(|block| (block.length as f64 - 2.0 * BLOCK_BYTES).max(0.0)).sum::<f64>() * self.scale
-            <= budget as f64
+        let bytes = |block: &CodedBlock| (block.length as f64 - 2.0 * BLOCK_BYTES).max(0.0);
+        let whole = |(own, scale): &(Range<usize>, f64)| scale * blocks[own.clone()].iter().map(bytes).sum::<f64>();
+        let mut sizes: Vec<f64> = self.strips.iter().map(whole).collect();
+        sizes.sort_by(f64::total_cmp);
+        // The quieter half: one edge along a strip must not stand for the whole.
+        let quiet = &sizes[..sizes.len().div_ceil(2)];
+        let size = quiet.iter().sum::<f64>() / quiet.len().max(1) as f64;
+        // Only drawings take so few bits. Strips are bad for them, and the classic coder is far ahead.
+        let is_drawing = 8.0 * size < 1.25 * self.samples;
+        size * if is_drawing {
+            0.15
+        } else if self.coder == Coder::Classic {
+            0.7
+        } else {
+            0.85
+        } <= budget as f64
     }
 }
 
@@ -46,12 +64,14 @@ impl Blueprint {
         }
         let windows: Vec<Rect> = siz.components.iter().map(|component| component.samples(image)).collect();
         let (mut skeleton, rows) = (Skeleton::new(&siz, &coding, 0, &windows), siz.tiles().height());
-        let (count, mut area) = (rows.min(rows.div_ceil(24).max(2)), 0);
+        let (count, mut strips) = (rows.min(rows.div_ceil(24).max(2)), Vec::new());
         for strip in
             (0..count).map(|index| siz.tile(0, ((2 * index + 1) as u64 * rows as u64 / (2 * count) as u64) as u32))
         {
             // One that fails only lets the whole be tried.
-            area += skeleton.add_tile(strip, &coding, 0).map_or(0, |_| strip.area());
+            let first = skeleton.plan.blocks.len();
+            let scale = skeleton.add_tile(strip, &coding, 0).map_or(0.0, |_| image.area() as f64 / strip.area() as f64);
+            strips.push((first..skeleton.plan.blocks.len(), scale));
         }
         let mut plan = skeleton.plan;
         for block in &mut plan.blocks {
@@ -59,9 +79,7 @@ impl Blueprint {
             let counts = plan.bands[block.band as usize].orientation != Orientation::Ll;
             (block.coder, block.passes) = (Coder::Ht, counts as u8);
         }
-        // Strips may be busier than the rest, and on drawings the classic coder is far ahead.
-        let margin = if self.coder() == Coder::Ht { 0.7 } else { 0.25 };
-        Probe { plan, scale: margin * image.area() as f64 / area.max(1) as f64 }
+        Probe { plan, strips, samples: windows.iter().map(|window| window.area() as f64).sum(), coder: self.coder() }
     }
 
     /// About the size of the file if no block had any bytes.
@@ -82,7 +100,8 @@ impl Blueprint {
             let band = &plan.bands[block.band as usize];
             let row = (index - band.blocks.start) / band.blocks_across;
             // Multiples of the golden ratio spread the strips evenly, and meet no period of the picture.
-            let share = (1 + if has_all { index } else { row + block.band as usize } as u32).wrapping_mul(0x9E37_79B9) >> 16;
+            let share =
+                (1 + if has_all { index } else { row + block.band as usize } as u32).wrapping_mul(0x9E37_79B9) >> 16;
             let height = block.height.min(rows);
             let y = block.y + ((share * (block.height - height + 1) as u32) >> 16);
             *block = Block { y, height, coder: Coder::Ht, ..*block };

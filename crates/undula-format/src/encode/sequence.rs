@@ -54,7 +54,9 @@ impl PrecinctBand {
     #[inline(always)]
     pub fn for_each_block(self, mut visit: impl FnMut(u32, u32, usize)) {
         for y in 0..self.height {
-            (0..self.width).for_each(|x| visit(x, y, self.first + y as usize * self.stride + x as usize));
+            for x in 0..self.width {
+                visit(x, y, self.first + y as usize * self.stride + x as usize);
+            }
         }
     }
 }
