@@ -59,7 +59,7 @@ impl Fitting {
 
     /// Whether the step is so fine that lossless coding may take no more bytes.
     pub fn is_nearly_lossless(&self) -> bool {
-        self.steps[0] < 2.0
+        self.steps[0] < 1.5
     }
 
     /// Of the trial, with only the blocks that differ from those of the trial before it.

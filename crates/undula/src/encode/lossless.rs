@@ -23,8 +23,9 @@ pub fn try_lossless(
         let probes: Vec<_> = lossless.iter().map(Blueprint::probe).collect();
         let jobs = tasks.iter().zip(&run_of);
         let jobs = jobs.map(|((_, task), &run)| Job { plan: &probes[run].plan, input: task.feed, measure: false });
-        results = executor
-            .encode(&jobs.collect::<Vec<_>>(), |index, coded| Ok(probes[run_of[index]].may_fit(coded.blocks, budget(index))));
+        results = executor.encode(&jobs.collect::<Vec<_>>(), |index, coded| {
+            Ok(probes[run_of[index]].may_fit(coded.blocks, budget(index)))
+        });
     }
     let hopeful: Vec<usize> = (0..tasks.len()).filter(|&index| results[index] == Ok(true)).collect();
     if hopeful.is_empty() {

@@ -7,6 +7,7 @@ mod executor;
 #[cfg_attr(not(feature = "gpu"), path = "no_gpu.rs")]
 mod gpu;
 pub mod jpeg;
+mod lossless;
 mod output;
 mod rate;
 mod strips;

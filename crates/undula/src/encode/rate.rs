@@ -1,31 +1,24 @@
 //! Encodes to a rate: without loss if that fits, else with the quantiser step that fills it.
 
 use super::executor::{Executor, Job, Kept};
+use super::lossless::try_lossless;
 use super::output::Files;
 use super::task::Task;
-use undula_format::encode::{Blueprint, Coded, CodedBlock, Estimate, Fitting, Probe};
+use undula_format::encode::{Coded, CodedBlock, Estimate, Fitting};
 use undula_format::plan::Coder;
 use undula_format::{Plan, Result};
-
-/// What the images of one blueprint have in common.
-struct Shared {
-    lossless: Blueprint,
-    probe: Probe,
-    /// Whether all coefficients are kept, or only those of the sample.
-    keeps_whole: bool,
-}
 
 struct Entry<'a> {
     file: usize,
     task: Task<'a>,
-    shared: &'a Shared,
+    /// Whether all coefficients are kept, or only those of the sample.
+    keeps_whole: bool,
     fitting: Fitting,
     sample: Plan<'static>,
     kept: Option<Kept>,
     /// The HT blocks of the latest trial, of which the next may need only some anew.
     earlier: Option<Earlier>,
-    /// What the probe says.
-    may_be_lossless: bool,
+
     /// `None` until its file is written, or it has failed.
     outcome: Option<Result<()>>,
 }
@@ -44,27 +37,10 @@ pub fn encode(executor: &Executor, tasks: &[Task], files: &Files) -> Vec<Result<
             samples <= executor.most_kept()
         });
         let group = &tasks[first..][..fitting.count().max(1)];
-        let runs = || group.chunk_by(|a, b| std::ptr::eq(a.blueprint, b.blueprint));
-        let shared = runs().map(|run| {
-            let (lossless, keeps_whole) =
-                (run[0].blueprint.without_loss(), executor.keeps_whole(run[0].description.samples()));
-            Shared { probe: lossless.probe(), lossless, keeps_whole }
-        });
-        let shared: Vec<_> = shared.collect();
-        let own = runs().zip(&shared).flat_map(|(run, shared)| run.iter().map(move |task| (*task, shared)));
-        let mut entries = executor.threads.map(&(first..).zip(own).collect::<Vec<_>>(), |&(file, (task, shared))| {
-            let (fitting, sample) = (Fitting::new(task.blueprint), task.blueprint.sample(shared.keeps_whole));
-            Entry {
-                file,
-                task,
-                shared,
-                fitting,
-                sample,
-                kept: None,
-                earlier: None,
-                may_be_lossless: false,
-                outcome: None,
-            }
+        let mut entries = executor.threads.map(&(first..).zip(group).collect::<Vec<_>>(), |&(file, &task)| {
+            let keeps_whole = executor.keeps_whole(task.description.samples());
+            let (fitting, sample) = (Fitting::new(task.blueprint), task.blueprint.sample(keeps_whole));
+            Entry { file, task, keeps_whole, fitting, sample, kept: None, earlier: None, outcome: None }
         });
         Group { executor, files }.fit(&mut entries);
         results.extend(entries.into_iter().map(|entry| entry.outcome.unwrap_or(Ok(()))));
@@ -104,46 +80,32 @@ struct Group<'a, 'f> {
 
 impl Group<'_, '_> {
     fn fit(&self, entries: &mut [Entry]) {
-        in_rounds(entries, |_| true, |open| self.probe(open));
-        in_rounds(entries, |entry| entry.may_be_lossless, |open| self.try_lossless(open));
         in_rounds(entries, |_| true, |open| self.analyse(open));
         in_rounds(entries, |_| true, |open| self.sample(open));
-        // A probe can be misled by a picture that is busy only in places.
-        let is_near = |entry: &Entry| !entry.may_be_lossless && entry.fitting.is_nearly_lossless();
-        in_rounds(entries, is_near, |open| self.try_lossless(open));
+        // A probe can be misled by a picture that is busy only in places, so a fine step overrules it.
+        for probes in [true, false] {
+            in_rounds(
+                entries,
+                |entry| entry.fitting.is_nearly_lossless() != probes,
+                |open| self.try_lossless(open, probes),
+            );
+        }
         for is_kept in [true, false] {
-            in_rounds(entries, |entry| entry.shared.keeps_whole == is_kept, |open| self.try_step(open));
+            in_rounds(entries, |entry| entry.keeps_whole == is_kept, |open| self.try_step(open));
         }
     }
 
-    fn probe(&self, open: &mut [&mut Entry]) -> Vec<Result<bool>> {
-        let jobs =
-            open.iter().map(|entry| Job { plan: &entry.shared.probe.plan, input: entry.task.feed, measure: false });
-        let results = self.executor.encode(&jobs.collect::<Vec<_>>(), |index, coded| {
-            Ok(open[index].shared.probe.may_fit(coded.blocks, open[index].budget()))
-        });
-        apply(open, results, |entry, may_fit| {
-            entry.may_be_lossless = may_fit;
-            Ok(false)
-        })
-    }
-
-    fn try_lossless(&self, open: &mut [&mut Entry]) -> Vec<Result<bool>> {
-        let jobs = open.iter().map(|entry| Task { blueprint: &entry.shared.lossless, ..entry.task }.job());
-        let results = self.executor.encode(&jobs.collect::<Vec<_>>(), |index, coded| {
-            let assembly = open[index].shared.lossless.assemble(coded.blocks, &coded.measures())?;
-            (assembly.size() <= open[index].budget())
-                .then(|| self.files.copy(open[index].file, &assembly, coded))
-                .transpose()
-        });
-        apply(open, results, |entry, written| {
-            entry.outcome = written.map(Ok);
+    fn try_lossless(&self, open: &mut [&mut Entry], probes: bool) -> Vec<Result<bool>> {
+        let tasks: Vec<_> = open.iter().map(|entry| (entry.file, entry.task)).collect();
+        let results = try_lossless(self.executor, &tasks, |index| open[index].budget(), probes, self.files);
+        apply(open, results, |entry, is_written| {
+            entry.outcome = is_written.then_some(Ok(()));
             Ok(false)
         })
     }
 
     fn analyse(&self, open: &mut [&mut Entry]) -> Vec<Result<bool>> {
-        let jobs = open.iter().map(|entry| match entry.shared.keeps_whole {
+        let jobs = open.iter().map(|entry| match entry.keeps_whole {
             true => entry.task.job(),
             false => Job { plan: &entry.sample, ..entry.task.job() },
         });
@@ -171,7 +133,7 @@ impl Group<'_, '_> {
             (Some(earlier), Some(changes)) => earlier.join(changes, coded, |coded| self.write(open[index], coded)),
             _ => self.write(open[index], coded),
         };
-        let results = if open[0].shared.keeps_whole {
+        let results = if open[0].keeps_whole {
             let jobs = open.iter().zip(&changes).map(|(entry, changes)| {
                 let trial = entry.fitting.trial();
                 Job { plan: changes.as_ref().unwrap_or(trial.plan()), input: entry.kept(), measure: trial.measures() }
@@ -194,7 +156,7 @@ impl Group<'_, '_> {
         if fitting.is_better(assembly.size()) {
             self.files.copy(entry.file, &assembly, coded)?;
         }
-        let is_useful = entry.shared.keeps_whole && trial.coder() == Coder::Ht && !fitting.is_enough(assembly.size());
+        let is_useful = entry.keeps_whole && trial.coder() == Coder::Ht && !fitting.is_enough(assembly.size());
         let earlier = (is_useful && assembly.size() <= u32::MAX.into()).then(|| Earlier::of(coded));
         Ok((assembly.size(), Estimate::of(trial.plan(), trial.plan(), coded.blocks), earlier))
     }

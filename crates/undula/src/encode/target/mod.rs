@@ -6,8 +6,8 @@
 mod studio;
 
 use super::executor::{Executor, Job, Kept};
+use super::lossless::try_lossless;
 use super::output::Files;
-use super::rate::try_lossless;
 use super::task::{Task, follows_range, range_windows};
 use crate::compare::{Comparer, Model, Shape};
 use crate::{Error, ErrorKind, Result, Source, and_then_batch};
@@ -95,7 +95,7 @@ impl Searcher<'_> {
             let tasks: Vec<_> = entries.iter().map(|entry| (entry.file, entry.task)).collect();
             let budget =
                 |index: usize| if let Stage::Ended(Some(size)) = entries[index].stage { size } else { u64::MAX };
-            let tried = try_lossless(self.executor, &tasks, budget, &Files::new(files, self.executor.threads));
+            let tried = try_lossless(self.executor, &tasks, budget, true, &Files::new(files, self.executor.threads));
             tried.into_iter().map(|result| result.map(drop)).collect()
         })
     }
