@@ -10,7 +10,7 @@ use undula_format::plan::{Block, Coder};
 use undula_format::{Depth, ErrorKind, Plan, Request, Result, Wavelet};
 use undula_gpu::{Buffer, CodeJob, EncodeJob, Gpu, Pixels, RangeJob, RecodeJob};
 
-const CODERS: [Coder; 1] = [Coder::Ht];
+const CODERS: [Coder; 2] = [Coder::Ht, Coder::Classic];
 const BYTE: Depth = Depth { bits: 8, signed: false };
 
 fn random_images(seed: u64, count: usize, coder: Coder, loss: Loss) -> Vec<Image> {

@@ -14,6 +14,8 @@
 mod symbol;
 
 #[cfg(feature = "compiler")]
+mod codeword;
+#[cfg(feature = "compiler")]
 mod list;
 #[cfg(feature = "compiler")]
 pub(crate) mod model;

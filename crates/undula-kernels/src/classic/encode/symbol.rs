@@ -22,12 +22,12 @@ const PADDING: u32 = UNIFORM + 1;
 pub(super) const CONTEXTS: u32 = PADDING + 1;
 
 // Where each table starts, in words.
-/// A *state* is a Qe, plus 65,536 times a place whose lowest bit is the MPS. That place XOR the decision has the state
+/// A *state* is 65,536 times a Qe, plus a place whose lowest bit is the MPS. That place XOR the decision has the state
 /// that follows, and is odd for an LPS.
 pub(super) const SUCCESSORS: u32 = 0;
 /// Table D.7.
 pub(super) const FIRST_STATES: u32 = SUCCESSORS + 4 * (MQ_QE.len() as u32 + 1);
-/// For each orientation and symbol: its context times the threads of a workgroup, plus 65,536 times its decision.
+/// For each orientation and symbol: its decision, plus 65,536 times its context times the threads of a workgroup.
 pub(super) const MEANINGS: u32 = FIRST_STATES + CONTEXTS;
 pub(super) const WORDS: u32 = MEANINGS + 4 * 256;
 
@@ -44,7 +44,7 @@ pub fn tables() -> Vec<u32> {
         _ => state(0, false),
     };
     let meanings = |orientation| {
-        let entry = |(context, decision): (u32, u32)| (context * super::MQ_THREADS) | decision << 16;
+        let entry = |(context, decision): (u32, u32)| (context * super::MQ_THREADS) << 16 | decision;
         (0..256).map(move |symbol| entry(meaning(orientation, symbol)))
     };
     let states = (0..=MQ_QE.len() as u8).flat_map(|index| [(index, false), (index, true)]);
@@ -56,7 +56,7 @@ pub fn tables() -> Vec<u32> {
 }
 
 fn state(index: u8, mps: bool) -> u32 {
-    (4 * u32::from(index) + 3 * u32::from(mps)) << 16 | MQ_QE.get(index as usize).map_or(0, |qe| u32::from(*qe))
+    MQ_QE.get(index as usize).map_or(0, |qe| u32::from(*qe) << 16) + 4 * u32::from(index) + 3 * u32::from(mps)
 }
 
 /// The context and the decision.
