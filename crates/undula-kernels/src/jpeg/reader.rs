@@ -1,6 +1,6 @@
 //! Reads the codes of a sequential scan (T.81 F.2.2).
 
-use super::table::{LENGTHS, NUMBERED, SHORT_BITS};
+use super::table::{NONE, NUMBERED, SHORT_BITS};
 use crate::prelude::*;
 use crate::words::{funnel_left, shift_signed, swap_bytes};
 
@@ -51,13 +51,21 @@ pub struct Reader {
     pub at: u32,
     word: u32,
     following: u32,
+    /// The word after those, as it was loaded, so that nothing waits for it.
+    ahead: u32,
 }
 
 #[cube]
 impl Reader {
     pub fn new(bytes: &[u32], data: u32, at: u32) -> Reader {
         let first = (data + at / 32) as usize;
-        Reader { data, at, word: swap_bytes(bytes[first]), following: swap_bytes(bytes[first + 1]) }
+        Reader {
+            data,
+            at,
+            word: swap_bytes(bytes[first]),
+            following: swap_bytes(bytes[first + 1]),
+            ahead: bytes[first + 2],
+        }
     }
 
     /// Moves on by 1 to 31 bits.
@@ -65,19 +73,20 @@ impl Reader {
         let bits = funnel_left(self.following, self.word, self.at);
         let mut entry = half_at(records, table, bits >> comptime![32 - SHORT_BITS]);
         if entry == 0 {
-            for long in 0..comptime![16 - SHORT_BITS] {
-                let length = records[(table + LENGTHS + long) as usize];
-                if bits >> 16 < length >> 8 {
-                    entry = half_at(records, table + NUMBERED, ((bits >> (31 - SHORT_BITS - long)) + length) & 0xFF);
-                    break;
-                }
+            let mut number = NONE.runtime();
+            #[unroll]
+            for spare in 0..comptime![16 - SHORT_BITS] {
+                let length = records[(table + comptime![NUMBERED - 1 - spare]) as usize];
+                number = select(bits >> 16 < length >> 8, ((bits >> comptime![16 + spare]) + length) & 0xFF, number);
             }
+            entry = half_at(records, table + NUMBERED, number);
         }
         let symbol = Symbol { entry, bits };
         let end = self.at + max(entry & 0xFF, 1u32) + symbol.size();
         if (end ^ self.at) >= 32 {
             self.word = self.following;
-            self.following = swap_bytes(bytes[(self.data + end / 32 + 1) as usize]);
+            self.following = swap_bytes(self.ahead);
+            self.ahead = bytes[(self.data + end / 32 + 2) as usize];
         }
         self.at = end;
         symbol

@@ -5,12 +5,14 @@
 //! codes, shifted by 8, plus what a code and its number differ by, modulo 256. Then the entries, by number.
 
 pub(super) const SHORT_BITS: u32 = 10;
-pub(super) const LENGTHS: u32 = 1 << (SHORT_BITS - 1);
+const LENGTHS: u32 = 1 << (SHORT_BITS - 1);
 pub(super) const NUMBERED: u32 = LENGTHS + 16 - SHORT_BITS;
+/// The number of no code.
+pub(super) const NONE: u32 = 256;
 
 /// `codes` rise, and are each its bits from the top, its length and its symbol.
 pub fn table(codes: impl Iterator<Item = (u16, u8, u8)>) -> Vec<u32> {
-    let mut words = vec![0; NUMBERED as usize + 128];
+    let mut words = vec![0; (NUMBERED + NONE / 2 + 1) as usize];
     let (short, rest) = words.split_at_mut(LENGTHS as usize);
     let (lengths, numbered) = rest.split_at_mut((NUMBERED - LENGTHS) as usize);
     let [short, numbered] = [short, numbered].map(bytemuck::cast_slice_mut::<u32, u16>);

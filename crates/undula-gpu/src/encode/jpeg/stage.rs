@@ -82,10 +82,13 @@ pub unsafe fn upload<'a>(
         // SAFETY: passed on.
         unsafe { Staged::new(part.order.jpeg?, &part.work, slot.staging(), bases.byte, share) }.ok()
     };
-    let staged = match threads {
-        1 => parts.iter().zip(bases).map(stage).collect(),
-        _ => parts.par_iter().zip(bases).map(stage).collect(),
-    };
+    // A thread that waits for others takes on any of the pool's work, so only decoding is worth sharing.
+    let staged =
+        if threads > 1 && parts.iter().filter_map(|part| part.order.jpeg).any(|job| device_scans(job).is_none()) {
+            parts.par_iter().zip(bases).map(stage).collect()
+        } else {
+            parts.iter().zip(bases).map(stage).collect()
+        };
     // SAFETY: passed on.
     unsafe { slot.upload(bases[0].byte..end) }.map(|()| staged)
 }
