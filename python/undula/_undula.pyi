@@ -11,6 +11,7 @@ __all__ = [
     "Error",
     "Warning",
     "__version__",
+    "compare",
     "decode",
     "decode_batch",
     "devices",
@@ -63,6 +64,8 @@ class _Coding(TypedDict, total=False):
     coder: Literal["ht", "classic"] | None
     quality: float | None
     rate: float | None
+    target: str | tuple[str, float] | None
+    model: str | PathLike[str] | None
     format: Literal["jph", "jhc", "jp2", "j2k", "j2c"] | None
     device: str
     threads: int | None
@@ -221,5 +224,19 @@ def transcode_batch(
 def transcode_batch(
     srcs: Iterable[_Source], *, errors: Literal["return"], **options: Unpack[_Transcoding]
 ) -> list[bytes | Exception]: ...
+def compare(
+    reference: _Image | _Source | Sequence[_Image | _Source],
+    distorted: _Image | _Source | Sequence[_Image | _Source],
+    *,
+    metrics: str | Sequence[str] = ("psnr", "ssim"),
+    model: str | PathLike[str] | None = None,
+    bits: int | None = None,
+    stack: bool | None = None,
+    planar: bool = False,
+    map: bool = False,
+    errors: Literal["raise", "return"] = "raise",
+    device: str | None = None,
+    threads: int | None = None,
+) -> dict[str, Any]: ...
 def verify(src: _Source, *, device: str = "cpu", threads: int | None = None) -> list[str]: ...
 def devices() -> dict[str, str]: ...

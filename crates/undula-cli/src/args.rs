@@ -70,6 +70,8 @@ pub enum Command {
         #[command(flatten)]
         coding: Coding,
     },
+    /// Measure how far a picture, a clip or a folder is from its reference
+    Compare(crate::compare::Args),
     /// Show the size, the coding and the metadata of files
     Info {
         /// Files, folders, or - for standard input

@@ -47,6 +47,12 @@ pub struct Coding {
     /// Make the file no larger than this, with loss unless lossless coding fits
     #[arg(long, value_name = "BITS_PER_PIXEL", group = "loss")]
     rate: Option<f64>,
+    /// Make the smallest file that has this score, as in psnr=45, ssim=0.98 or vmaf=93
+    #[arg(long, value_name = "METRIC=VALUE", group = "loss", value_parser = undula::compare::target)]
+    target: Option<Loss>,
+    /// The model for a target of VMAF, as libvmaf's JSON [default: vmaf_v0.6.1.json in libvmaf's folders]
+    #[arg(long, value_name = "FILE", requires = "target")]
+    model: Option<PathBuf>,
     #[command(flatten)]
     structure: Structure,
 }
@@ -103,7 +109,8 @@ impl Coding {
         let settings = Settings {
             coder,
             container,
-            loss: self.quality.map(Loss::Quality).or(self.rate.map(Loss::Rate)).unwrap_or_default(),
+            loss: self.quality.map(Loss::Quality).or(self.rate.map(Loss::Rate)).or(self.target).unwrap_or_default(),
+            model: self.model.clone(),
             tile: structure.tile,
             precincts: structure.precincts.clone(),
             block: structure.block,

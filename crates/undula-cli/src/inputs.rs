@@ -42,7 +42,7 @@ pub struct Input {
 }
 
 impl Input {
-    fn new(path: PathBuf, relative: &Path, kind: &Kind) -> Self {
+    pub fn new(path: PathBuf, relative: &Path, kind: &Kind) -> Self {
         // Any other dot may be part of the name, as in a DICOM UID.
         let stem = if kind.has_extension(relative) { relative.with_extension("") } else { relative.into() };
         Self { path, piped: None, parts: Vec::new(), stem }

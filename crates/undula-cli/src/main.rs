@@ -5,6 +5,7 @@
 mod args;
 mod batch;
 mod coding;
+mod compare;
 mod console;
 mod decode;
 mod encode;
@@ -58,6 +59,7 @@ fn run(command: Command, common: &Common, console: &Console) -> Result<()> {
         Command::Decode(args) => decode::run(&args, common, console),
         Command::Encode { coding, reading } => encode::run(&coding, reading, common, console),
         Command::Transcode { keep_chroma, coding } => transcode::run(&coding, keep_chroma, common, console),
+        Command::Compare(args) => compare::run(&args, common, console),
         Command::Info { inputs, json } => info::run(&inputs, json, console),
         Command::Verify { inputs } => verify(&inputs, common, console),
         Command::Devices => undula::devices().into_iter().try_for_each(|one| {

@@ -26,6 +26,7 @@ thread_local! {
 /// bits: the depth of the samples; by default that of their type, or 24 for wider types.
 /// quality: from 1 to 100, much like JPEG's scale.
 /// rate: the most bits a pixel, for the whole file.
+/// target: the least score, as in "psnr=45" or ("ssim", 0.98), with `model` as for `compare`.
 /// format: "j2c" for a bare codestream, or a file: "jph" with the HT coder, or "jp2" with the classic one.
 /// device: "cpu", "cuda", "cuda:N", "wgpu" or "auto".
 /// threads: how many CPU threads to use; by default one for each core.
@@ -42,7 +43,7 @@ thread_local! {
 /// colour_transform: False codes red, green and blue as they are.
 #[pyfunction]
 #[pyo3(signature = (image, **options), text_signature = "(image, *, coder=None, bits=None, quality=None, rate=None, \
-    format='j2c', device='cpu', threads=None, **options)")]
+    target=None, format='j2c', device='cpu', threads=None, **options)")]
 pub fn encode<'py>(image: &Bound<'py, PyAny>, options: Option<&Bound<PyDict>>) -> PyResult<Bound<'py, PyAny>> {
     let options = Options::parse(image.py(), options, Operation::Encode)?;
     encode_all(image.py(), &[Image::of(image, &options)?], &options).remove(0)
@@ -99,7 +100,7 @@ fn encode_all<'py>(py: Python<'py>, images: &[Image], options: &Options) -> Vec<
 /// It also takes the options of `encode` that are about the coding, the device and the threads.
 #[pyfunction]
 #[pyo3(signature = (src, **options), text_signature = "(src, *, format='jph', coder=None, quality=None, rate=None, \
-    keep_chroma=False, device='cpu', threads=None, **options)")]
+    target=None, keep_chroma=False, device='cpu', threads=None, **options)")]
 pub fn transcode<'py>(src: &Bound<'py, PyAny>, options: Option<&Bound<PyDict>>) -> PyResult<Bound<'py, PyAny>> {
     transcode_all(src.py(), &Held::all([src.clone()])?, options, false)?.remove(0)
 }

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod arrays;
+mod compare;
 #[cfg(feature = "gpu")]
 mod cuda;
 mod decode;
@@ -158,6 +159,8 @@ fn devices(py: Python<'_>) -> PyResult<Bound<'_, PyDict>> {
 
 #[pymodule]
 mod _undula {
+    #[pymodule_export]
+    use super::compare::compare;
     #[cfg(feature = "gpu")]
     #[pymodule_export]
     use super::cuda::CudaArray;

@@ -75,6 +75,8 @@ impl Options {
             "threads" => self.threads = value.extract()?,
             "quality" => set_loss(settings, value.extract::<Option<_>>()?.map(Loss::Quality))?,
             "rate" => set_loss(settings, value.extract::<Option<_>>()?.map(Loss::Rate))?,
+            "target" => set_loss(settings, optional(value, || crate::compare::target(value))?)?,
+            "model" => settings.model = value.extract()?,
             "tile" => settings.tile = optional(value, || size(name, value))?,
             "block" => settings.block = optional(value, || size(name, value))?,
             "precincts" if value.is_none() => {}

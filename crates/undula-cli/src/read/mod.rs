@@ -93,13 +93,21 @@ pub fn first_bytes(path: &Path) -> Vec<u8> {
     start
 }
 
+fn content(input: &Input) -> std::io::Result<Content> {
+    input.piped.clone().map_or_else(|| Content::open(&input.path), |bytes| Ok(Content::Memory(bytes)))
+}
+
+/// The numbers of the pages of a TIFF file. Other files have none.
+pub fn pages(input: &Input, start: &[u8]) -> Result<Vec<usize>> {
+    if start.starts_with(b"II") || start.starts_with(b"MM") { tiff::pages(&content(input)?) } else { Ok(Vec::new()) }
+}
+
 impl Picture {
     /// Reads the header and the metadata.
     pub fn open(input: &Input, reading: Reading) -> Result<Self> {
         let _span = tracing::info_span!("headers").entered();
         let mut picture = if input.parts.is_empty() {
-            let content =
-                input.piped.clone().map_or_else(|| Content::open(&input.path), |bytes| Ok(Content::Memory(bytes)))?;
+            let content = content(input)?;
             let start = content.bytes(0, 8)?;
             match (opener(&start), &start[..]) {
                 (Some(open), _) => open(&content, reading)?,

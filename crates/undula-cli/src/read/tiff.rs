@@ -23,10 +23,20 @@ const CIE_LAB: u16 = 8;
 const ICC_LAB: u16 = 9;
 const ITU_LAB: u16 = 10;
 
-pub fn open(content: &Content, reading: Reading) -> Result<Picture> {
+fn open_file(content: &Content) -> Result<(TiffFile, OpenOptions)> {
     let options =
         OpenOptions { block_cache_bytes: 0, decode_output_bytes: u32::MAX as usize, ..OpenOptions::default() };
-    let file = TiffFile::from_source_with_options(Arc::new(content.clone()), options).context("damaged TIFF")?;
+    Ok((TiffFile::from_source_with_options(Arc::new(content.clone()), options).context("damaged TIFF")?, options))
+}
+
+/// The numbers of its pictures of full resolution.
+pub fn pages(content: &Content) -> Result<Vec<usize>> {
+    let (file, _) = open_file(content)?;
+    Ok((0..file.ifds().len()).filter(|&index| subfile_type(&file.ifds()[index]) & 5 == 0).collect())
+}
+
+pub fn open(content: &Content, reading: Reading) -> Result<Picture> {
+    let (file, options) = open_file(content)?;
     let page = choose_page(&file, reading.page)?;
     let (bits, formats) = (page.bits_per_sample()?, page.sample_format()?);
     ensure!(

@@ -1,5 +1,8 @@
 //! Runs the `undula` command as users do.
 
+#[path = "../../../../tests/support/clips.rs"]
+mod clips;
+mod compare;
 mod encode;
 mod failures;
 mod formats;

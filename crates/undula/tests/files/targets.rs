@@ -142,7 +142,7 @@ fn lossless_coding_serves_where_it_is_smaller_or_needed() {
 fn a_jpeg_is_transcoded_to_a_target_against_its_own_picture() {
     let (jpeg, settings) =
         (root().join("tests/jpeg/colour.jpg"), Settings { loss: target("psnr=37").unwrap(), ..Settings::default() });
-    for device in executors().take(1) {
+    for device in executors() {
         let file = Encoder::from(device.decoder).transcode(&jpeg, &settings).unwrap().bytes;
         let comparer = Comparer::new(device.decoder, &[Metric::Psnr], None).unwrap();
         let pictures: Vec<_> =

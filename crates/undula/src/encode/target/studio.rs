@@ -84,7 +84,6 @@ impl<'a> Studio<'a> {
 
     /// What the files of these blueprints and coefficients would decode to.
     pub fn develop(&mut self, jobs: &[(&Form, &Blueprint, &Kept)]) -> Vec<Result<Held>> {
-        let _span = tracing::info_span!("trials").entered();
         let outlines = self.executor.threads.map(jobs, |job| outline(job.1));
         let jobs: Vec<_> = jobs.iter().zip(&outlines).map(|(job, outline)| (&job.0.layout, outline, job.2)).collect();
         #[cfg(feature = "gpu")]

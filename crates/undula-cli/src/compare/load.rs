@@ -1,0 +1,121 @@
+//! Reads whatever can be compared.
+
+use super::Run;
+use crate::inputs::{Input, JPEG_2000, Kind, is_dash};
+use crate::output::Output;
+use crate::read::{self, PICTURES, Reading};
+use anyhow::{Context, Result};
+use rayon::prelude::*;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Cursor, Read};
+use std::path::Path;
+use undula::compare::{Decoded, Picture, Y4m};
+use undula::{Description, Frame, Pixels, Raster};
+
+pub const COMPARABLE: Kind = Kind {
+    name: "picture or Y4M",
+    extensions: &[JPEG_2000.extensions[0], PICTURES.extensions[0], &["jpg", "jpeg", "y4m"]],
+    has_content: |path| (PICTURES.has_content)(path) || (JPEG_2000.has_content)(path),
+};
+
+/// The name of the input that an error is about.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unreadable(String);
+
+pub enum Opened {
+    /// With about the number of its frames, if it is a file.
+    Clip(Box<Y4m<Box<dyn BufRead>>>, Option<u64>),
+    /// A single picture needs no number.
+    Pages(Input, Vec<Option<usize>>),
+}
+
+impl Opened {
+    /// A pipe is opened only once, and is read to its end only if it is no clip.
+    pub fn new(path: &Path) -> Result<Self> {
+        let mut input = Input::new(path.into(), path, &COMPARABLE);
+        let (name, is_stream) =
+            (if is_dash(path) { "standard input".into() } else { input.to_string() }, Output::is_stream(path));
+        let open = || {
+            let mut stream: Box<dyn Read> =
+                if is_dash(path) { Box::new(std::io::stdin()) } else { Box::new(File::open(path)?) };
+            let mut bytes = Vec::new();
+            stream.by_ref().take(Y4m::SIGNATURE.len() as u64).read_to_end(&mut bytes)?;
+            if bytes == Y4m::SIGNATURE {
+                let clip = Y4m::new(Box::new(BufReader::new(Cursor::new(bytes).chain(stream))) as Box<dyn BufRead>)?;
+                let count = (!is_stream).then(|| size(&input) / clip.frame_bytes() as u64);
+                return Ok(Self::Clip(clip.into(), count));
+            }
+            if is_stream {
+                stream.read_to_end(&mut bytes)?;
+                input.piped = Some(std::mem::take(&mut bytes).into());
+            }
+            let pages = read::pages(&input, input.piped.as_deref().unwrap_or(&bytes))?;
+            let pages = if pages.len() > 1 { pages.into_iter().map(Some).collect() } else { vec![None] };
+            anyhow::Ok(Self::Pages(input, pages))
+        };
+        open().context(Unreadable(name))
+    }
+
+    pub fn is_still(&self) -> bool {
+        matches!(self, Self::Pages(_, pages) if pages.len() == 1)
+    }
+}
+
+pub fn size(input: &Input) -> u64 {
+    input.piped.as_ref().map_or_else(|| input.path.metadata().map_or(0, |file| file.len()), |bytes| bytes.len() as u64)
+}
+
+pub enum Loaded {
+    Read(Box<Description>, Raster, Vec<u8>),
+    Decoded(Decoded),
+}
+
+impl Loaded {
+    pub fn picture(&self) -> Picture<'_> {
+        match self {
+            Self::Read(description, raster, bytes) => Frame { description, raster, pixels: Pixels::Host(bytes) }.into(),
+            Self::Decoded(decoded) => decoded.into(),
+        }
+    }
+}
+
+impl Run<'_> {
+    /// Pairs of inputs, each with its page. Those that need decoding are one batch.
+    pub fn load(&self, pairs: &[[(&Input, Option<usize>); 2]]) -> Vec<Result<[Loaded; 2]>> {
+        let all = pairs.as_flattened();
+        let read = |&(input, page): &(&Input, _)| (!is_compressed(input)).then(|| self.read(input, page));
+        let read: Vec<_> = all.par_iter().map(read).collect();
+        let compressed = all.iter().zip(&read).filter(|one| one.1.is_none()).map(|(one, _)| one.0);
+        let mut decoded = self.decode(&compressed.collect::<Vec<_>>()).into_iter();
+        let mut loaded = read.into_iter().zip(all).map(|(read, (input, _))| {
+            read.or_else(|| decoded.next()).expect("each is read or decoded").context(Unreadable(input.to_string()))
+        });
+        std::iter::from_fn(|| Some((loaded.next()?, loaded.next()?))).map(|(a, b)| Ok([a?, b?])).collect()
+    }
+
+    fn read(&self, input: &Input, page: Option<usize>) -> Result<Loaded> {
+        let mut picture = read::Picture::open(input, Reading { page, ..Reading::default() })?;
+        let mut bytes = bytemuck::allocation::try_zeroed_vec(picture.bytes())
+            .ok()
+            .context("too large: it does not fit in memory")?;
+        picture.notes.iter().for_each(|note| self.console.warn(input, note));
+        let raster = picture.read(0..picture.description.height, &mut bytes)?;
+        Ok(Loaded::Read(picture.description.into(), raster, bytes))
+    }
+
+    fn decode(&self, inputs: &[&Input]) -> Vec<Result<Loaded>> {
+        let decoded = self.comparer.decode(&inputs.iter().map(|input| input.source()).collect::<Vec<_>>());
+        let warn = |decoded: Decoded, input| {
+            decoded.warnings().iter().for_each(|warning| self.console.warn(input, warning));
+            Loaded::Decoded(decoded)
+        };
+        decoded.into_iter().zip(inputs).map(|(decoded, input)| Ok(warn(decoded?, input))).collect()
+    }
+}
+
+fn is_compressed(input: &Input) -> bool {
+    let start =
+        input.piped.as_ref().map_or_else(|| read::first_bytes(&input.path), |all| all[..all.len().min(8)].into());
+    matches!(start[..], [0xFF, ..] | [0, 0, 0, 12, ..])
+}
