@@ -170,8 +170,14 @@ impl Flight {
         Ok(Self { bases, compaction, failed: (0..jpegs.len()).filter(|&part| jpegs[part].is_none()).collect() })
     }
 
-    /// Waits for the kernels, and downloads their results.
-    pub fn land<'g>(self, gpu: &'g Gpu, slot: &Slot, limits: &Limits) -> Result<Landed<'g>> {
+    /// Waits for the kernels, tells `announce` how many bytes they have made, and downloads those.
+    pub fn land<'g>(
+        self,
+        gpu: &'g Gpu,
+        slot: &Slot,
+        limits: &Limits,
+        announce: impl FnOnce(usize),
+    ) -> Result<Landed<'g>> {
         let Self { bases, compaction, failed } = self;
         let wait = || tracing::info_span!("wait for device").in_scope(|| slot.stream.finish(bases.len() + 1));
         let mut status = wait()?;
@@ -183,6 +189,7 @@ impl Flight {
             let launched = unsafe { slot.launch(&*gpu.0.launcher, limits.buffer, Outside::default(), again) };
             wait().and(launched)?;
         }
+        announce(4 * words);
         let download = || {
             let (_span, mut loan) = (tracing::info_span!("download").entered(), Loan::new(gpu, 4 * words)?);
             slot.download(4 * words, loan.landing()).map(|()| loan)

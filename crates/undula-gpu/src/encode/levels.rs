@@ -17,8 +17,6 @@ use undula_kernels::records::COLUMNS;
 const RCT: [([i32; 3], u32); 3] = [([1, 2, 1], 2), ([0, -1, 1], 0), ([1, -1, 0], 0)];
 /// G.3.1.
 const ICT: [[f32; 3]; 3] = [[0.299, 0.587, 0.114], [-0.168_736, -0.331_264, 0.5], [0.5, -0.418_688, -0.081_312]];
-/// What stands for 1 where the ICT of bytes is in integers.
-const ICT_UNIT: f32 = (1 << 22) as f32;
 
 #[derive(Clone, Copy)]
 pub struct LevelEntry {
@@ -133,17 +131,11 @@ impl Work {
                 let (window, low, is_last) = (windows[index], windows[index - 1], index == coarsest + 1);
                 let low_area = if is_last { areas[only] } else { take_area(&mut self.low_words, low) };
                 let (x, y) = origin(window);
-                let unit = if input.source == Source::Rgb { ICT_UNIT } else { 1.0 };
                 let bands = [Orientation::Ll, Orientation::Hl, Orientation::Lh, Orientation::Hh].map(|orientation| {
                     let high = (orientation as usize).checked_sub(1).map(|at| plan.resolutions[index].bands.start + at);
                     let (area, rect) = high.map_or((low_area, low), |band| (areas[band], wanted[band]));
                     let [across, down] = orientation.is_high();
-                    band_record(
-                        area,
-                        rect,
-                        (x / 2, y / 2),
-                        1.0 / (unit * gain(window.x, across) * gain(window.y, down)),
-                    )
+                    band_record(area, rect, (x / 2, y / 2), 1.0 / (gain(window.x, across) * gain(window.y, down)))
                 });
                 let step = Step::Level { reversible, source: input.source };
                 self.add_level((finest - index) as u8, step, window, &input, bands, is_last);
@@ -177,7 +169,6 @@ impl Work {
             (1, Wavelet::Reversible) => ([1; 3], 0),
             (1, Wavelet::Irreversible) => ([1f32.to_bits(); 3], 0),
             (_, Wavelet::Reversible) => (RCT[place].0.map(|weight| weight as u32), RCT[place].1),
-            _ if is_rgb => (ICT[place].map(|weight| (weight * ICT_UNIT).round() as i32 as u32), 0),
             _ => (ICT[place].map(f32::to_bits), 0),
         };
         let (size, (x, y)) = (sample.size() as isize, origin(window));

@@ -19,7 +19,7 @@ pub struct Reads {
     pub regions: Vec<Rect>,
     pub strides: Vec<Strides>,
     is_packed: bool,
-    /// Kernels count the bytes of a component in 31 bits.
+    /// Kernels count the bytes of a component in signed words, and start a little outside it.
     pub is_too_far: bool,
 }
 

@@ -11,7 +11,7 @@ use crate::slot::Slot;
 use crate::{Buffer, Gpu, lock};
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use undula_format::{ErrorKind, Result};
 
@@ -24,6 +24,9 @@ const RUNS: usize = 32;
 const MOST_DRIVERS: usize = 4;
 /// How many downloads may wait for a helper before drivers help too. Each holds pinned memory.
 const MOST_WAITING: usize = 2;
+/// A thread stands by for each so many bytes of a download, and looks for work so often: for a millisecond or two.
+const STANDBY_BYTES: usize = 512 << 10;
+const STANDBY_LOOKS: usize = 4000;
 
 /// One round is enough, unless memory runs short.
 pub fn run(gpu: &Gpu, orders: &[Order], threads: usize, settle: Settle) {
@@ -60,6 +63,10 @@ struct Round<'r> {
     next_chunk: AtomicUsize,
     tasks: Mutex<VecDeque<Task<'r>>>,
     idle_helpers: AtomicUsize,
+    /// The threads that have no part to settle, and are not standing by.
+    spare_threads: AtomicUsize,
+    unsettled: AtomicUsize,
+    has_landed: AtomicBool,
     /// The parts of the chunks that found no room.
     left: Mutex<Vec<(usize, Option<Vec<u32>>)>>,
 }
@@ -77,11 +84,26 @@ impl<'r> Round<'r> {
         let limits = limits.with_slots(slots);
         let drivers = threads.min(slots).min(MOST_DRIVERS);
         let helpers = threads.min(parts.len()).saturating_sub(drivers);
-        let (next_chunk, tasks, left) = Default::default();
-        let round =
-            Self { gpu, parts, limits, threads, settle, chunks, next_chunk, tasks, idle_helpers: helpers.into(), left };
+        let (next_chunk, tasks, has_landed, left) = Default::default();
+        let [idle_helpers, spare_threads, unsettled] =
+            [helpers, threads - drivers - helpers, parts.len()].map(AtomicUsize::new);
+        let round = Self {
+            gpu,
+            parts,
+            limits,
+            threads,
+            settle,
+            chunks,
+            next_chunk,
+            tasks,
+            idle_helpers,
+            spare_threads,
+            unsettled,
+            has_landed,
+            left,
+        };
         let (round, depth) = (&round, |driver: usize| (slots + driver) / drivers);
-        if drivers + helpers == 1 {
+        if threads == 1 {
             round.drive(None, slots, 0);
         } else {
             rayon::in_place_scope(|scope| {
@@ -109,7 +131,10 @@ impl<'r> Round<'r> {
             }
             while self.has_waiting(helpers.min(MOST_WAITING)) && self.settle_next() {}
             let Some((chunk, slot, flight)) = flights.pop_front() else { break };
-            let landed = flight.land(self.gpu, &slot, &self.limits);
+            let landed = flight.land(self.gpu, &slot, &self.limits, |bytes| {
+                scope.inspect(|scope| self.stand_by(scope, bytes / STANDBY_BYTES));
+            });
+            self.has_landed.store(true, Relaxed);
             self.give_back(slot);
             match landed.map(Arc::new) {
                 Ok(landed) => {
@@ -179,6 +204,26 @@ impl<'r> Round<'r> {
         }
     }
 
+    /// With fewer jobs than threads, a `finish` may share its copy among the pool. Waking sleeping threads takes longer
+    /// than that copy, so up to `count` are woken while the bytes are on their way.
+    fn stand_by<'s>(&'s self, scope: &rayon::Scope<'s>, count: usize) {
+        for share in (0..4).map(|branch| (count + branch) / 4).filter(|share| *share > 0) {
+            if self.spare_threads.fetch_update(Relaxed, Relaxed, |spare| spare.checked_sub(1)).is_ok() {
+                scope.spawn(move |scope| {
+                    // Later it might run inside a `finish`, and sooner it would take the tasks that wake the others.
+                    let is_early = || !self.has_landed.load(Relaxed);
+                    let looks = if is_early() { STANDBY_LOOKS } else { 0 };
+                    self.stand_by(scope, share - 1);
+                    for _ in (0..looks).take_while(|_| self.unsettled.load(Relaxed) > 0) {
+                        if is_early() || rayon::yield_now() != Some(rayon::Yield::Executed) {
+                            std::thread::yield_now();
+                        }
+                    }
+                });
+            }
+        }
+    }
+
     fn settle_next(&self) -> bool {
         let task = lock(&self.tasks).pop_front();
         task.map(|task| self.perform(task)).is_some()
@@ -188,6 +233,7 @@ impl<'r> Round<'r> {
         for place in places {
             let Part { job, work, .. } = &self.parts[self.chunks[chunk].parts.start + place];
             (self.settle)(*job, work.selection.as_deref(), Ok(landed.harvest(place)));
+            self.unsettled.fetch_sub(1, Relaxed);
         }
     }
 }

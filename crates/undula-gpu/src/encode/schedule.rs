@@ -52,7 +52,7 @@ impl Limits {
         // classic chunk takes milliseconds however small it is, and wgpu runs one chunk's kernels at a time.
         let is_cuda = gpu.adapter().api == Api::Cuda;
         let (most_slots, chunks, weights) = match (is_cuda, orders.iter().any(is_classic)) {
-            (true, false) => (CUDA_QUEUES, 32, 4 << 20..=32 << 20),
+            (true, false) => (12, 32, 4 << 20..=32 << 20),
             (true, true) => (CUDA_QUEUES, CUDA_QUEUES as u64, 16 << 20..=u64::MAX),
             (false, false) => (4, 8, 8 << 20..=96 << 20),
             (false, true) => (2, 1, 0..=u64::MAX),

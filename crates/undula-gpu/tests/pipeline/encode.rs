@@ -5,9 +5,9 @@ use crate::images::{Content, Image, Owned, assert_same, gather};
 use crate::support::{Case, GPU, data, download, fixtures, open};
 use fastrand::Rng;
 use undula_cpu::SimdLevel;
-use undula_format::encode::{Description, Loss, Settings};
+use undula_format::encode::{Blueprint, Description, Loss, Raster, Settings};
 use undula_format::plan::{Block, Coder};
-use undula_format::{Depth, ErrorKind, Plan, Request, Result, Wavelet};
+use undula_format::{Depth, ErrorKind, Plan, Request, Result, SampleType, Wavelet};
 use undula_gpu::{Buffer, CodeJob, EncodeJob, Gpu, Pixels, RangeJob, RecodeJob};
 
 const CODERS: [Coder; 2] = [Coder::Ht, Coder::Classic];
@@ -184,6 +184,21 @@ fn any_rectangle_is_coded_down_to_any_pass() {
 
 #[test]
 #[ignore = "needs a GPU or a software Vulkan"]
+fn lossy_blocks_do_not_depend_on_the_layout() {
+    let (width, height) = (130, 70);
+    let settings = Settings { loss: Loss::Quality(100.0), ..Settings::default() };
+    let blueprint = Blueprint::new(&Description::new(width, height, 3, BYTE), &settings).unwrap();
+    let mut pixels = vec![0; (3 * width * height) as usize];
+    Rng::with_seed(9).fill(&mut pixels);
+    let planes: Vec<_> = (0..3).flat_map(|channel| pixels.iter().skip(channel).step_by(3).copied()).collect();
+    let rasters = [Raster::interleaved(SampleType::U8, width, 3), Raster::planar(SampleType::U8, [[width, height]; 3])];
+    let job = |raster, bytes| EncodeJob { plan: blueprint.plan(), raster, pixels: Pixels::Host(bytes), measure: false };
+    let results = encode(&GPU, &[job(&rasters[0], &pixels), job(&rasters[1], &planes)], 1);
+    assert!(results[0].is_ok() && results[0] == results[1]);
+}
+
+#[test]
+#[ignore = "needs a GPU or a software Vulkan"]
 fn images_that_pass_the_memory_limit_are_divided() {
     let (gpu, mut random) = (open(), Rng::with_seed(4));
     gpu.set_memory_limit(600 << 10);
@@ -204,6 +219,8 @@ fn images_that_pass_the_memory_limit_are_divided() {
         let buffers = place(&gpu, &images);
         assert!(count_in("launches", || _ = encode(&gpu, &jobs(&images, &buffers), 1)) > 100);
         check_ranges(&gpu, &images);
+        let whole = encode(&GPU, &jobs(&images, &place(&GPU, &images)), 1);
+        assert_same(&encode(&gpu, &jobs(&images, &vec![None; images.len()]), 2), &whole, |job| &images[job].name);
     }
 }
 

@@ -26,7 +26,7 @@ pub enum Source {
     Plane,
     /// A weighted sum of one or three channels, in any layout.
     Samples,
-    /// The same for adjacent pixels of three unsigned bytes that use all their bits. The weights are integers.
+    /// The same for adjacent pixels of three unsigned bytes that use all their bits.
     Rgb,
 }
 

@@ -67,17 +67,28 @@ impl Share {
         for i in 0..count {
             words[i] = funnel(loaded[i], loaded[i + 1], loaded[comptime![count + 1]]);
         }
-        let red = self.channel(records, 0u32).weight;
-        let green = self.channel(records, 1u32).weight;
-        let blue = self.channel(records, 2u32).weight;
-        let level_shift = 128 * (red + green + blue);
+        let mut weights = Array::<u32>::new(3usize);
+        #[unroll]
+        for index in 0..3u32 {
+            weights[index as usize] = self.channel(records, index).weight;
+        }
         let mut line = Array::<u32>::new(length);
         #[unroll]
         for x in 0..length {
-            let sum = red * byte_in(&words, comptime![3 * x]) - level_shift
-                + green * byte_in(&words, comptime![3 * x + 1])
-                + blue * byte_in(&words, comptime![3 * x + 2]);
-            line[x] = if reversible { shift_signed(sum, self.level.shift) } else { to_float(sum) };
+            let mut sum = if reversible { 0 - 128 * (weights[0] + weights[1] + weights[2]) } else { 0u32.runtime() };
+            #[unroll]
+            for index in 0..3usize {
+                let at = comptime![3 * x + index];
+                // Put under the bits of 2^23, a byte is a float without a conversion.
+                let high = comptime![if reversible { 0u32 } else { 0x4B00_0000u32 }].runtime();
+                let sample = permute(words[comptime![at / 4]], high, comptime![0x7440 + at as u32 % 4]);
+                sum = if reversible {
+                    sum + sample * weights[index]
+                } else {
+                    add_product(sum, f32::reinterpret(sample) - comptime![((1 << 23) + 128) as f32], weights[index])
+                };
+            }
+            line[x] = if reversible { shift_signed(sum, self.level.shift) } else { sum };
         }
         line
     }
@@ -119,8 +130,8 @@ impl Share {
                 line[x] = if reversible {
                     line[x] + (sample - channel.middle) * channel.weight
                 } else {
-                    let term = f32::reinterpret(to_float(sample - channel.middle)) * f32::reinterpret(channel.weight);
-                    u32::reinterpret(f32::reinterpret(line[x]) + term)
+                    // CubeCL would shorten `as i32 as f32` to `as f32`.
+                    add_product(line[x], i32::reinterpret(sample - channel.middle) as f32, channel.weight)
                 };
             }
         }
@@ -134,13 +145,8 @@ impl Share {
     }
 }
 
+/// All sources round alike, so that a lossy file does not depend on the layout of its pixels.
 #[cube]
-fn byte_in(words: &Array<u32>, #[comptime] at: usize) -> u32 {
-    permute(words[comptime![at / 4]], 0u32, comptime![0x4440 + at as u32 % 4])
-}
-
-#[cube]
-fn to_float(integer: u32) -> u32 {
-    // CubeCL would shorten `as i32 as f32` to `as f32`.
-    u32::reinterpret(i32::reinterpret(integer) as f32)
+fn add_product(sum: u32, sample: f32, weight: u32) -> u32 {
+    u32::reinterpret(fma(sample, f32::reinterpret(weight), f32::reinterpret(sum)))
 }
