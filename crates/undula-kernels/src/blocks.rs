@@ -5,39 +5,50 @@ use crate::prelude::*;
 use crate::records::{Block, BlockExpand, flag};
 use crate::team::thread_index;
 
+/// Defines the methods for the fields that a block has alike, whether it is decoded or encoded.
+macro_rules! block_fields {
+    ($name:ident) => {
+        #[cube]
+        impl $name {
+            /// Block `index` of the list at `list`.
+            pub fn get(records: &[u32], list: u32, index: u32) -> $name {
+                $name::load(records, list + index * $name::WORDS)
+            }
+
+            pub fn width(&self) -> u32 {
+                self.size & 0xFFFF
+            }
+
+            pub fn height(&self) -> u32 {
+                self.size >> 16
+            }
+
+            pub fn plane(&self) -> u32 {
+                self.coding & 0xFF
+            }
+
+            pub fn passes(&self) -> u32 {
+                self.coding >> 8 & 0xFF
+            }
+
+            pub fn has(&self, flags: u32) -> bool {
+                self.flags & flags != 0
+            }
+        }
+    };
+}
+pub(crate) use block_fields;
+
+block_fields!(Block);
+
 #[cube]
 impl Block {
-    /// Block `index` of the list at `list`.
-    pub fn get(records: &[u32], list: u32, index: u32) -> Block {
-        Block::load(records, list + index * Block::WORDS)
-    }
-
-    pub fn width(&self) -> u32 {
-        self.size & 0xFFFF
-    }
-
-    pub fn height(&self) -> u32 {
-        self.size >> 16
-    }
-
-    pub fn plane(&self) -> u32 {
-        self.coding & 0xFF
-    }
-
-    pub fn passes(&self) -> u32 {
-        self.coding >> 8 & 0xFF
-    }
-
     pub fn band_planes(&self) -> u32 {
         self.coding >> 16 & 0xFF
     }
 
     pub fn roi_shift(&self) -> u32 {
         self.coding >> 24
-    }
-
-    pub fn has(&self, flags: u32) -> bool {
-        self.flags & flags != 0
     }
 
     /// `Band::reconstruct`, for a magnitude that counts units of `1 << plane`, and with its sign.

@@ -1,38 +1,16 @@
 //! What the block encoders share: a block's fields, its quantised coefficients, and its result.
 
 use super::records::{Pieces, PiecesExpand, Uncoded, UncodedExpand, flag};
+use crate::blocks::block_fields;
 use crate::memory::load;
 use crate::prelude::*;
 
+block_fields!(Uncoded);
+
 #[cube]
 impl Uncoded {
-    /// Block `index` of the list at `list`.
-    pub fn get(records: &[u32], list: u32, index: u32) -> Uncoded {
-        Uncoded::load(records, list + index * Uncoded::WORDS)
-    }
-
-    pub fn width(&self) -> u32 {
-        self.size & 0xFFFF
-    }
-
-    pub fn height(&self) -> u32 {
-        self.size >> 16
-    }
-
-    pub fn plane(&self) -> u32 {
-        self.coding & 0xFF
-    }
-
-    pub fn passes(&self) -> u32 {
-        self.coding >> 8 & 0xFF
-    }
-
     pub fn planes(&self) -> u32 {
         self.coding >> 16
-    }
-
-    pub fn has(&self, flags: u32) -> bool {
-        self.flags & flags != 0
     }
 
     /// The coefficient at a place inside the block. Its top bit is its sign.
