@@ -1,8 +1,8 @@
 //! The CPU executor: block coders, wavelets and colour, in SIMD and on threads. `encode` describes the way there.
 //!
-//! For the way back, `batch` deals tiles out to threads, and `tile` cuts them into pieces. Classic blocks are decoded first, and kept
-//! (`stored`). Then each row of pixels pulls the rest (`piece`): the wavelet (`pipeline`), the lines of the bands
-//! (`strip`), and the HT blocks that feed them (`ht`).
+//! For the way back, `batch` deals tiles out to threads, and `tile` cuts them into pieces. Classic blocks are decoded
+//! first, and kept (`stored`). Then each row of pixels pulls the rest (`piece`): the wavelet (`pipeline`), the lines of
+//! the bands (`strip`), and the HT blocks that feed them (`ht`).
 
 mod bands;
 mod batch;

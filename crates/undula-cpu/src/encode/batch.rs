@@ -59,7 +59,7 @@ pub fn map<I: Send, R: Send>(threads: usize, items: Vec<I>, work: impl Fn(I) -> 
     results.into_iter().flatten().collect()
 }
 
-/// Groups items of these sizes. One that would keep the other threads waiting stands alone, with some threads of its own.
+/// Groups items of these sizes. One that would keep the other threads waiting stands alone, and gets several.
 pub fn deal(threads: usize, sizes: impl Iterator<Item = u64> + Clone) -> Vec<(Range<usize>, usize)> {
     let share = (sizes.clone().sum::<u64>() / (threads.max(1) as u64 * TASKS_PER_THREAD)).max(LEAST_SAMPLES);
     let share = if threads <= 1 { u64::MAX } else { share };

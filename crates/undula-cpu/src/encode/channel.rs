@@ -88,21 +88,21 @@ impl<'a> Channel<'a> {
         &self.bytes[self.strides.index(x, y) * self.sample.size()..]
     }
 
-    /// From a sample to the next in its row, in bytes.
+    /// From a sample to the next in its row, and to the next in its column, in bytes.
     #[inline(always)]
-    pub fn step(&self) -> isize {
-        self.strides.across.wrapping_mul(self.sample.size() as isize)
+    pub fn steps(&self) -> [isize; 2] {
+        [self.strides.across, self.strides.down].map(|stride| stride.wrapping_mul(self.sample.size() as isize))
     }
 
     /// Whether there are `length` bytes from the start of each row.
     #[inline(always)]
-    pub fn has_room(&self, wanted: Wanted, length: usize) -> bool {
+    fn has_room(&self, wanted: Wanted, length: usize) -> bool {
         wanted.rows.iter().all(|&y| self.from(wanted.columns.start, y).len() >= length)
     }
 
     /// Writes at least a vector on each side of a line. Samples of four bytes need coefficients of four.
     pub fn read<S: Lanes, T: Forward>(&mut self, s: S, wanted: Wanted, lines: &mut [Line<T>]) {
-        let (size, count, step) = (self.sample.size(), wanted.columns.len() as usize, self.step() as usize);
+        let (size, count, step) = (self.sample.size(), wanted.columns.len() as usize, self.steps()[0] as usize);
         let is_direct = count >= 2 * T::LANES
             && (step == size || size < 4 && (1..=8).contains(&step) && self.has_room(wanted, count * step + 64));
         match (size, if is_direct { step } else { size }) {
@@ -134,7 +134,7 @@ impl<'a> Channel<'a> {
         is_direct: bool,
         lines: &mut [Line<T>],
     ) {
-        let (unit, step) = (2 * T::LANES, if SIZE == 0 { (self.step() as usize).min(8) } else { SIZE });
+        let (unit, step) = (2 * T::LANES, if SIZE == 0 { (self.steps()[0] as usize).min(8) } else { SIZE });
         let (count, flip, offset) =
             ((columns.len() as usize).max(unit), self.flip(), self.flip().wrapping_add_signed(self.offset));
         let shuffles = each!(i in [0, 1, 2, 3] => table(s, self.shuffles[i]));
@@ -163,7 +163,8 @@ impl<'a> Channel<'a> {
                         [a.to_bytes(), b.to_bytes()]
                     } else if T::LANES == 16 {
                         let [a, b] = each!(at in [0, 16 * step] => {
-                            note!(u16x16<S>, sixteen::<S, SIZE, LOADS>(s, &from[at..], step, shuffles), flip as u16) - offset as u16
+                            let raw = sixteen::<S, SIZE, LOADS>(s, &from[at..], step, shuffles);
+                            note!(u16x16<S>, raw, flip as u16) - offset as u16
                         });
                         let (a, b) = a.deinterleave(b);
                         [a.to_bytes(), b.to_bytes()]

@@ -1,9 +1,10 @@
 //! Brings the rows of a patch into its lines.
 
+use super::across::Ahead;
 use super::channel::Wanted;
+use super::down::TURN;
 use super::filters::Forward;
 use super::lines::{self, Line};
-use super::passes::{Ahead, TURN};
 use super::patch::Patch;
 use super::pixels::Reader;
 use super::ring::Ring;
@@ -46,7 +47,7 @@ impl<'a> Rows<'a> {
         Self { origin, first_output, window: patch.stage.window.y, columns, left }
     }
 
-    /// Reads those of a turn's rows from `top` on that are `wanted`. The lines of one component follow those of another.
+    /// Reads those of a turn's rows from `top` on that are `wanted`. Each component has a turn of lines.
     pub fn read<S: Lanes, T: Forward>(&mut self, s: S, top: i64, wanted: Range<i64>, lines: &mut [Line<T>]) {
         let (columns, left) = (self.columns, self.left);
         let rows: [u32; 2 * TURN] = std::array::from_fn(|line| lines::mirror(top + line as i64, self.window));
@@ -68,21 +69,20 @@ impl<'a> Rows<'a> {
         }
     }
 
-    /// The share of an output in prefetching a row.
+    /// The share of an output in prefetching the rows from `y` on.
     #[inline(always)]
     pub fn ahead(&self, y: i64, output: usize) -> Ahead {
         let y = y.clamp(self.window.start.into(), self.window.end as i64 - 1) as u32;
         match &self.origin {
             Origin::Raster(reader) => {
                 let channel = &reader.channels[self.first_output + output];
-                Ahead {
-                    address: channel.from(self.columns.start, y).as_ptr().wrapping_add(32 * output),
-                    step: channel.step(),
-                }
+                let [step, stride] = channel.steps();
+                Ahead { address: channel.from(self.columns.start, y).as_ptr().wrapping_add(32 * output), step, stride }
             }
             Origin::Ring(ring, memory, component) => {
                 let address = memory.skip(ring.index(*component, self.left, y)).address();
-                Ahead { address, step: if let Values::Narrow(_) = memory { 2 } else { 4 } }
+                let step = if let Values::Narrow(_) = memory { 2 } else { 4 };
+                Ahead { address, step, stride: step * ring.stride() as isize }
             }
         }
     }

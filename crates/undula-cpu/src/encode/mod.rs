@@ -2,16 +2,18 @@
 //!
 //! `batch` deals jobs out to threads, and `piece` cuts them into groups of tile-components. Each level of the wavelet
 //! passes its LL band to the next through a ring of lines (`cascade`). It works on patches that share no state and fit
-//! the second cache (`patch`), so their blocks are still there when they are coded (`worker`).
+//! the caches (`patch`), so their blocks are still there when they are coded (`worker`). A patch reads eight rows at a
+//! time (`input`), and lifts them `down` and `across`.
 
+mod across;
 mod batch;
 mod cascade;
 mod channel;
+mod down;
 mod filters;
 mod input;
 mod kept;
 mod lines;
-mod passes;
 mod patch;
 mod piece;
 mod pixels;
@@ -20,6 +22,7 @@ mod range;
 mod recode;
 mod ring;
 mod source;
+mod stage;
 #[cfg(test)]
 mod tests;
 mod worker;

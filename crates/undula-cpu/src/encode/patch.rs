@@ -1,14 +1,15 @@
 //! One level of the wavelet on a few blocks across. Patches overlap by the reach of the filters.
 
-use super::cascade::{Role, Stage};
+use super::across::{Across, Bands};
 use super::channel::Wanted;
+use super::down::{TURN, down};
 use super::filters::Forward;
 use super::input::{Input, Rows};
 use super::lines::{self, Edges, Line, MOST_PAIRS, lines_in};
-use super::passes::{self, TURN, Watch};
 use super::piece::{Piece, Target};
 use super::pixels::Reader;
 use super::quantise::{CHUNK, Stores, fits_16_bits};
+use super::stage::{Role, Stage};
 use super::worker::Coders;
 use crate::coefficient::{Coefficient, Kind, Stop};
 use crate::ht::encode::RUN;
@@ -68,7 +69,7 @@ impl<T: Forward> Patch<'_, T> {
         }
     }
 
-    /// The patch in parts that fit a line, each with where it starts in the patch's lines. Those start at a whole chunk.
+    /// The patch in parts that fit a line, each with where its first chunk lies in the bands' lines.
     fn parts(&self) -> impl Iterator<Item = (Span, usize)> + use<T> {
         let (cells, log2) = (self.cells.x, MOST_PAIRS.ilog2());
         let parts = cells.cells(log2).range().map(move |index| Span::cell(index, log2).intersect(cells));
@@ -137,8 +138,7 @@ impl<T: Forward> Patch<'_, T> {
             (stage.reach(part, stage.window.x, margin), self.cells.height() as usize, self.outputs.len());
         // In pairs of columns: the first that it makes, and the first that it reads.
         let (left, first) = (chunk_start(part), chunk_start(part).min(columns.start / 2));
-        let (width, pairs) =
-            (((part.end - left) as usize).next_multiple_of(CHUNK), (columns.end.div_ceil(2) - first) as usize);
+        let pairs = (columns.end.div_ceil(2) - first) as usize;
         let edges = Edges::new(stage.window.x, part, first, margin);
         let mut rows = Rows::new(self, columns, 2 * first);
         let scale =
@@ -146,7 +146,8 @@ impl<T: Forward> Patch<'_, T> {
         let scales = each!(output in [0, 1, 2] => scale(self.outputs.start + output.min(count - 1)));
         let (lines, states) = lines.split_at_mut(3 * 2 * TURN);
 
-        let mut watch = Watch::new(s, (part.start - left) as usize..(part.end - left) as usize);
+        let mut across =
+            Across::new(s, (left - first) as usize, (part.start - left) as usize..(part.end - left) as usize);
         let (top, margin) = (2 * self.cells.y.start as i64, margin as i64);
         // The first turn only sets up the state.
         for turn in -1..height.div_ceil(TURN) as i64 {
@@ -155,32 +156,20 @@ impl<T: Forward> Patch<'_, T> {
             rows.read(s, y, wanted, lines);
             let turns = lines.as_chunks_mut().0.as_chunks_mut().0[rows.first_output..].iter_mut();
             for (output, (lines, state)) in turns.zip(states.as_chunks_mut().0).take(count).enumerate() {
-                vectorized!(s, passes::down(s, lines, state, pairs));
+                vectorized!(s, down(s, lines, state, pairs));
                 let Ok(first_row) = usize::try_from(turn * TURN as i64) else { continue };
                 edges.extend(s, lines.as_flattened_mut());
-                let ([a, b, c], from, later) = (scales[output], (left - first) as usize, TURN * self.low_stride);
-                let (hl, rest) = bands[3 * output * height * pitch + start..].split_at_mut(height * pitch);
+                let (hl, rest) =
+                    bands[(3 * output * height + first_row) * pitch + start..].split_at_mut(height * pitch);
                 let (lh, hh) = rest.split_at_mut(height * pitch);
-                vectorized!(s, {
-                    for (row, [low, high]) in (first_row..height).zip(&*lines) {
-                        let ahead = each!(line in [0, 1] => rows.ahead(y + (2 * (TURN + row - first_row) + line) as i64, output));
-                        let (ll, at) = (&mut self.lows[row * count + output][start..][..width], row * pitch);
-                        let (hl, lh, hh) = ((&mut hl[at..], a), (&mut lh[at..][..width], b), (&mut hh[at..], c));
-                        passes::across::<S, T, T, Q, false, WATCH>(
-                            s,
-                            (low, from),
-                            ((ll, 1.0), later),
-                            hl,
-                            ahead[0],
-                            &mut watch,
-                        );
-                        passes::across::<S, T, Q, Q, true, WATCH>(s, (high, from), (lh, 0), hh, ahead[1], &mut watch);
-                    }
-                });
+                let bands = Bands { details: [hl, lh, hh], pitch, scales: scales[output] };
+                let lows = self.lows[first_row * count..].chunks_exact_mut(count).map(|row| &mut row[output][start..]);
+                let (later, ahead) = (TURN * self.low_stride, rows.ahead(y + 2 * TURN as i64, output));
+                vectorized!(s, across.run::<T, Q, WATCH>(s, lines, (lows, later), bands, ahead));
             }
         }
         rows.check()?;
-        if watch.is_exact() { Ok(()) } else { Err(Stop::Range) }
+        if across.is_exact() { Ok(()) } else { Err(Stop::Range) }
     }
 }
 

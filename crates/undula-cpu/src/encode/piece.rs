@@ -30,8 +30,8 @@ pub struct Piece<'a> {
     /// Those of the inputs that it transforms. They have the same resolutions.
     pub outputs: Range<usize>,
     pub kind: Kind,
-    /// What it subtracts from the samples on top of the level shift, and adds to the last LL band. The other bands of the
-    /// 5/3 wavelet do not change, and 12-bit data in a depth of 16 fits 16-bit lanes.
+    /// What it subtracts from the samples on top of the level shift, and adds to the last LL band. The other bands of
+    /// the 5/3 wavelet do not change, and 12-bit data in a depth of 16 fits 16-bit lanes.
     pub low_offset: i32,
     second_try: bool,
 }

@@ -1,9 +1,9 @@
 //! From a raster to the lines that the wavelet reads: the level shift and the colour transform (T.800 Annex G).
 
+use super::across::SAMPLE_LIMIT;
 use super::channel::{Channel, Wanted, shuffles};
 use super::filters::Forward;
 use super::lines::{LEAD, Line, sides_from};
-use super::passes::SAMPLE_LIMIT;
 use super::piece::Piece;
 use crate::coefficient::{Kind, Stop};
 use undula_format::encode::{Raster, out_of_range};
@@ -49,7 +49,8 @@ impl Packed {
         for index in 0..count {
             let from = &row[4 * quarter * index..][..128];
             let [first, second] = each!(at in [0, quarter] => {
-                let parts = each!(i in [0, loads - 1] => join(s, &from[at + 16 * i..], &from[at + 2 * quarter + 16 * i..]));
+                let (low, high) = (&from[at..], &from[at + 2 * quarter..]);
+                let parts = each!(i in [0, loads - 1] => join(s, &low[16 * i..], &high[16 * i..]));
                 each!(c in [0, 1, 2] => {
                     let first = s.pick(parts[0], shuffles[c][0]);
                     if loads == 1 { first } else { first | s.pick(parts[1], shuffles[c][1]) }
@@ -88,14 +89,24 @@ impl<'a> Reader<'a> {
         let Wanted { columns, rows, skip } = wanted;
         let three = |first: usize| [first, first + stride, first + 2 * stride];
         let count = (columns.len() as usize).div_ceil(2 * T::LANES);
-        if let Some(packed) = &self.packed
-            && let channel = &self.channels[packed.first]
-            && channel.has_room(wanted, 2 * T::LANES * count * packed.step + 128)
-        {
+        if let Some(packed) = &self.packed {
+            let (length, mut padded) = (2 * T::LANES * count * packed.step + 128, Vec::new());
             return vectorized!(s, {
                 for (index, &y) in rows.iter().enumerate() {
-                    let lines = lines.get_disjoint_mut(three(index)).expect("each component has lines");
-                    packed.read(s, channel.from(columns.start, y), lines, skip, count);
+                    // Whole vectors run on into the next row. At the end of the buffer they need a copy.
+                    let mut row = self.channels[packed.first].from(columns.start, y);
+                    if row.len() < length {
+                        row.clone_into(&mut padded);
+                        padded.resize(length, 0);
+                        row = &padded;
+                    }
+                    packed.read(
+                        s,
+                        row,
+                        lines.get_disjoint_mut(three(index)).expect("each component has lines"),
+                        skip,
+                        count,
+                    );
                 }
             });
         }

@@ -21,7 +21,7 @@ impl Ring {
     pub fn new(area: Rect, components: usize, log2: u32, least_rows: u32, samples: usize) -> Self {
         let left = area.x.start & !31;
         // An odd number of cache lines keeps the lines out of each other's sets.
-        let pitch = (((area.x.end - left) as usize).div_ceil(32) + 2 | 1) * 32;
+        let pitch = ((((area.x.end - left) as usize).div_ceil(32) + 2) | 1) * 32;
         let rows = (samples / (pitch * components)).max(least_rows as usize).next_multiple_of(1 << log2);
         let (top, rows) = if rows < area.height() as usize { (0, rows as u32) } else { (area.y.start, area.height()) };
         Self { left, pitch, components, top, rows }

@@ -11,7 +11,7 @@ use crate::rows::Buffer;
 use std::sync::{Mutex, PoisonError};
 use undula_format::encode::{CodedBlock, Pass};
 use undula_format::plan::{Band, Block, Coder};
-use undula_simd::{SimdLevel, with_token};
+use undula_simd::{SimdLevel, apart, with_token};
 
 const CHUNK_BYTES: usize = 1 << 20;
 const MOST_IDLE: usize = 256;
@@ -82,7 +82,8 @@ impl Coders {
         if block.coder == Coder::Classic {
             let (orientation, tag) = (band.orientation, 2 * tag.index + tag.second_try as usize);
             let source = classic::Source { block, orientation, coefficients, pitch, measure, tag };
-            self.classic.push(level, source, &mut self.finished);
+            // Its large stack frame would slow every HT block.
+            apart(|| self.classic.push(level, source, &mut self.finished));
             return self.collect_classic();
         }
         self.harvest.add(tag, ht::ROOM, |out| match coefficients {
@@ -152,7 +153,7 @@ impl Crew {
         let resting = || self.resting.lock().unwrap_or_else(PoisonError::into_inner);
         let worker = take(&mut resting());
         let worker = worker.or_else(|| with_idle(&IDLE, take).flatten());
-        let mut tools = worker.map(|worker| worker.tools).unwrap_or_default();
+        let mut tools = worker.map_or_else(|| apart(Box::default), |worker| worker.tools);
         let result = work(&mut tools.coders, &mut tools.scratch);
         resting().push(Worker { thread, tools });
         result

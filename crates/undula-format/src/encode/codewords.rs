@@ -1,4 +1,4 @@
-//! The CxtVLC tables (T.814 Annex C) turned round. Every HT encoder chooses from these, so that all give the same bytes.
+//! The CxtVLC tables (T.814 Annex C) turned round. Every HT encoder uses these, so that all give the same bytes.
 
 use crate::tables::{CXT_VLC, Codeword};
 

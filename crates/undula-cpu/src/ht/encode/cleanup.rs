@@ -85,7 +85,6 @@ impl Cleanup {
             return false;
         }
         for (run, &place) in self.runs[across..self.count].iter_mut().zip(&self.places[across..]) {
-            samples.prefetch(s, place);
             run.find_exponents(s, samples.lines(place), &self.inside[place.x as usize]);
         }
         self.symbols.resize(across * (rows + 1), [self.inside[0].quads, 0]);

@@ -155,7 +155,7 @@ fn suffix(mut mel: Packed, mut vlc: Packed) -> Vec<u8> {
 }
 
 /// The segment of the SigProp pass (7.4) and, with three passes, the MagRef pass (7.5). Zeros fill the last byte of
-/// each, and they share none. A byte of zeros follows a SigProp stream that ends in 0xFF, or stands for no bytes at all.
+/// each, and they share none. A byte of zeros follows a SigProp stream that ends in 0xFF, or stands for no bytes.
 fn encode_refinement(samples: &[i32], block: &Block) -> Vec<u8> {
     let (width, height, causal) = (block.width as usize, block.height as usize, block.style.has(Style::CAUSAL));
     let mut significant: Vec<bool> = samples.iter().map(|sample| sample.unsigned_abs() >> block.plane != 0).collect();

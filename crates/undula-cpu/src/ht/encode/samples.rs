@@ -74,16 +74,6 @@ impl<'a, T: Sample> Samples<'a, T> {
         [line(top), if top + 1 < self.height { line(top + 1) } else { T::ZEROS }]
     }
 
-    /// The lines of a later run, which lie too far apart for the hardware to find.
-    #[inline(always)]
-    pub fn prefetch<S: Lanes>(self, s: S, place: Place) {
-        let later = self.values.as_ptr().wrapping_add((2 * place.y as usize + 6) * self.pitch + RUN * place.x as usize);
-        for at in (0..RUN).step_by(64 / size_of::<T>()) {
-            s.prefetch(later.wrapping_add(at));
-            s.prefetch(later.wrapping_add(self.pitch + at));
-        }
-    }
-
     #[inline(always)]
     pub fn shifted_down(self, planes: u8, buffer: &'a mut Buffer) -> Self {
         let pitch = self.width.next_multiple_of(RUN);
