@@ -25,6 +25,18 @@ pub fn and_then_batch<A, B, E>(
     outcomes.into_iter().map(|outcome| outcome.and_then(|()| results.next().expect("one for each item"))).collect()
 }
 
+/// Cuts items into runs whose sizes add up to at most `most`, or of one item.
+pub(crate) fn bounded_runs<T>(mut items: &[T], most: u64, size: impl Fn(&T) -> u64) -> impl Iterator<Item = &[T]> {
+    std::iter::from_fn(move || {
+        let mut sum = 0u64;
+        let fitting = items.iter().take_while(|item| {
+            sum = sum.saturating_add(size(item));
+            sum <= most
+        });
+        items.split_off(..fitting.count().max(1))
+    })
+}
+
 /// An item whose bytes can be read, with the place for its result.
 pub(crate) struct Task<'a, Out> {
     pub item: &'a Item<'a>,

@@ -110,11 +110,11 @@ impl Blueprint {
         let contents = Contents { coder: self.coder(), bands: &self.plan().bands, blocks, cuts, layers };
         let (mut file, mut packets, mut parts) = (Assembly::default(), TilePackets::default(), Vec::new());
         file.headers.reserve(512 + 4 * blocks.len());
-        // Growing a list costs as much as filling it.
+        // A list that grows takes a lock of the allocator, for which the threads of a batch would queue.
         let (first_tile, precincts) = (&self.sequence.tiles[0], self.sequence.precincts.len());
-        file.pieces.reserve(8 + 4 * precincts * layers);
+        file.pieces.reserve(8 + 4 * precincts * layers + blocks.len() / 8);
         packets.packets.reserve(first_tile.precincts.len() * layers);
-        packets.pieces.reserve(4 * first_tile.precincts.len() * layers);
+        packets.pieces.reserve(file.pieces.capacity() / self.sequence.tiles.len());
         // What goes first depends on the length of the rest.
         file.pieces.push(Piece { buffer: 0, start: 0, length: 0 });
         for (index, tile) in self.sequence.tiles.iter().enumerate() {

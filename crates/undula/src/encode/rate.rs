@@ -4,6 +4,7 @@ use super::executor::{Executor, Job, Kept};
 use super::lossless::try_lossless;
 use super::output::Files;
 use super::task::Task;
+use crate::batch::bounded_runs;
 use undula_format::encode::{Coded, CodedBlock, Estimate, Fitting};
 use undula_format::plan::Coder;
 use undula_format::{Plan, Result};
@@ -30,14 +31,8 @@ struct Earlier {
 
 pub fn encode(executor: &Executor, tasks: &[Task], files: &Files) -> Vec<Result<()>> {
     let mut results = Vec::with_capacity(tasks.len());
-    while results.len() < tasks.len() {
-        let (first, mut samples) = (results.len(), 0);
-        let fitting = tasks[first..].iter().take_while(|task| {
-            samples += task.description.samples();
-            samples <= executor.most_kept()
-        });
-        let group = &tasks[first..][..fitting.count().max(1)];
-        let mut entries = executor.threads.map(&(first..).zip(group).collect::<Vec<_>>(), |&(file, &task)| {
+    for group in bounded_runs(tasks, executor.most_kept(), |task| task.description.samples()) {
+        let mut entries = executor.threads.map(&(results.len()..).zip(group).collect::<Vec<_>>(), |&(file, &task)| {
             let keeps_whole = executor.keeps_whole(task.description.samples());
             let (fitting, sample) = (Fitting::new(task.blueprint), task.blueprint.sample(keeps_whole));
             Entry { file, task, keeps_whole, fitting, sample, kept: None, earlier: None, outcome: None }

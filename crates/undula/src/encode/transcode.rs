@@ -5,6 +5,7 @@ use super::output::Files;
 use super::task::Task;
 use super::{Encoder, Pixels};
 use crate::auto::Load;
+use crate::batch::bounded_runs;
 
 use crate::source::Opened;
 use crate::{Item, Source, Threads, and_then_batch};
@@ -12,7 +13,7 @@ use undula_format::encode::{Blueprint, Description, Raster, Settings, Strides};
 use undula_format::{Error, ErrorKind, Header, Input, Layout, Plan, Request, Result, Warning};
 use undula_jpeg::{Context, is_jpeg};
 
-/// The most bytes of files that are worked on at once.
+/// The most bytes of files, or of decoded samples, that are worked on at once.
 const GROUP_BYTES: u64 = 256 << 20;
 /// Fewer files are parsed before another thread would wake.
 const LEAST_FOR_THREADS: usize = 8;
@@ -84,7 +85,9 @@ impl Encoder {
         });
         and_then_batch(items, |items| match settings.allows_recoding() {
             true => self.recode(&items, settings),
-            false => self.encode_again(&items, settings),
+            false => bounded_runs(&items, GROUP_BYTES, |(_, item)| item.layout().bytes() as u64)
+                .flat_map(|items| self.encode_again(items, settings))
+                .collect(),
         })
     }
 
