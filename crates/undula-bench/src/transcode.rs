@@ -3,7 +3,7 @@
 use crate::workload::Folder;
 use crate::{Settings, table::Table};
 use anyhow::{Result, ensure};
-use undula::{Coder, Container, Encoder, Item, Loss, Request};
+use undula::{Coder, Container, Encoder, Item, Loss, Request, Transcoded, jpeg};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -40,20 +40,29 @@ pub fn run(options: &Options, settings: &Settings) -> Result<()> {
                 ),
             ],
         };
+        let jpegs: Vec<_> = files.iter().map(|file| (&file[..], jpeg::Context::default())).collect();
+        let (count, mut kept) = (files.len(), vec![Transcoded::default(); files.len()]);
         for (name, wanted) in rows {
             let transcode = |encoder: Encoder, count: usize| {
-                let results = encoder.transcode_batch(&files[..count], &wanted).into_iter();
-                anyhow::Ok(results.map(|result| result.map(|result| result.bytes)).collect::<Result<Vec<_>, _>>()?)
+                encoder.transcode_batch(&files[..count], &wanted).into_iter().collect::<Result<Vec<_>, _>>()
             };
-            let (results, count) = (transcode(encoder, files.len())?, files.len());
-            let is_checked = options.check && wanted.loss == Loss::None;
-            ensure!(!is_checked || results == transcode(Encoder::default(), count)?, "a file is not that of the CPU");
-            let samples =
-                results.iter().map(|file| Item::open(file, Request::default()).map(|item| item.layout().samples()));
-            let (samples, bytes) = (samples.sum::<Result<usize, _>>()?, results.iter().map(Vec::len).sum::<usize>());
-            drop(results);
-            table
-                .row([&folder.name(), &name], count, samples as f64, bytes as f64, |count| transcode(encoder, count))?;
+            let results = transcode(encoder, count)?;
+            if options.check && wanted.loss == Loss::None {
+                let is_same =
+                    results.iter().zip(transcode(Encoder::default(), count)?).all(|(a, b)| a.bytes == b.bytes);
+                ensure!(is_same, "a file is not that of the CPU");
+            }
+            let items = results.iter().map(|result| Item::open(&result.bytes, Request::default()));
+            let samples = items.map(|item| item.map(|item| item.layout().samples() as f64)).sum::<Result<_, _>>()?;
+            let bytes = results.into_iter().map(|result| result.bytes.len() as f64).sum();
+            let work = |count: usize| match jpeg::is_jpeg(&files[0]) {
+                true => {
+                    let outcomes = encoder.transcode_jpegs_into(&jpegs[..count], &wanted, &mut kept[..count]);
+                    Ok(outcomes.into_iter().collect::<Result<(), _>>().map(|()| Vec::new())?)
+                }
+                false => Ok(transcode(encoder, count)?),
+            };
+            table.row([&folder.name(), &name], count, samples, bytes, work)?;
         }
     }
     Ok(())
