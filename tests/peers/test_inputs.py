@@ -101,7 +101,7 @@ def test_png_metadata(run, draw):
     run("undula decode out.jph -o back.png")
     back = Image.open("back.png")
     assert back.info["icc_profile"] == profile.tobytes() and back.getexif()[274] == 6
-    run.refuses("undula encode in.png -o out.j2c", "ICC")
+    run.refuses("undula encode in.png -o out.j2c", "bare codestream")
 
 
 def test_png_that_needs_a_word(run, draw):
@@ -216,6 +216,17 @@ def test_geotiff_survives_the_way_there_and_back(run, draw, bigtiff):
     with tifffile.TiffFile("back.tif") as back:
         assert {code: back.pages[0].tags[code].value for code in tags} == {code: tag[1] for code, tag in tags.items()}
     assert "metadata" in run("undula encode in.tif -o bare.j2c").stderr
+
+
+def test_a_turned_picture_needs_a_file(run, draw):
+    tifffile.imwrite("in.tif", draw(SIZE), extratags=[(274, "H", 1, 6)])
+    run.refuses("undula encode in.tif -o out.j2c", "orientation")
+
+
+def test_a_damaged_size_is_found_before_any_work(run, draw):
+    tifffile.imwrite("in.tif", draw(SIZE), compression="lzw")
+    run("tiffset -s 256 50000000 in.tif")
+    run.refuses("undula encode in.tif -o out.jph", "damaged TIFF")
 
 
 def test_tiff_exif_and_profile(run, draw):

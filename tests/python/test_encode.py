@@ -202,3 +202,10 @@ def test_transcode_batch(path, read):
     assert len(undula.transcode_batch([read("rgb.jhc")], rate=3)[0]) <= 3 * 47 * 61 / 8
     with pytest.raises(TypeError, match="use transcode"):
         undula.transcode_batch(read("rgb.jhc"))
+
+
+def test_transcode_takes_jpeg(device, path):
+    jpeg, expected = path("../jpeg/colour.jpg"), path("../jpeg/colour.pnm").read_bytes()
+    exact, planes = (undula.transcode(jpeg, keep_chroma=keep, device=device) for keep in (False, True))
+    assert expected.endswith(undula.decode(exact).tobytes()) and undula.info(planes)["stored_colour_space"] == "sYCC"
+    assert len(undula.transcode_batch([jpeg.read_bytes()], quality=50, device=device)[0]) < len(exact)

@@ -51,6 +51,7 @@ impl Run<'_> {
         Output::check(&self.places.path(input), self.places.force)?;
         let (mut picture, container) = (Picture::open(input, self.reading)?, self.settings.container);
         undula::describe::colours(&mut picture.description, self.reading.colour_space, container);
+        undula::describe::check_orientation(&picture.description, container)?;
         if container == Container::Codestream && picture.description.has_metadata() {
             picture.notes.push("a bare codestream cannot hold its metadata; JPH and JP2 can".into());
         }

@@ -15,6 +15,7 @@ static UNFINISHED: LazyLock<Mutex<HashSet<PathBuf>>> = LazyLock::new(|| {
     _ = ctrlc::try_set_handler(|| {
         let paths = unfinished();
         paths.iter().for_each(|path| _ = std::fs::remove_file(path));
+        _ = io::stderr().write_all(b"\nundula: interrupted; unfinished outputs are removed\n");
         std::process::exit(130);
     });
     Mutex::default()

@@ -15,7 +15,7 @@ use undula::{ErrorKind, Settings, Transcoded, and_then_batch};
 const COMPRESSED: Kind = Kind {
     name: "JPEG or JPEG 2000",
     extensions: &[JPEG_2000.extensions[0], &["jpg", "jpeg", "jpe", "jfif"]],
-    has_content: |path| first_bytes(path).starts_with(&[0xFF, 0xD8, 0xFF]) || (JPEG_2000.has_content)(path),
+    has_content: |path| undula::jpeg::is_jpeg(&first_bytes(path)) || (JPEG_2000.has_content)(path),
 };
 
 pub fn run(coding: &Coding, keep_chroma: bool, common: &Common, console: &Console) -> Result<()> {

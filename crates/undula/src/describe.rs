@@ -2,7 +2,7 @@
 
 use undula_format::codestream::Component;
 use undula_format::encode::{Container, Description};
-use undula_format::jp2::ColourSpace;
+use undula_format::jp2::{ColourSpace, MetadataBox};
 use undula_format::picture::Role;
 use undula_format::{Depth, Error, ErrorKind, Result, SampleType};
 
@@ -42,6 +42,22 @@ pub fn colours(described: &mut Description, chosen: Option<ColourSpace>, contain
     if let Some(space) = chosen.or((has_chroma && is_unnamed).then_some(ColourSpace::Sycc)) {
         set_colour_space(described, space);
     }
+}
+
+/// Refuses a bare codestream for a picture that its EXIF has viewers turn or mirror.
+pub fn check_orientation(described: &Description, container: Container) -> Result<()> {
+    let is_turned = |exif: &[u8]| {
+        let read = exif::Reader::new().continue_on_error(true).read_raw(exif.to_vec());
+        let orientation =
+            |exif: exif::Exif| exif.get_field(exif::Tag::Orientation, exif::In::PRIMARY)?.value.get_uint(0);
+        matches!(read.or_else(|error| error.distill_partial_result(drop)).ok().and_then(orientation), Some(2..=8))
+    };
+    let mut exif = described.metadata.iter().filter_map(|one| one.uuid_data(&MetadataBox::EXIF));
+    if container == Container::Codestream && exif.any(is_turned) {
+        let lost = "a bare codestream cannot hold its EXIF orientation, so the picture would change: write JPH or JP2";
+        return Err(Error::new(ErrorKind::Request, lost));
+    }
+    Ok(())
 }
 
 /// Alpha stays alpha only where it follows the colours.

@@ -3,11 +3,11 @@
 use super::stored::{Packing, Plane, Planes};
 use super::tiff::YCBCR;
 use super::{Content, Order, Picture, Rows};
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use std::ops::Range;
 use std::sync::Arc;
 use tiff_reader::{Ifd, OpenOptions, TiffError, TiffFile};
-use undula::{Depth, SampleType};
+use undula::{Depth, STRIP_BYTES, SampleType};
 
 const UNCOMPRESSED: u16 = 1;
 const GROUP_4: u16 = 4;
@@ -35,7 +35,11 @@ pub fn open(content: &Content, page: &Ifd, packing: Packing, options: OpenOption
     let options = OpenOptions { block_cache_bytes, block_cache_slots: 1 << 12, ..options };
     let packing =
         Packing { bits: 8 * layout.bytes_per_sample as u32, big_endian: cfg!(target_endian = "big"), ..packing };
-    let windows = Windows { content: content.clone(), options, file: None, page: page.clone(), packing };
+    let mut windows = Windows { content: content.clone(), options, file: None, page: page.clone(), packing };
+    // A damaged size shows in the first block, before memory is taken for it.
+    if layout.width.saturating_mul(layout.height).saturating_mul(planes) > STRIP_BYTES {
+        windows.window(0, [1, 1])?;
+    }
     Picture::new(size, channels, depth, Order::Pixels, windows)
 }
 
@@ -74,21 +78,33 @@ struct Windows {
     packing: Packing,
 }
 
+impl Windows {
+    /// From the left edge.
+    fn window(&mut self, top: u32, [width, height]: [usize; 2]) -> Result<Vec<u8>> {
+        let file = match self.file.take() {
+            Some(file) => file,
+            None => TiffFile::from_source_with_options(Arc::new(self.content.clone()), self.options)?,
+        };
+        let samples = file.read_window_bytes_from_ifd(&self.page, top as usize, 0, height, width);
+        self.file = (top as usize + height < self.page.height() as usize).then_some(file);
+        samples.map_err(|error| match error {
+            TiffError::UnsupportedCompression(code) => anyhow!("not supported: TIFF compression {code}; {WAY_OUT}"),
+            TiffError::DecodeOutputTooLarge { .. } => {
+                anyhow!("damaged TIFF, or one with a strip of over 4 GB: {WAY_OUT}")
+            }
+            error => anyhow!("damaged TIFF: {error}"),
+        })
+    }
+}
+
 impl Rows for Windows {
     fn read(&mut self, rows: Range<u32>, sample: SampleType, out: &mut [u8]) -> Result<()> {
-        let open = || TiffFile::from_source_with_options(Arc::new(self.content.clone()), self.options);
-        let (file, row_bytes) = (self.file.take().map_or_else(open, Ok)?, out.len() / rows.len());
-        let (step, width) = ((WINDOW_BYTES / row_bytes).max(1), self.page.width() as usize);
-        for (y, out) in rows.clone().step_by(step).zip(out.chunks_mut(step * row_bytes)) {
-            match file.read_window_bytes_from_ifd(&self.page, y as usize, 0, out.len() / row_bytes, width) {
-                Ok(samples) => self.packing.unpack(&samples, sample, out)?,
-                Err(TiffError::UnsupportedCompression(code)) => {
-                    bail!("not supported: TIFF compression {code}; {WAY_OUT}")
-                }
-                Err(error) => bail!("damaged TIFF: {error}"),
-            }
+        let row_bytes = out.len() / rows.len();
+        let step = (WINDOW_BYTES / row_bytes).max(1);
+        for (top, out) in rows.step_by(step).zip(out.chunks_mut(step * row_bytes)) {
+            let samples = self.window(top, [self.page.width() as usize, out.len() / row_bytes])?;
+            self.packing.unpack(&samples, sample, out)?;
         }
-        self.file = (rows.end < self.page.height()).then_some(file);
         Ok(())
     }
 }

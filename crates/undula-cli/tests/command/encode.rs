@@ -212,6 +212,20 @@ fn transcode_keeps_the_samples_and_gives_both_sizes() {
     folder.refuses("transcode cut -o cut.jph", 1, &["cut short"]);
 }
 
+#[test]
+fn transcode_takes_the_jpegs_of_a_folder() {
+    let [jpeg, expected] =
+        ["jpg", "pnm"].map(|kind| std::fs::read(root().join("tests/jpeg/colour").with_extension(kind)).unwrap());
+    let folder = Folder::with(&[("in/a.JPG", &jpeg), ("in/b", &jpeg), ("in/cut.jpg", &jpeg[..jpeg.len() - 99])]);
+    let run = folder.run("transcode in -o out --format jph");
+    let sizes = format!("2 of 3 files: {} bytes became {}", 2 * jpeg.len(), 2 * folder.read("out/b.jph").len());
+    assert!(run.status == 1 && run.stderr.contains("cut.jpg") && run.stderr.contains(&sizes), "{}", run.stderr);
+    assert!(expected.ends_with(decoded(&folder.read("out/a.jph"), Request::default()).bytes()));
+    folder.ok("transcode in/b -o planes.jph --keep-chroma --quiet");
+    assert_eq!(undula::info(&folder.read("planes.jph")).unwrap().stored_colour_space, undula::ColourSpace::Sycc);
+    folder.refuses("transcode in/b -o planes.j2c --keep-chroma", 1, &["bare codestream"]);
+}
+
 /// Of more samples than are encoded at once. Each row has one value.
 fn huge_picture() -> (Vec<u8>, usize) {
     const SIDE: usize = 11_600;

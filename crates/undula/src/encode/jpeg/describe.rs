@@ -1,6 +1,5 @@
 //! What the new file says of a JPEG's image, and what is refused because it could not say so.
 
-use exif::Tag;
 use undula_format::encode::{Container, Description, Settings};
 use undula_format::jp2::{ColourSpace, MetadataBox};
 use undula_format::picture::Role;
@@ -72,13 +71,10 @@ pub fn describe(
         }
         profile => description.icc_profile = profile.clone(),
     }
-    if settings.container == Container::Codestream && metadata.exif.is_some_and(is_turned) {
-        let lost = "a bare codestream cannot hold its EXIF orientation, so the picture would change: write JPH or JP2";
-        return Err(refused(lost));
-    }
     for (uuid, data) in [(MetadataBox::EXIF, metadata.exif), (MetadataBox::XMP, metadata.xmp)] {
         description.metadata.extend(data.map(|data| MetadataBox { kind: *b"uuid", content: [&uuid, data].concat() }));
     }
+    crate::describe::check_orientation(&description, settings.container)?;
     description.comments = metadata.comments.clone();
     description.capture_resolution = metadata.resolution;
     description.display_resolution = metadata.aspect.map(|aspect| [NOMINAL_RESOLUTION, NOMINAL_RESOLUTION * aspect]);
@@ -87,11 +83,4 @@ pub fn describe(
     }
     notes.extend(metadata.unread.iter().map(|name| format!("the JPEG's {name} is not carried over")));
     Ok(description)
-}
-
-/// Whether EXIF has viewers turn or mirror the picture.
-fn is_turned(exif: &[u8]) -> bool {
-    let read = exif::Reader::new().continue_on_error(true).read_raw(exif.to_vec());
-    let orientation = |exif: exif::Exif| exif.get_field(Tag::Orientation, exif::In::PRIMARY)?.value.get_uint(0);
-    matches!(read.or_else(|error| error.distill_partial_result(drop)).ok().and_then(orientation), Some(2..=8))
 }
