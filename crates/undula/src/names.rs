@@ -7,7 +7,7 @@ use undula_format::{Error, ErrorKind, PixelFormat, Result};
 
 /// The values of one choice.
 pub struct Names<T: 'static> {
-    what: &'static str,
+    pub what: &'static str,
     pub entries: &'static [(&'static str, T)],
 }
 

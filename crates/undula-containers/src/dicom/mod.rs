@@ -1,1 +1,62 @@
 //! DICOM files and series.
+//!
+//! A [`DicomFile`] has the elements and the frames of one file. A [`Series`] orders the frames of a file or a folder
+//! into a volume. [`transcode`] and [`transcode_files`] change the transfer syntax, and [`series_files`] makes a series
+//! of a volume.
+
+mod attributes;
+mod convert;
+mod data_set;
+mod export;
+mod file;
+mod frame;
+mod palette;
+mod parse;
+mod placement;
+mod series;
+mod slices;
+mod syntax;
+mod write;
+
+pub use attributes::{Attributes, Photometric};
+pub use convert::{Conversion, Done, Outcome, transcode, transcode_batch, transcode_files, tree};
+pub use data_set::{DataSet, Element, Value};
+pub use dicom_core::{Tag, VR};
+pub use dicom_dictionary_std::tags;
+pub use export::series_files;
+pub use file::{DicomFile, is_dicom};
+pub use frame::{Cells, Codec, Frame, decode_frames};
+pub use series::{Series, Summary};
+pub use syntax::{SYNTAXES, Syntax};
+
+use std::fmt::Display;
+use std::sync::Mutex;
+use undula::{Decoder, Error, ErrorKind};
+
+fn damaged(cause: impl Display) -> Error {
+    Error::new(ErrorKind::Damaged, format_args!("damaged: {cause}"))
+}
+
+fn unsupported(feature: impl Display) -> Error {
+    Error::new(ErrorKind::Unsupported, format_args!("not supported: {feature}"))
+}
+
+fn refused(reason: impl Display) -> Error {
+    Error::new(ErrorKind::Request, reason)
+}
+
+/// Of a UUID (PS3.5 B.2).
+fn new_uid() -> String {
+    format!("2.25.{}", uuid::Uuid::new_v4().as_u128())
+}
+
+/// Puts the name of a part before its error.
+fn within(part: impl Display, error: Error) -> Error {
+    Error::new(error.kind(), format_args!("{part}: {error}"))
+}
+
+/// [`Decoder::map`] for items that are used up.
+fn map_owned<T: Send, R: Send>(decoder: &Decoder, items: Vec<T>, each: impl Fn(T) -> R + Sync + Send) -> Vec<R> {
+    let slots: Vec<_> = items.into_iter().map(|item| Mutex::new(Some(item))).collect();
+    decoder.map(&slots, |slot| each(slot.lock().ok().and_then(|mut slot| slot.take()).expect("each is taken once")))
+}

@@ -1,0 +1,89 @@
+//! A file that gets its name only when it is whole and on the disk.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use tempfile::{Builder, TempPath};
+
+const PREFIX: &str = ".undula-draft-";
+
+/// On Linux it has no name until then, so that a process that is killed leaves nothing. Elsewhere, and on file systems
+/// that cannot do that, it has a hidden one, which [`sweep`] removes.
+pub struct Draft {
+    pub file: File,
+    name: Option<TempPath>,
+}
+
+fn hidden<R>(folder: &Path, make: impl FnMut(&Path) -> io::Result<R>) -> io::Result<(R, TempPath)> {
+    Builder::new().prefix(PREFIX).make_in(folder, make).map(tempfile::NamedTempFile::into_parts)
+}
+
+pub fn folder_of(place: &Path) -> &Path {
+    place.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Removes the drafts that a killed process left.
+pub fn sweep(folder: &Path) {
+    let is_draft = |entry: &std::fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes());
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries.filter(is_draft).for_each(|entry| _ = std::fs::remove_file(entry.path()));
+}
+
+impl Draft {
+    /// It gets the permissions of `source`, since those may be what keeps a patient's data private.
+    pub fn new(place: &Path, source: &Path) -> io::Result<Self> {
+        let folder = folder_of(place);
+        std::fs::create_dir_all(folder)?;
+        let create = |path: &Path| File::options().read(true).write(true).create_new(true).open(path);
+        let draft = match nameless::create(folder) {
+            Some(file) => Self { file, name: None },
+            None => hidden(folder, create).map(|(file, name)| Self { file, name: Some(name) })?,
+        };
+        // Some file systems have none.
+        _ = draft.file.set_permissions(source.metadata()?.permissions());
+        Ok(draft)
+    }
+
+    pub fn commit(self, place: &Path, replaces: bool) -> io::Result<()> {
+        self.file.sync_all()?;
+        let name = match self.name {
+            Some(name) => name,
+            None if replaces => hidden(folder_of(place), |path| nameless::link(&self.file, path))?.1,
+            None => return nameless::link(&self.file, place),
+        };
+        Ok(if replaces { name.persist(place) } else { name.persist_noclobber(place) }?)
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod nameless {
+    use rustix::fs::{AtFlags, CWD, Mode, OFlags};
+    use std::fs::File;
+    use std::os::fd::AsRawFd;
+    use std::path::Path;
+
+    const DESCRIPTORS: &str = "/proc/self/fd";
+
+    pub fn create(folder: &Path) -> Option<File> {
+        let file = rustix::fs::open(folder, OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC, Mode::RUSR | Mode::WUSR);
+        file.ok().map(File::from).filter(|_| Path::new(DESCRIPTORS).is_dir())
+    }
+
+    pub fn link(file: &File, place: &Path) -> std::io::Result<()> {
+        Ok(rustix::fs::linkat(CWD, format!("{DESCRIPTORS}/{}", file.as_raw_fd()), CWD, place, AtFlags::SYMLINK_FOLLOW)?)
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod nameless {
+    use std::fs::File;
+    use std::path::Path;
+
+    pub fn create(_: &Path) -> Option<File> {
+        None
+    }
+
+    pub fn link(_: &File, _: &Path) -> std::io::Result<()> {
+        Err(std::io::ErrorKind::Unsupported.into())
+    }
+}

@@ -1,0 +1,137 @@
+//! Where frames lie in the patient, and what their samples stand for (PS3.3 C.7.6.2, C.7.6.16 and C.11.1).
+
+use super::{DataSet, Tag, damaged, refused, tags};
+use crate::volume::{Geometry, Rescale, Vector};
+use undula::Result;
+
+/// In millimetres. Positions are decimal text, often with only two places.
+const NEAR: f64 = 0.01;
+/// Of a direction cosine, and relative to a spacing.
+const ALIKE: f64 = 1e-3;
+
+#[derive(Clone, Copy)]
+pub(super) struct Placement {
+    pub position: Option<Vector>,
+    pub orientation: Option<[Vector; 2]>,
+    /// From column to column, and from row to row.
+    pub spacing: Option<[f64; 2]>,
+    pub thickness: Option<f64>,
+    pub rescale: Option<Rescale>,
+}
+
+fn dot(a: Vector, b: Vector) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+fn normal([row, column]: [Vector; 2]) -> Vector {
+    [0, 1, 2].map(|i| row[(i + 1) % 3] * column[(i + 2) % 3] - row[(i + 2) % 3] * column[(i + 1) % 3])
+}
+
+impl Placement {
+    pub fn of(data: &DataSet, frame: u32) -> Result<Self> {
+        let own = data.items(tags::PER_FRAME_FUNCTIONAL_GROUPS_SEQUENCE).get(frame as usize);
+        let groups = [own, data.items(tags::SHARED_FUNCTIONAL_GROUPS_SEQUENCE).first()];
+        let holder = |sequence: Tag, tag: Tag| {
+            let items = groups.into_iter().flatten().flat_map(|group| group.items(sequence).first());
+            items.chain([data]).find(|item| item.text(tag).is_some())
+        };
+        let numbers = |sequence, tag| holder(sequence, tag).map_or_else(Vec::new, |item| item.numbers(tag));
+        let measure = |tag| numbers(tags::PIXEL_MEASURES_SEQUENCE, tag);
+        let is_unit = |vector| (dot(vector, vector) - 1.0).abs() < 0.01;
+        let orientation = match numbers(tags::PLANE_ORIENTATION_SEQUENCE, tags::IMAGE_ORIENTATION_PATIENT).as_chunks() {
+            (&[row, column], []) if [row, column, normal([row, column])].into_iter().all(is_unit) => {
+                Some([row, column])
+            }
+            _ => None,
+        };
+        let position = Vector::try_from(numbers(tags::PLANE_POSITION_SEQUENCE, tags::IMAGE_POSITION_PATIENT)).ok();
+        let has_own = holder(tags::PLANE_POSITION_SEQUENCE, tags::IMAGE_POSITION_PATIENT)
+            .is_some_and(|item| !std::ptr::eq(item, data));
+        // The frames of a dose lie at offsets from the first. Other frames without groups have no known place.
+        let offsets = data.numbers(tags::GRID_FRAME_OFFSET_VECTOR);
+        let position = match (position.zip(orientation), offsets.get(frame as usize)) {
+            (Some((first, orientation)), Some(offset)) => {
+                Some([0, 1, 2].map(|i| first[i] + normal(orientation)[i] * (offset - offsets[0])))
+            }
+            _ => position.filter(|_| has_own || frame == 0),
+        };
+        let factor = |tag| match holder(tags::PIXEL_VALUE_TRANSFORMATION_SEQUENCE, tag) {
+            Some(item) => {
+                item.number(tag).map(Some).ok_or_else(|| damaged(format_args!("the rescale {tag} is no number")))
+            }
+            None => Ok(None),
+        };
+        let slope = factor(tags::RESCALE_SLOPE)?.or(factor(tags::DOSE_GRID_SCALING)?);
+        let intercept = factor(tags::RESCALE_INTERCEPT)?;
+        let rescale = Rescale { slope: slope.unwrap_or(1.0), intercept: intercept.unwrap_or(0.0) };
+        let spacing =
+            <[f64; 2]>::try_from(measure(tags::PIXEL_SPACING)).ok().filter(|both| both.iter().all(|&one| one > 0.0));
+        let thickness = [tags::SPACING_BETWEEN_SLICES, tags::SLICE_THICKNESS].into_iter().flat_map(measure);
+        Ok(Self {
+            position,
+            orientation,
+            spacing: spacing.map(|[down, across]| [across, down]),
+            thickness: thickness.map(f64::abs).find(|&thickness| thickness > 0.0),
+            rescale: slope.or(intercept).map(|_| rescale),
+        })
+    }
+
+    /// How far it lies along the normal of the plane of `first`.
+    pub fn height(&self, first: &Self) -> Option<f64> {
+        Some(dot(self.position?, normal(first.orientation?)))
+    }
+
+    pub fn is_level_with(&self, other: &Self) -> bool {
+        self.height(self).zip(other.height(self)).is_some_and(|(ours, theirs)| (ours - theirs).abs() < NEAR / 10.0)
+    }
+
+    /// Refuses a frame that cannot be a slice of the same volume as `first`.
+    pub fn check_parallel(&self, first: &Self) -> Result<()> {
+        let are_near = |a: &[f64], b: &[f64], scale: f64| a.iter().zip(b).all(|(a, b)| (a - b).abs() <= ALIKE * scale);
+        let is_parallel = match (self.orientation, first.orientation) {
+            (Some(ours), Some(theirs)) => are_near(ours.as_flattened(), theirs.as_flattened(), 1.0),
+            (ours, theirs) => ours == theirs,
+        };
+        let has_spacing = match (self.spacing, first.spacing) {
+            (Some(ours), Some(theirs)) => are_near(&ours, &theirs, ours[0]),
+            (ours, theirs) => ours == theirs,
+        };
+        match (is_parallel, has_spacing) {
+            (false, _) => Err(refused("its orientation differs")),
+            (_, false) => Err(refused("its pixel spacing differs")),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Of parallel slices in their order. `warn` hears of what makes them no regular grid.
+pub(super) fn geometry(slices: &[Placement], mut warn: impl FnMut(String)) -> Geometry {
+    let first = &slices[0];
+    let positions: Vec<Vector> = slices.iter().map(|slice| slice.position).collect::<Option<_>>().unwrap_or_default();
+    let heights: Vec<f64> = slices.iter().map(|slice| slice.height(first)).collect::<Option<_>>().unwrap_or_default();
+    let mut steps: Vec<f64> = heights.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    steps.sort_by(f64::total_cmp);
+    let mut step = first.thickness;
+    if let (&[least, ref rest @ ..], Some(orientation)) = (&steps[..], first.orientation) {
+        let (most, rise) = (*rest.last().unwrap_or(&least), heights[steps.len()] - heights[0]);
+        let is_even = most - least <= 2.0 * NEAR + 10.0 * ALIKE * most.abs();
+        let usual = if is_even { rise / steps.len() as f64 } else { steps[(steps.len() - 1) / 2] };
+        step = Some(usual.abs()).filter(|&step| step >= NEAR / 10.0).or(step);
+        if steps.iter().any(|step| step.abs() < NEAR / 10.0) || least * most < 0.0 {
+            warn("its frames repeat positions, or are not in their order, and so are no regular volume".into());
+        } else if !is_even {
+            warn(format!("its slices are not evenly spaced: they are from {least:.3} to {most:.3} mm apart"));
+        }
+        let aside = |position: &Vector| {
+            let offset = [0, 1, 2].map(|i| position[i] - positions[0][i]);
+            dot(offset, orientation[0]).hypot(dot(offset, orientation[1]))
+        };
+        let shift = positions.iter().map(aside).fold(0.0, f64::max);
+        if shift > 5.0 * NEAR + ALIKE * rise.abs() {
+            let angle = shift.atan2(rise.abs()).to_degrees();
+            warn(format!("its slices are shifted within their planes, as by a gantry tilt of {angle:.1}°"));
+        }
+    }
+    let spacing = first.spacing.map(|[across, down]| [across, down, step.unwrap_or(1.0)]);
+    Geometry { spacing, orientation: first.orientation, positions }
+}
