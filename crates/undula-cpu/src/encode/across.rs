@@ -38,6 +38,8 @@ pub struct Bands<'a, Q> {
     pub pitch: usize,
     /// The inverses of their steps.
     pub scales: [f32; 3],
+    /// Whether LH or HH is of any use.
+    pub wants_high: bool,
 }
 
 pub struct Across<S: Lanes> {
@@ -69,11 +71,11 @@ impl<S: Lanes> Across<S> {
         s: S,
         lines: &mut [Pair<T>; TURN],
         (lows, later): (impl Iterator<Item = &'a mut [T]>, usize),
-        Bands { details: [hl, lh, hh], pitch, scales }: Bands<Q>,
+        Bands { details: [hl, lh, hh], pitch, scales, wants_high }: Bands<Q>,
         mut ahead: Ahead,
     ) {
         let count = self.pairs.end.min(MOST_PAIRS).div_ceil(CHUNK);
-        let (mut start, mut flat_rows) = (LEAD - 1 + self.first, 0);
+        let (mut start, mut flat_rows) = (LEAD - 1 + self.first, if wants_high { 0 } else { TURN });
         if T::KIND == Kind::Float {
             // Smooth parts of a picture have no detail down, so that LH and HH are sure to be quantised to zeros.
             let limit = (MOST_GAINS[0] * scales[1]).max(MOST_GAINS[1] * scales[2]).recip() / Wavelet::K;
@@ -104,7 +106,9 @@ impl<S: Lanes> Across<S> {
             if row < flat_rows {
                 for (index, (lh, hh)) in lh.iter_mut().zip(hh).enumerate() {
                     ahead.prefetch::<S, T>(s, index);
-                    (*lh, *hh) = ([Q::zeroed(); CHUNK], [Q::zeroed(); CHUNK]);
+                    if wants_high {
+                        (*lh, *hh) = ([Q::zeroed(); CHUNK], [Q::zeroed(); CHUNK]);
+                    }
                 }
             } else {
                 self.last_steps::<T, Q, Q, true, WATCH>(s, (high, start), (lh, hh), [scales[1], scales[2]], (ahead, 0));

@@ -108,7 +108,9 @@ impl<'a> Channel<'a> {
         match (size, if is_direct { step } else { size }) {
             (1, 1) => vectorized!(s, self.unpack::<S, T, 1, 0>(s, wanted, is_direct, lines)),
             (2, 2) => vectorized!(s, self.unpack::<S, T, 2, 0>(s, wanted, is_direct, lines)),
-            (4, _) if size_of::<T>() == 4 => vectorized!(s, self.unpack::<S, T, 4, 0>(s, wanted, is_direct, lines)),
+            (4, _) if const { size_of::<T>() == 4 } => {
+                vectorized!(s, self.unpack::<S, T, 4, 0>(s, wanted, is_direct, lines))
+            }
             (_, ..=4) => vectorized!(s, self.unpack::<S, T, 0, 2>(s, wanted, true, lines)),
             _ => vectorized!(s, self.unpack::<S, T, 0, 4>(s, wanted, true, lines)),
         }

@@ -2,7 +2,7 @@
 
 use super::EncodeJob;
 use super::batch::{code_jobs, deal, map};
-use super::piece::{self, Target};
+use super::piece::{self, Keeper, Target};
 use super::worker::{Crew, Order, Tag};
 use crate::SimdLevel;
 use crate::coefficient::Values;
@@ -11,7 +11,7 @@ use bytemuck::cast_slice;
 use std::ops::{Deref, Range};
 use std::sync::{Mutex, PoisonError};
 use undula_format::encode::Finish;
-use undula_format::{Plan, Rect, Result, Wavelet};
+use undula_format::{Plan, Rect, Result, Span, Wavelet};
 
 /// How many blocks a thread takes at a time.
 const TOGETHER: usize = 16;
@@ -55,8 +55,14 @@ impl<'a> Shelves<'a> {
         }
         Self { plan, firsts, rows }
     }
+}
 
-    /// `values` start at the corner of `area`, which may reach past the band.
+impl Keeper for Shelves<'_> {
+    fn wants(&self, band: usize, rows: Span) -> bool {
+        let window = self.plan.bands[band].window.y;
+        rows.intersect(window).range().any(|y| self.rows[self.firsts[band] + (y - window.start) as usize].is_some())
+    }
+
     fn keep(&self, band: usize, area: Rect, values: Values, pitch: usize) {
         let window = self.plan.bands[band].window;
         let own = area.intersect(window);
@@ -86,8 +92,7 @@ pub fn analyse(level: SimdLevel, threads: usize, jobs: &[EncodeJob]) -> Vec<Resu
             let length = length(job) as usize;
             let mut memory = Pooled::new::<u32>(length);
             let shelves = Shelves::new(job.plan, memory.all_mut());
-            let keep = |band, area, values: Values, pitch| shelves.keep(band, area, values, pitch);
-            piece::transform(&crew, threads, job, Target::Kept(&keep))?;
+            piece::transform(&crew, threads, job, Target::Kept(&shelves))?;
             Ok(Analysis { memory, length })
         };
         let results: Vec<_> = jobs[own].iter().map(analyse).collect();

@@ -46,15 +46,18 @@ impl<T: Forward> Patch<'_, T> {
         let mut bands = self.outputs.clone().flat_map(|output| piece.bands(output, resolution));
         let is_quantised = matches!(piece.target, Target::Blocks { .. }) && bands.all(fits_16_bits);
         piece.crew.work(|coders, scratch| {
-            with_token!(piece.crew.level, s => match self.stage.role {
-                Role::Filter if T::KIND == Kind::Narrow && piece.bits() > SAFE_BITS => {
+            with_token!(piece.crew.level, s => {
+                if self.stage.role == Role::Last {
+                    return self.copy(s, coders, scratch);
+                }
+                // Tests on constants leave out the code that a type never runs.
+                if const { matches!(T::KIND, Kind::Narrow) } && piece.bits() > SAFE_BITS {
                     self.filter::<_, T, true>(s, coders, scratch)
-                }
-                Role::Filter if T::KIND == Kind::Float && is_quantised => {
+                } else if const { matches!(T::KIND, Kind::Float) } && is_quantised {
                     self.filter::<_, T::Quantised, false>(s, coders, scratch)
+                } else {
+                    self.filter::<_, T, false>(s, coders, scratch)
                 }
-                Role::Filter => self.filter::<_, T, false>(s, coders, scratch),
-                _ => self.copy(s, coders, scratch),
             })
         })
     }
@@ -122,7 +125,9 @@ impl<T: Forward> Patch<'_, T> {
         for (part, start) in self.parts() {
             self.filter_part::<S, Q, WATCH>(s, (part, start), lines, (bands.all_mut(), pitch))?;
         }
-        self.deliver(coders, bands.all::<Q>(), pitch, self.cells.x.start as usize % CHUNK);
+        if let Target::Blocks { .. } = self.piece.target {
+            self.deliver(coders, bands.all::<Q>(), pitch, self.cells.x.start as usize % CHUNK);
+        }
         Ok(())
     }
 
@@ -148,6 +153,7 @@ impl<T: Forward> Patch<'_, T> {
 
         let mut across =
             Across::new(s, (left - first) as usize, (part.start - left) as usize..(part.end - left) as usize);
+        let keeper = if let Target::Kept(keeper) = piece.target { Some(keeper) } else { None };
         let (top, margin) = (2 * self.cells.y.start as i64, margin as i64);
         // The first turn only sets up the state.
         for turn in -1..height.div_ceil(TURN) as i64 {
@@ -159,13 +165,25 @@ impl<T: Forward> Patch<'_, T> {
                 vectorized!(s, down(s, lines, state, pairs));
                 let Ok(first_row) = usize::try_from(turn * TURN as i64) else { continue };
                 edges.extend(s, lines.as_flattened_mut());
-                let (hl, rest) =
-                    bands[(3 * output * height + first_row) * pitch + start..].split_at_mut(height * pitch);
-                let (lh, hh) = rest.split_at_mut(height * pitch);
-                let bands = Bands { details: [hl, lh, hh], pitch, scales: scales[output] };
+                let own = Span::new(self.cells.y.start + first_row as u32, self.cells.y.end);
+                let own = Rect { x: part, y: Span::new(own.start, own.start + own.len().min(TURN as u32)) };
+                let first_band = piece.resolutions(self.outputs.start + output)[stage.resolution].bands.start;
+                // A keeper takes each turn at once, while it is in the first cache.
+                let (at, size) = match keeper {
+                    Some(_) => (0, TURN.min(height) * pitch),
+                    None => ((3 * output * height + first_row) * pitch + start, height * pitch),
+                };
+                let (hl, rest) = bands[at..].split_at_mut(size);
+                let (lh, hh) = rest.split_at_mut(size);
+                let wants_high = keeper.is_none_or(|keeper| (1..3).any(|band| keeper.wants(first_band + band, own.y)));
+                let out = Bands { details: [hl, lh, hh], pitch, scales: scales[output], wants_high };
                 let lows = self.lows[first_row * count..].chunks_exact_mut(count).map(|row| &mut row[output][start..]);
                 let (later, ahead) = (TURN * self.low_stride, rows.ahead(y + 2 * TURN as i64, output));
-                vectorized!(s, across.run::<T, Q, WATCH>(s, lines, (lows, later), bands, ahead));
+                vectorized!(s, across.run::<T, Q, WATCH>(s, lines, (lows, later), out, ahead));
+                for (band, keeper) in (0..3).filter_map(|band| Some((band, keeper?))) {
+                    let values = Q::values(&bands[band * size + (part.start - left) as usize..]);
+                    keeper.keep(first_band + band, own, values, pitch);
+                }
             }
         }
         rows.check()?;

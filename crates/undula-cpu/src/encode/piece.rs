@@ -9,15 +9,25 @@ use super::worker::{Coders, Crew, Order, Tag};
 use crate::coefficient::{Kind, Stop, Values};
 use std::ops::Range;
 use undula_format::plan::{Band, Resolution, Tile, TileComponent};
-use undula_format::{Plan, Rect, Result, Wavelet};
+use undula_format::{Plan, Rect, Result, Span, Wavelet};
 
 /// Where the coefficients of a job go.
 #[derive(Clone, Copy)]
 pub enum Target<'a> {
     /// To the block coders. `first` is the index of the job's first block in its task.
-    Blocks { first: usize, measure: bool },
-    /// To a function that takes what [`Piece::deliver`] does.
-    Kept(&'a (dyn Fn(usize, Rect, Values, usize) + Sync)),
+    Blocks {
+        first: usize,
+        measure: bool,
+    },
+    Kept(&'a dyn Keeper),
+}
+
+/// Stores coefficients. Bands are named by their index in the plan.
+pub trait Keeper: Sync {
+    fn wants(&self, band: usize, rows: Span) -> bool;
+
+    /// `values` start at the corner of `area`, which may reach past the band.
+    fn keep(&self, band: usize, area: Rect, values: Values, pitch: usize);
 }
 
 #[derive(Clone)]
@@ -112,7 +122,7 @@ impl<'a> Piece<'a> {
     pub fn deliver(&self, coders: &mut Coders, band: usize, area: Rect, values: Values, pitch: usize) {
         let (first, measure) = match self.target {
             Target::Blocks { first, measure } => (first, measure),
-            Target::Kept(keep) => return keep(band, area, values, pitch),
+            Target::Kept(keeper) => return keeper.keep(band, area, values, pitch),
         };
         let band = &self.plan.bands[band];
         let (blocks, across) = (&self.plan.blocks[band.blocks.clone()], band.blocks_across);

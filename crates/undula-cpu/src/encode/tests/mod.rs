@@ -93,6 +93,27 @@ fn large_images_round_trip() {
     }
 }
 
+#[test]
+fn a_sample_of_the_rows_has_the_coefficients_of_the_whole() {
+    for seed in 0..60 {
+        let mut random = Rng::with_seed(seed);
+        let (description, loss) =
+            (random_description(&mut random, 16), [Loss::None, Loss::Quality(80.0)][seed as usize % 2]);
+        let blueprint = Blueprint::new(&description, &Settings { loss, ..random_settings(&mut random) }).unwrap();
+        let buffer = Image::random(&mut random, description).random_buffer(&mut random);
+        let (job, mut plan) = (buffer.job(&blueprint), blueprint.plan().clone());
+        for block in &mut plan.blocks {
+            (block.y, block.height) = (block.y + random.u32(..u32::from(block.height)), 1);
+        }
+        let analyses = crate::analyse(best(), 2, &[EncodeJob { plan: &plan, ..job }, job]);
+        let ([part, whole], starts) = ([0, 1].map(|index| analyses[index].as_ref().unwrap()), plan.band_starts());
+        for block in &plan.blocks {
+            let start = starts[block.band as usize] + plan.band(block).window.index_of(block.x, block.y);
+            assert_eq!(part[start..][..block.width.into()], whole[start..][..block.width.into()], "seed {seed}");
+        }
+    }
+}
+
 struct Planes<'a>(&'a Image, Range<usize>, Rect);
 
 impl RowSource for Planes<'_> {
