@@ -27,6 +27,8 @@ const MOST_WAITING: usize = 2;
 /// A thread stands by for each so many bytes of a download, and looks for work so often: for a millisecond or two.
 const STANDBY_BYTES: usize = 512 << 10;
 const STANDBY_LOOKS: usize = 4000;
+/// For a smaller download, waking them costs more than it saves.
+const LEAST_STANDBY_BYTES: usize = 4 << 20;
 
 /// One round is enough, unless memory runs short.
 pub fn run(gpu: &Gpu, orders: &[Order], threads: usize, settle: Settle) {
@@ -132,7 +134,9 @@ impl<'r> Round<'r> {
             while self.has_waiting(helpers.min(MOST_WAITING)) && self.settle_next() {}
             let Some((chunk, slot, flight)) = flights.pop_front() else { break };
             let landed = flight.land(self.gpu, &slot, &self.limits, |bytes| {
-                scope.inspect(|scope| self.stand_by(scope, bytes / STANDBY_BYTES));
+                scope
+                    .filter(|_| bytes >= LEAST_STANDBY_BYTES)
+                    .inspect(|scope| self.stand_by(scope, bytes / STANDBY_BYTES));
             });
             self.has_landed.store(true, Relaxed);
             self.give_back(slot);

@@ -37,7 +37,7 @@ impl Content {
             Self::Smooth => (least + ((x % 512 + y % 300 * 2) / 5) as i32 + random.i32(0..3)).min(most),
             Self::Sparse if random.u32(..200) == 0 => random.i32(least..=most),
             Self::Sparse => middle,
-            Self::Checks if (x ^ y) & 1 == 0 || y / 9 % 2 == 0 => least,
+            Self::Checks if (x ^ y) & 1 == 0 || (y / 9).is_multiple_of(2) => least,
             Self::Checks => most,
         }
     }

@@ -98,7 +98,7 @@ impl Share {
         let column = min(max(self.column as i32 + x, self.level.x as i32), self.level.width as i32 - 1) as u32;
         let byte = channel.byte + self.visit.skew + y * channel.down + column * channel.across;
         let word = pixels[(self.visit.pixels + channel.word + shift_signed(byte, 2u32)) as usize];
-        (word >> (8 * byte & 31) & channel.mask) ^ channel.flip
+        (word >> ((8 * byte) & 31) & channel.mask) ^ channel.flip
     }
 
     /// `length` places from `halo` before the thread's column. Its own samples that are out of range leave

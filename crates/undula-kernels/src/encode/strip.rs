@@ -213,7 +213,7 @@ impl Strip {
     }
 
     /// Stores a line in the band of `orientation` and the next.
-    #[allow(clippy::too_many_arguments)]
+    #[allow(clippy::too_many_arguments, clippy::if_same_then_else)]
     fn store(
         &self,
         share: &Share,
