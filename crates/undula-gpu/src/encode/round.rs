@@ -84,7 +84,9 @@ impl<'r> Round<'r> {
         let chunks = tracing::info_span!("schedule").in_scope(|| schedule::chunks(parts, limits));
         let slots = limits.slots.min(chunks.len()).max(1);
         let limits = limits.with_slots(slots);
-        let drivers = threads.min(slots).min(MOST_DRIVERS);
+        // The driver of JPEGs also stages their scans.
+        let has_jpegs = parts.first().is_some_and(|part| part.order.jpeg.is_some());
+        let drivers = threads.min(slots).min(if has_jpegs { slots } else { MOST_DRIVERS });
         let helpers = threads.min(parts.len()).saturating_sub(drivers);
         let (next_chunk, tasks, has_landed, left) = Default::default();
         let [idle_helpers, spare_threads, unsettled] =

@@ -86,18 +86,11 @@ impl<'a> JpegJob<'a> {
     /// The kernels trust this.
     pub(super) fn check(&self, work: &Work) -> Result<()> {
         let (frame, plan) = (self.frame(), self.plan);
-        frame.check()?;
-        let count = frame.components.len();
-        if let JpegBlocks::Grids(_, grids) = self.blocks {
-            let holds = |(index, grid): (usize, &Grid)| {
-                let [across, down] = frame.blocks(index).map(|count| count as usize);
-                grid.across >= across
-                    && grid.across.saturating_mul(down - 1) < (grid.blocks.len() + 1).saturating_sub(across)
-            };
-            if grids.len() != count || !grids.iter().enumerate().all(holds) {
-                return Err(refused("the JPEG's coefficients do not cover its frame"));
-            }
+        match self.blocks {
+            JpegBlocks::File(_) => frame.check()?,
+            JpegBlocks::Grids(_, grids) => frame.check_grids(grids)?,
         }
+        let count = frame.components.len();
         let fits = plan.tiles.iter().all(|tile| {
             let all = &plan.tile_components[tile.components.clone()];
             let is_whole = all.iter().map(|one| one.component).eq(0..count);

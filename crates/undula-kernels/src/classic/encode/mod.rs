@@ -35,7 +35,8 @@ pub use symbol::tables;
 #[cfg(feature = "compiler")]
 use crate::prelude::*;
 
-pub(crate) const MQ_THREADS: u32 = 64;
+/// A warp for each scheduler of a multiprocessor. With fewer, the long blocks of several chunks crowd on the same ones.
+pub(crate) const MQ_THREADS: u32 = 128;
 pub const RANK_THREADS: u32 = 256;
 /// Of a `Pass`.
 const PASS_WORDS: u32 = 3;
