@@ -40,7 +40,7 @@ fn jobs<'a>(images: &'a [Image], buffers: &'a [Option<Buffer>]) -> Vec<EncodeJob
         plan: image.blueprint.plan(),
         raster: &image.raster,
         pixels: buffer.as_ref().map_or(Pixels::Host(image.bytes()), Pixels::Device),
-        measure: index % 2 == 0,
+        measure: crate::images::measures(index),
     };
     images.iter().zip(buffers).enumerate().map(job).collect()
 }

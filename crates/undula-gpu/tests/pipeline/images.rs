@@ -130,6 +130,11 @@ pub struct Owned {
     measured: Vec<Pass>,
 }
 
+/// Only these jobs of a batch may ask for their passes. The others' `first_pass` means nothing.
+pub fn measures(job: usize) -> bool {
+    job.is_multiple_of(2)
+}
+
 /// The results of a batch, each of which must come once.
 pub fn gather(count: usize, run: impl FnOnce(Finish)) -> Vec<Result<Vec<Owned>>> {
     let results = Mutex::new(vec![None; count]);
@@ -144,7 +149,7 @@ pub fn gather(count: usize, run: impl FnOnce(Finish)) -> Vec<Result<Vec<Owned>>>
                     .passes
                     .iter()
                     .skip(block.first_pass as usize)
-                    .take(block.passes.into())
+                    .take(if measures(index) { block.passes.into() } else { 0 })
                     .copied()
                     .collect(),
             };
