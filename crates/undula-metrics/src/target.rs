@@ -139,7 +139,7 @@ impl Search {
             ([], &[first, after, ..]) => beyond(first, slope(first, after)),
             (&[.., low], &[high, ..]) if high.0 - low.0 > PRECISION => {
                 // Now and then a halving, since a secant can creep.
-                let share = if self.trials.len() % 5 == 0 { 0.5 } else { low.1 / (low.1 - high.1) };
+                let share = if self.trials.len().is_multiple_of(5) { 0.5 } else { low.1 / (low.1 - high.1) };
                 let least = 0.9 * PRECISION.min((high.0 - low.0) / 2.0);
                 Some((low.0 + share * (high.0 - low.0)).clamp(low.0 + least, high.0 - least))
             }

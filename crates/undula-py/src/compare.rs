@@ -28,7 +28,7 @@ pub enum Names {
 }
 
 enum Loaded {
-    Array(Image),
+    Array(Box<Image>),
     File(Decoded),
 }
 
@@ -188,7 +188,10 @@ fn load(side: &Object, is_stack: bool, comparer: &Comparer, options: &Options) -
         (false, ..) => (side.py(), vec![side.clone()]),
         (true, true, _) => (side.py(), side.try_iter()?.collect::<PyResult<_>>()?),
         (true, false, Some(_)) => {
-            return Ok(Image::all(side, options)?.into_iter().map(|image| image.map(Loaded::Array)).collect());
+            return Ok(Image::all(side, options)?
+                .into_iter()
+                .map(|image| image.map(Box::new).map(Loaded::Array))
+                .collect());
         }
         (true, false, None) => return Err(invalid("several pictures can be compared only with a list or a stack")),
     };
@@ -199,7 +202,7 @@ fn load(side: &Object, is_stack: bool, comparer: &Comparer, options: &Options) -
         errors::warn(py, decoded.warnings(), source, None).map(|()| Loaded::File(decoded))
     });
     let load = |object: &Object| match axes(object) {
-        Some(_) => Image::of(object, options).map(Loaded::Array),
+        Some(_) => Image::of(object, options).map(Box::new).map(Loaded::Array),
         None => decoded.next().expect("one for each file"),
     };
     Ok(objects.iter().map(load).collect())

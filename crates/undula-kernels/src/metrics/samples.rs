@@ -10,6 +10,7 @@ pub const AFTER_READING: u32 = Pass::WORDS + Reading::WORDS;
 #[cube]
 impl Reading {
     /// Made unsigned. `other` is 0 for the reference, and 1 for the frame that it is compared with.
+    #[allow(clippy::too_many_arguments)]
     pub fn sample(&self, records: &[u32], pixels: &[u32], frame: u32, other: u32, channel: u32, x: u32, y: u32) -> u32 {
         let at = (3 * ((3 * frame + other * self.view) * self.channels + channel)) as usize;
         let byte = (records[at] + x * records[at + 1] + y * records[at + 2]) * self.size;
