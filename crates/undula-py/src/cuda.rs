@@ -196,8 +196,11 @@ pub fn array_of(object: &Object, decoder: Decoder) -> PyResult<Array> {
         )));
     };
     let shape: Vec<_> = tensor.shape().iter().map(|&length| length as usize).collect();
-    let strides: Vec<_> = tensor.strides_or_compact().map_err(invalid)?.iter().map(|&stride| stride as isize).collect();
-    let span = images::span(&shape, &strides, sample.size() as isize, sample.size());
+    // CuPy divides a negative stride by the size as if it were unsigned. Going back to bytes restores the sign.
+    let size = sample.size() as isize;
+    let signed = |&stride: &i64| (stride as isize).wrapping_mul(size) / size;
+    let strides: Vec<_> = tensor.strides_or_compact().map_err(invalid)?.iter().map(signed).collect();
+    let span = images::span(&shape, &strides, size, sample.size());
     let start = (tensor.data_ptr() as u64 + tensor.byte_offset()).wrapping_add_signed(span.start as i64);
     let buffer = decoder.gpu().and_then(|gpu| match span.len() {
         0 => gpu.allocate(0),
