@@ -17,6 +17,7 @@ __all__ = [
     "devices",
     "encode",
     "encode_batch",
+    "encode_volume",
     "info",
     "transcode",
     "transcode_batch",
@@ -46,6 +47,7 @@ class _Options(_Shared, total=False):
     reduce: int
     region: _Numbers | None
     layers: int | None
+    slices: tuple[int, int] | range | slice | None
     components: _Numbers | None
 
 class _BatchOptions(_Shared, total=False):
@@ -88,6 +90,10 @@ class _Encoding(_Coding, total=False):
     colour_space: Literal["grey", "RGB", "sYCC", "CMYK", "unspecified"] | None
     icc_profile: bytes | None
     resolution: Sequence[float] | None
+
+class _VolumeCoding(_Coding, total=False):
+    bits: int | None
+    planar: bool
 
 class _Transcoding(_Coding, total=False):
     keep_chroma: bool
@@ -136,6 +142,16 @@ class _Info(TypedDict):
     exif: bytes | None
     geo_jp2: bytes | None
     warnings: list[str]
+    # A volume has these, with shape, dtype, container, width, height and reversible, and none of the others.
+    slices: int
+    samples_per_voxel: int
+    bits: int
+    signed: bool
+    spacing: list[float] | None
+    orientation: list[list[float]] | None
+    positions: list[list[float]]
+    rescale: list[list[float]]
+    slabs: int | None
 
 class Error(Exception):
     kind: Literal["not_jpeg2000", "truncated", "damaged", "unsupported", "request", "too_large", "device", "io"]
@@ -215,6 +231,15 @@ def encode_batch(
 def encode_batch(
     images: Iterable[_Image] | _Dlpack, *, errors: Literal["return"], **options: Unpack[_Encoding]
 ) -> list[bytes | Exception]: ...
+def encode_volume(
+    volume: _Image,
+    *,
+    spacing: Sequence[float] | None = None,
+    orientation: Sequence[Sequence[float]] | None = None,
+    positions: Sequence[Sequence[float]] | None = None,
+    rescale: Sequence[float] | Sequence[Sequence[float]] | None = None,
+    **options: Unpack[_VolumeCoding],
+) -> bytes: ...
 def transcode(src: _Source, **options: Unpack[_Transcoding]) -> bytes: ...
 @overload
 def transcode_batch(

@@ -9,6 +9,7 @@ mod rows;
 mod sweep;
 mod table;
 mod transcode;
+mod volumes;
 mod workload;
 
 use anyhow::{Context, Result};
@@ -63,6 +64,8 @@ enum Command {
         #[arg(long, default_value = "512")]
         window: u32,
     },
+    /// What .jpvol saves, and the time of a volume as one batch beside slice by slice
+    Volumes(volumes::Options),
     /// The rate of each quality metric, on two clips
     Metrics(metrics::Options),
     /// Prints the seconds from the start of the device to the end of its first batch
@@ -114,6 +117,7 @@ fn main() -> Result<()> {
         Command::Transcode(options) => transcode::run(&options, &settings),
         Command::Sweep { folders } => folders.iter().try_for_each(|folder| sweep::run(folder, &settings)),
         Command::Huge { file, window } => huge::run(&file, window, &settings),
+        Command::Volumes(options) => volumes::run(&options, &settings),
         Command::Metrics(options) => metrics::run(&options, &settings),
         Command::Cold { folder } => sweep::cold(&folder, &settings),
     }

@@ -6,6 +6,7 @@ use crate::write::Format;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use std::num::{NonZeroU32, NonZeroUsize};
+use std::ops::Range;
 use std::path::PathBuf;
 use undula::{Device, PIXEL_FORMATS, PixelFormat, Region, Request};
 
@@ -41,16 +42,18 @@ pub struct Common {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Turn JPEG 2000 into PNG, TIFF, PGM/PPM, PGX or NumPy files
+    /// Turn JPEG 2000 into PNG, TIFF, PGM/PPM, PGX, NumPy or NIfTI files
     #[command(after_help = "Examples:
   undula decode scan.jp2 -o scan.png
   undula decode map.jp2 -o part.tif --region 1000,2000,512,512 --reduce 1
+  undula decode head.jpvol -o part.nii.gz --slices 16..48
   undula decode tiles/ -o arrays/ --format npy")]
     Decode(Decode),
-    /// Turn PNG, TIFF, PNM, PGX or NumPy files into JPEG 2000, without loss unless it is asked for
+    /// Turn PNG, TIFF, PNM, PGX, NumPy or NIfTI files into JPEG 2000, without loss unless it is asked for
     #[command(after_help = "Examples:
   undula encode scan.tif -o scan.jph
   undula encode photo.png -o photo.jp2 --quality 85
+  undula encode head.nii.gz -o head.jpvol
   undula encode slices/ -o coded/ --format j2c --bits 12")]
     Encode {
         #[command(flatten)]
@@ -111,6 +114,9 @@ pub struct Decode {
     /// Use only the first N quality layers
     #[arg(long, value_name = "N")]
     layers: Option<NonZeroU32>,
+    /// These slices of a volume, counted from 0, without B
+    #[arg(long, value_name = "A..B", value_parser = slices)]
+    pub slices: Option<Range<u32>>,
     /// Keep these channels, counted from 0, in this order
     #[arg(long, value_name = "C,...", value_delimiter = ',')]
     components: Option<Vec<usize>>,
@@ -145,6 +151,12 @@ fn region(text: &str) -> Result<Region, &'static str> {
         Ok(&[x, y, width @ 1..=u32::MAX, height @ 1..=u32::MAX]) => Ok(Region { x, y, width, height }),
         _ => Err("expected X,Y,W,H: four whole numbers, of which W and H are at least 1"),
     }
+}
+
+fn slices(text: &str) -> Result<Range<u32>, &'static str> {
+    let ends =
+        text.split_once("..").and_then(|(start, end)| Some(start.trim().parse().ok()?..end.trim().parse().ok()?));
+    ends.filter(|range| !range.is_empty()).ok_or("expected A..B: two whole numbers, of which B is the larger")
 }
 
 fn pixel_format() -> impl TypedValueParser<Value = PixelFormat> {

@@ -9,13 +9,13 @@ use std::path::PathBuf;
 use undula::names::{self, CODERS, Names};
 use undula::{Coder, Layers, Loss, Order, Settings, TileParts};
 
-/// One of [`names::FORMATS`].
+/// One of [`names::FORMATS`], or one that holds a volume.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Format(&'static str);
 
 impl ValueEnum for Format {
     fn value_variants<'a>() -> &'a [Self] {
-        &[Self("jph"), Self("jhc"), Self("jp2"), Self("j2k"), Self("j2c")]
+        &[Self("jph"), Self("jhc"), Self("jp2"), Self("j2k"), Self("j2c"), Self("jpvol"), Self("tif"), Self("tiff")]
     }
 
     fn to_possible_value(&self) -> Option<PossibleValue> {
@@ -24,7 +24,17 @@ impl ValueEnum for Format {
 }
 
 impl Extension for Format {
-    const USUAL: &str = "jph, jp2, jhc, j2k or j2c";
+    const USUAL: &str = "jph, jp2, jhc, j2k or j2c, or for a volume jpvol or tif";
+}
+
+impl Format {
+    pub fn is_jpvol(self) -> bool {
+        self.0 == "jpvol"
+    }
+
+    pub fn holds_volume(self) -> bool {
+        matches!(self.0, "jpvol" | "tif" | "tiff")
+    }
 }
 
 #[derive(Args)]
@@ -104,7 +114,8 @@ struct Structure {
 impl Coding {
     pub fn settings(&self, format: Format) -> Result<Settings> {
         let usage = |error: undula::Error| Usage(error.to_string());
-        let (container, coder) = names::format(format.0, self.coder).map_err(usage)?;
+        let (container, coder) =
+            names::format(if format.holds_volume() { "j2c" } else { format.0 }, self.coder).map_err(usage)?;
         let structure = &self.structure;
         let settings = Settings {
             coder,

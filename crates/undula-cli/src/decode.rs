@@ -7,6 +7,7 @@ use crate::console::Console;
 use crate::inputs::{self, Input, JPEG_2000};
 use crate::output::Output;
 use crate::places::Places;
+use crate::volumes;
 use crate::write::{Format, Picture};
 use anyhow::{Result, ensure};
 use std::path::PathBuf;
@@ -25,7 +26,13 @@ pub fn run(args: &Decode, common: &Common, console: &Console) -> Result<()> {
     ensure!(!request.raw || request.format.is_none(), Usage("PGX holds raw samples, and so takes no --pixels".into()));
     let inputs = inputs::list(&args.inputs, &JPEG_2000, console)?;
     places.check_distinct(&inputs, "decode")?;
-    batch::run(common.decoder()?, &inputs, &request, &Files { places, format, console }, console)
+    let (decoder, files, slices) = (common.decoder()?, Files { places, format, console }, args.slices.clone());
+    let are_volumes = format.is_nifti() || slices.is_some();
+    let (volumes, pictures) = if are_volumes { (inputs, Vec::new()) } else { volumes::split(inputs) };
+    batch::run(decoder, &pictures, &request, &files, console)?;
+    let decode = volumes::Decode { decoder, request: &request, slices, places: &files.places, format, console };
+    decode.run(&volumes, pictures.len(), |slice, request| batch::run(decoder, &[slice], request, &files, console));
+    Ok(())
 }
 
 impl Files<'_> {

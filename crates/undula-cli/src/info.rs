@@ -1,36 +1,46 @@
 //! `undula info`.
 
 use crate::console::Console;
-use crate::inputs;
+use crate::inputs::{self, Input};
+use crate::volumes;
 use anyhow::Result;
 use serde::Serialize;
 use std::path::PathBuf;
 use undula::{Depth, Info};
 
 pub fn run(paths: &[PathBuf], json: bool, console: &Console) -> Result<()> {
-    #[derive(Serialize)]
-    struct Named {
-        file: String,
-        #[serde(flatten)]
-        info: Info,
-    }
     for input in inputs::list(paths, &inputs::JPEG_2000, console)? {
+        if volumes::is_volume(&input) {
+            match volumes::open(&input).map(|reader| reader.info()) {
+                Ok(info) => show(&input, volumes::describe(&info), json.then_some(info), console)?,
+                Err(error) => console.error(format_args!("{input}: {error}")),
+            }
+            continue;
+        }
         match undula::info(input.source()) {
             Ok(info) => {
                 info.warnings.iter().for_each(|warning| console.warn(&input, warning));
-                if json {
-                    console.print(serde_json::to_string(&Named { file: input.to_string(), info })?)?;
-                } else {
-                    console.print(&input)?;
-                    describe(&info)
-                        .iter()
-                        .try_for_each(|(name, text)| console.print(format_args!("  {name:<13}{text}")))?;
-                }
+                show(&input, describe(&info), json.then_some(info), console)?;
             }
             Err(error) => console.error(format_args!("{input}: {error}")),
         }
     }
     Ok(())
+}
+
+/// Prints `json` if there is one, and else the lines.
+fn show(input: &Input, lines: Vec<(&str, String)>, json: Option<impl Serialize>, console: &Console) -> Result<()> {
+    #[derive(Serialize)]
+    struct Named<T> {
+        file: String,
+        #[serde(flatten)]
+        info: T,
+    }
+    if let Some(info) = json {
+        return console.print(serde_json::to_string(&Named { file: input.to_string(), info })?);
+    }
+    console.print(input)?;
+    lines.iter().try_for_each(|(name, text)| console.print(format_args!("  {name:<13}{text}")))
 }
 
 fn describe(info: &Info) -> Vec<(&'static str, String)> {

@@ -20,7 +20,7 @@ pub struct Kind {
 
 pub const JPEG_2000: Kind = Kind {
     name: "JPEG 2000",
-    extensions: &[&["jp2", "jph", "jpx", "jpf", "j2k", "j2c", "jhc", "jpc"]],
+    extensions: &[&["jp2", "jph", "jpx", "jpf", "j2k", "j2c", "jhc", "jpc"], &["jpvol"]],
     has_content: |path| !undula::info(path).is_err_and(|error| error.kind() == ErrorKind::NotJpeg2000),
 };
 
@@ -45,6 +45,7 @@ impl Input {
     pub fn new(path: PathBuf, relative: &Path, kind: &Kind) -> Self {
         // Any other dot may be part of the name, as in a DICOM UID.
         let stem = if kind.has_extension(relative) { relative.with_extension("") } else { relative.into() };
+        let stem = relative.to_str().and_then(|name| name.strip_suffix(".nii.gz")).map_or(stem, PathBuf::from);
         Self { path, piped: None, parts: Vec::new(), stem }
     }
 
@@ -61,7 +62,7 @@ impl Input {
 
 impl fmt::Display for Input {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.piped.is_some() { f.write_str("standard input") } else { self.path.display().fmt(f) }
+        if is_dash(&self.path) { f.write_str("standard input") } else { self.path.display().fmt(f) }
     }
 }
 

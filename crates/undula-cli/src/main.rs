@@ -15,6 +15,7 @@ mod output;
 mod places;
 mod read;
 mod transcode;
+mod volumes;
 mod write;
 
 use anyhow::Result;
@@ -95,5 +96,9 @@ fn verify(paths: &[PathBuf], common: &Common, console: &Console) -> Result<()> {
         }
     }
     let request = Request { raw: true, planar: true, ..Request::default() };
-    batch::run(common.decoder()?, &inputs::list(paths, &inputs::JPEG_2000, console)?, &request, &Discard, console)
+    let decoder = common.decoder()?;
+    let (volumes, pictures) = volumes::split(inputs::list(paths, &inputs::JPEG_2000, console)?);
+    batch::run(decoder, &pictures, &request, &Discard, console)?;
+    volumes::verify(&volumes, pictures.len(), decoder, console);
+    Ok(())
 }

@@ -22,7 +22,7 @@ impl Header {
         let starts = |signature: &[u8]| !first.is_empty() && first.iter().zip(signature).all(|(a, b)| a == b);
         let boxes = if starts(&MainHeader::SIGNATURE) {
             None
-        } else if starts(&jp2::SIGNATURE) {
+        } else if starts(&jp2::SIGNATURE) && first.get(16..24) != Some(b"ftypjpvl") {
             Some(Boxes::read(&mut reader, &mut warnings)?)
         } else {
             return Err(Error::new(ErrorKind::NotJpeg2000, describe_other(first)).at(0));
@@ -42,6 +42,7 @@ fn describe_other(first: &[u8]) -> String {
         [0x89, b'P', b'N', b'G', ..] => "a PNG file",
         [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => "a TIFF file",
         [b'%', b'P', b'D', b'F', ..] => "a PDF file",
+        _ if first.get(16..24) == Some(b"ftypjpvl") => "a .jpvol volume",
         [0, 0, 0, 12, b'j', b'P', b' ', b' ', ..] => "a JP2 file whose line endings were converted, as if it were text",
         _ if first.get(128..) == Some(b"DICM") => "a DICOM file",
         _ => return "not a JPEG 2000 file".into(),

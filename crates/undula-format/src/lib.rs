@@ -26,6 +26,7 @@ mod planner;
 mod request;
 mod sample;
 mod skeleton;
+pub mod slab;
 pub mod tables;
 mod wavelet;
 

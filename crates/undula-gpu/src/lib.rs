@@ -17,6 +17,7 @@ mod part;
 mod pipeline;
 mod round;
 mod schedule;
+mod slabs;
 mod slot;
 mod staging;
 mod steps;
@@ -27,6 +28,7 @@ pub use buffer::Buffer;
 pub use encode::{CodeJob, EncodeJob, JpegBlocks, JpegJob, Pixels, RangeJob, RecodeJob};
 pub use gpu::{BareUpload, Decoded, Gpu, Item};
 pub use launcher::{Adapter, Api, cuda_adapters, wgpu_adapters};
+pub use slabs::SlabJob;
 pub use steps::{Coefficients, Synthesis, Values};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

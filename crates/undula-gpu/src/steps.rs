@@ -56,10 +56,25 @@ impl Gpu {
 
     /// The second step, into new buffers. Its items may differ in every way, and still share their launches.
     pub fn synthesize(&self, items: &[Synthesis], threads: usize) -> Vec<Result<Buffer>> {
+        self.synthesize_into(items, self.allocate_all(items.iter().map(|item| item.layout.bytes())), threads)
+    }
+
+    /// Each output has the size of its item's layout.
+    pub(crate) fn synthesize_into(
+        &self,
+        items: &[Synthesis],
+        outputs: Vec<Result<Buffer>>,
+        threads: usize,
+    ) -> Vec<Result<Buffer>> {
         let is_shown = |item: &Synthesis| matches!(item.values, Values::Device(buffer) if buffer.is_shown());
-        let ready = if items.iter().any(is_shown) { self.0.launcher.wait_for_others() } else { Ok(()) };
-        let checked: Vec<_> = items.iter().map(|item| ready.clone().and_then(|()| self.check(item))).collect();
-        let outputs = self.allocate_all(items.iter().map(|item| item.layout.bytes()));
+        let waits = items.iter().any(is_shown) || outputs.iter().flatten().any(Buffer::is_shown);
+        let ready = if waits { self.0.launcher.wait_for_others() } else { Ok(()) };
+        let check = |(item, output): (_, &Result<Buffer>)| {
+            let item: &Synthesis = item;
+            output.iter().try_for_each(|output| self.check_buffer(output, item.layout.sample.size()))?;
+            ready.clone().and_then(|()| self.check(item))
+        };
+        let checked: Vec<_> = items.iter().zip(&outputs).map(check).collect();
         let part = |index: usize| {
             let values = match checked[index].as_ref().ok()? {
                 Checked::Host(bytes) => Bytes::File(bytes),

@@ -1,6 +1,7 @@
 //! The list of kernels, and how each is launched.
 
 use crate::encode::Step;
+use undula_format::slab::Direction;
 
 /// How many threads share a job's slice of work, or exchange values: a CUDA warp, or a whole WGSL workgroup.
 pub const TEAM: u32 = 32;
@@ -91,6 +92,8 @@ pub enum Kernel {
     /// From planes to samples, for whatever the last wavelet level does not store itself.
     Store,
     Render,
+    /// The transform of slabs.
+    AlongZ(Direction),
     Metric(crate::metrics::Stage),
     Encode(Step),
     Jpeg(crate::jpeg::Step),
@@ -110,6 +113,7 @@ impl Kernel {
                 all.extend([false, true].map(|narrow| Self::Wavelet(Synthesis { reversible, narrow, target })));
             }
         }
+        all.extend([Direction::Forward, Direction::Inverse].map(Self::AlongZ));
         all.extend(crate::metrics::Stage::all().map(Self::Metric));
         all.extend(crate::jpeg::Step::all().into_iter().map(Self::Jpeg));
         all.extend(Step::all().into_iter().map(Self::Encode));
@@ -126,6 +130,7 @@ impl Kernel {
             Self::Wavelet(Synthesis { reversible, narrow, target }) => {
                 format!("wavelet_{}_{target:?}{}", if reversible { 53 } else { 97 }, suffix(narrow, "_16"))
             }
+            Self::AlongZ(direction) => format!("along_z_{direction:?}"),
             Self::Metric(stage) => stage.name(),
             Self::Encode(step) => step.name(),
             Self::Jpeg(step) => step.name(),
@@ -144,6 +149,7 @@ impl Kernel {
             Self::MagSgn { .. } if dialect == Dialect::Wgsl => TEAM,
             Self::Vlc { .. } => crate::ht::VLC_THREADS,
             Self::Passes { .. } => crate::classic::THREADS,
+            Self::AlongZ(_) => crate::slab::THREADS,
             Self::Metric(_) => crate::metrics::THREADS,
             Self::Encode(step) => step.threads(),
             Self::Jpeg(step) => step.threads(),
@@ -166,6 +172,7 @@ impl Kernel {
             Self::Refine => &[Records, Bytes, Coefficients, Status],
             Self::Wavelet(_) | Self::Store => &[Records, Coefficients, Pixels],
             Self::Render => &[Records, Scratch, Pixels],
+            Self::AlongZ(_) => &[Records, Coefficients],
             Self::Metric(stage) => stage.buffers(),
             Self::Encode(step) => step.buffers(),
             Self::Jpeg(step) => step.buffers(),

@@ -23,6 +23,7 @@ pub mod jpeg;
 mod kernel;
 pub mod metrics;
 pub mod records;
+pub mod slab;
 
 #[cfg(feature = "compiler")]
 mod blocks;

@@ -84,6 +84,7 @@ fn define(kernel: Kernel, threads: u32) -> KernelDefinition {
         Kernel::Wavelet(variant) => define!(wavelet::to_pixels::ToPixels, B, B, B, U, U, U, variant),
         Kernel::Store => define!(pixels::store::store::Store, B, B, B, U, U),
         Kernel::Render => define!(pixels::render::render::Render, B, B, B, U, U),
+        Kernel::AlongZ(direction) => define!(crate::slab::lifting::along_z::AlongZ, B, B, U, direction),
         Kernel::Metric(stage) => match stage {
             Stage::Errors => define!(metrics::samples::errors::Errors, B, B, B, U),
             Stage::Planes => define!(metrics::samples::planes::Planes, B, B, B, B, U),

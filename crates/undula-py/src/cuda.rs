@@ -78,7 +78,7 @@ fn data_type(sample: SampleType) -> DLDataType {
 }
 
 impl CudaArray {
-    fn object(py: Python<'_>, buffer: GpuBuffer, form: Form) -> PyResult<Object<'_>> {
+    pub fn object(py: Python<'_>, buffer: GpuBuffer, form: Form) -> PyResult<Object<'_>> {
         Ok(Bound::new(py, Self { buffer, form })?.into_any())
     }
 
@@ -143,10 +143,7 @@ pub fn is_on_cuda(array: &Object) -> bool {
 }
 
 /// The caller's array as a buffer, which is valid while the import lives.
-fn import(
-    gpu: &Gpu,
-    Destination { array, form, items }: &Destination,
-) -> PyResult<(GpuBuffer, Option<ImportedDlpack>)> {
+pub fn import(gpu: &Gpu, array: &Object, form: &Form) -> PyResult<(GpuBuffer, Option<ImportedDlpack>)> {
     if let Ok(own) = array.cast::<CudaArray>() {
         return if own.get().form == *form { Ok((own.get().buffer.clone(), None)) } else { Err(form.mismatch()) };
     }
@@ -157,7 +154,8 @@ fn import(
     if !has_form || !tensor.is_compact().map_err(invalid)? || imported.flags().contains(DlpackFlags::READ_ONLY) {
         return Err(form.mismatch());
     }
-    let (pointer, bytes) = (tensor.data_ptr() as u64 + tensor.byte_offset(), items.len() * items[0].layout().bytes());
+    let pointer = tensor.data_ptr() as u64 + tensor.byte_offset();
+    let bytes = form.axes.iter().product::<usize>() * form.sample.size();
     // SAFETY: the producer keeps these bytes for us while `imported` lives, which the caller holds with the buffer.
     let buffer = unsafe { gpu.wrap_cuda(pointer, bytes) }.map_err(|error| errors::unnamed(array.py(), &error))?;
     Ok((buffer, Some(imported)))
@@ -267,7 +265,8 @@ impl<'py> Call<'_, 'py> {
             return Err(invalid(r#"out is on a CUDA device, which needs device="cuda" and all of out there"#));
         }
         let gpu = self.decoder.gpu().map_err(|error| errors::unnamed(self.py, &error))?;
-        let imports = destinations.iter().map(|one| import(&gpu, one)).collect::<PyResult<Vec<_>>>()?;
+        let imports =
+            destinations.iter().map(|one| import(&gpu, &one.array, &one.form)).collect::<PyResult<Vec<_>>>()?;
         let addresses = imports
             .iter()
             .filter_map(|(buffer, _)| buffer.cuda_pointer().map(|at| at as usize..at as usize + buffer.len()));

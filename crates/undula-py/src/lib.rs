@@ -11,6 +11,7 @@ mod errors;
 mod images;
 mod settings;
 mod sources;
+mod volumes;
 
 use arguments::{Errors, Options, PerItem};
 use decode::Call;
@@ -19,6 +20,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 use sources::Held;
 use undula::{Item, Request};
+use volumes::Volume;
 
 /// Reads the header of a file, and returns its size, channels, coding and metadata as a dict.
 ///
@@ -26,6 +28,9 @@ use undula::{Item, Request};
 #[pyfunction]
 fn info<'py>(src: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
     let (py, held) = (src.py(), Held::all([src.clone()])?.remove(0));
+    if let Some(volume) = Volume::open(py, &held, false)? {
+        return volume.info();
+    }
     let item = py.detach(|| Item::open(held.source(), Request::default()));
     let item = item.map_err(|error| errors::exception(py, &error, &held, None))?;
     let info = item.info();
@@ -45,11 +50,13 @@ fn info<'py>(src: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
 /// Decodes a JPEG 2000 or HTJ2K image from bytes, a path or a seekable file object.
 ///
 /// The result is (height, width) or (height, width, channels), in the smallest integer type that fits. It is a NumPy
-/// array, or with device="cuda" a CudaArray. Raw components of different sizes give a list of arrays.
+/// array, or with device="cuda" a CudaArray. Raw components of different sizes give a list of arrays. A volume (.jpvol,
+/// NIfTI or a TIFF stack) has a leading axis of slices, which are decoded as one batch.
 ///
 /// reduce: how many times to halve the width and the height.
 /// region: (x, y, width, height), in full-resolution pixels from the top left corner.
 /// layers: how many quality layers to use.
+/// slices: (start, stop), a range or a slice object.
 /// components: the channels to keep, in this order.
 /// raw: the codestream's own samples, without palette, channel order, upsampling or sYCC conversion.
 /// partial: decode what there is of a file that is cut short, with a warning.
@@ -59,14 +66,15 @@ fn info<'py>(src: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
 /// threads: how many CPU threads to use; by default one for each core.
 /// out: a C-contiguous array of the result's shape and type, on the host or the CUDA device, to fill and return.
 #[pyfunction(name = "decode")]
-#[pyo3(signature = (src, *, reduce=0, region=None, layers=None, components=None, raw=false, partial=false,
-    planar=false, format=None, device="cpu", threads=None, out=None))]
+#[pyo3(signature = (src, *, reduce=0, region=None, layers=None, slices=None, components=None, raw=false,
+    partial=false, planar=false, format=None, device="cpu", threads=None, out=None))]
 #[allow(clippy::too_many_arguments)]
 fn decode_one<'py>(
     src: &Bound<'py, PyAny>,
     reduce: i64,
     region: Option<[i64; 4]>,
     layers: Option<i64>,
+    slices: Option<Bound<'py, PyAny>>,
     components: Option<Vec<i64>>,
     raw: bool,
     partial: bool,
@@ -79,6 +87,9 @@ fn decode_one<'py>(
     let (py, options) = (src.py(), Options::new(raw, partial, planar, format)?);
     let requests = vec![options.request(reduce, region, layers, components)?];
     let (decoder, sources) = (arguments::decoder(py, device, threads)?, Held::all([src.clone()])?);
+    if let Some(volume) = Volume::open(py, &sources[0], slices.is_some())? {
+        return volume.decode(decoder, &requests[0], slices, out);
+    }
     Call { py, decoder, sources: &sources, is_batch: false }.each(requests, out.map(|out| vec![out]))?.remove(0)
 }
 
@@ -144,6 +155,9 @@ fn decode_batch<'py>(
 fn verify(src: &Bound<'_, PyAny>, device: &str, threads: Option<i64>) -> PyResult<Vec<String>> {
     let py = src.py();
     let (decoder, held) = (arguments::decoder(py, device, threads)?, Held::all([src.clone()])?.remove(0));
+    if let Some(volume) = Volume::open(py, &held, false)? {
+        return volume.verify(decoder);
+    }
     let warnings = py.detach(|| decoder.verify(held.source()));
     Ok(warnings.map_err(|error| errors::exception(py, &error, &held, None))?.iter().map(ToString::to_string).collect())
 }
@@ -168,6 +182,8 @@ mod _undula {
     use super::encode::{encode, encode_batch, transcode, transcode_batch};
     #[pymodule_export]
     use super::errors::{Error, Warning};
+    #[pymodule_export]
+    use super::volumes::encode_volume;
     #[pymodule_export]
     use super::{decode_batch, decode_one, devices, info, verify};
 

@@ -117,7 +117,7 @@ fn run<'a, Out, R>(
     })
 }
 
-fn on_device<'a>(item: &'a Item, input: Input<'a>) -> undula_gpu::Item<'a> {
+pub fn on_device<'a>(item: &'a Item, input: Input<'a>) -> undula_gpu::Item<'a> {
     undula_gpu::Item { input, header: item.header(), request: item.request(), layout: item.layout() }
 }
 

@@ -62,7 +62,7 @@ impl<R: Read + Seek + Send> ReadAt for Seekable<R> {
 }
 
 /// A source that is ready to be read.
-pub(crate) enum Opened<'a> {
+pub enum Opened<'a> {
     Borrowed(Input<'a>),
     Whole(Vec<u8>),
     File(Seekable<File>),
@@ -70,7 +70,7 @@ pub(crate) enum Opened<'a> {
 
 impl<'a> Source<'a> {
     /// It is read at once if `whole` says so, or if it is a pipe, which can be read only once.
-    pub(crate) fn open(self, whole: bool) -> Result<Opened<'a>> {
+    pub fn open(self, whole: bool) -> Result<Opened<'a>> {
         let mut file = match self {
             Self::Memory(bytes) => return Ok(Opened::Borrowed(Input::Memory(bytes))),
             Self::Seekable(file) if whole => {

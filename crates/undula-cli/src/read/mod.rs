@@ -112,6 +112,7 @@ impl Picture {
             match (opener(&start), &start[..]) {
                 (Some(open), _) => open(&content, reading)?,
                 (_, []) => bail!("the file is empty"),
+                _ if crate::volumes::is_volume(input) => bail!(crate::volumes::NEEDS_VOLUME),
                 (_, [0xFF, 0xD8 | 0x4F, ..] | [0, 0, 0, 12, b'j', b'P', ..]) => {
                     bail!("it is JPEG or JPEG 2000 already: use undula transcode")
                 }

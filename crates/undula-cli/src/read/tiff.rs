@@ -90,7 +90,7 @@ fn choose_page(file: &TiffFile, chosen: Option<usize>) -> Result<&Ifd> {
     let page = match pages[..] {
         [page] => page,
         [] => bail!("it has no picture of full resolution: --page chooses another"),
-        _ => bail!("it has {} pages, and the output holds one: choose it with --page", pages.len()),
+        _ => bail!("it has {} pages, and the output holds one: choose it with --page, or write .jpvol", pages.len()),
     };
     // ImageJ describes only the first picture of a stack of over 4 GB.
     let text =

@@ -25,10 +25,13 @@ pub enum Format {
     Pnm,
     Pgx,
     Npy,
+    Nii,
+    #[value(name = "nii.gz", alias = "gz")]
+    NiiGz,
 }
 
 impl Extension for Format {
-    const USUAL: &str = "png, tif, pgm, ppm, pnm, pgx or npy";
+    const USUAL: &str = "png, tif, pgm, ppm, pnm, pgx, npy, nii or nii.gz";
 
     fn family(self) -> Self {
         match self {
@@ -40,6 +43,10 @@ impl Extension for Format {
 }
 
 impl Format {
+    pub fn is_nifti(self) -> bool {
+        matches!(self, Self::Nii | Self::NiiGz)
+    }
+
     /// Refuses a picture that the format cannot hold, and names the way out.
     pub fn check(self, picture: &Picture) -> Result<()> {
         let (layout, name) = (picture.layout, self.name().to_uppercase());
@@ -81,6 +88,7 @@ impl Format {
             Self::Pgm | Self::Ppm | Self::Pnm => plain::write_pnm(pixels, &outputs[0]),
             Self::Pgx => plain::write_pgx(pixels, outputs),
             Self::Npy => plain::write_npy(pixels, &outputs[0]),
+            Self::Nii | Self::NiiGz => unreachable!("a picture for NIfTI is decoded as a volume"),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What a volume is, apart from the file that holds it.
 
-use undula::{Depth, SampleType, Samples, Warning};
+use super::refused;
+use undula::{Depth, Result, SampleType, Samples, Warning};
 
 /// In millimetres along DICOM's axes (LPS): towards the patient's left, back and head.
 pub type Vector = [f64; 3];
@@ -73,9 +74,61 @@ impl VolumeHeader {
     pub fn bytes(&self) -> usize {
         self.slice_bytes().saturating_mul(self.shape.slices as usize)
     }
+
+    /// The rescale of every slice, unless they differ.
+    pub fn shared_rescale(&self) -> Option<Rescale> {
+        let first = self.rescale.first().copied().unwrap_or(Rescale::IDENTITY);
+        self.rescale.iter().all(|&one| one == first).then_some(first)
+    }
+
+    /// Refuses parts that do not suit each other.
+    pub fn check(&self) -> Result<()> {
+        let require = |holds: bool, rule: &str| if holds { Ok(()) } else { Err(refused(rule)) };
+        let (Shape { slices, channels, .. }, Geometry { spacing, orientation, positions }) =
+            (self.shape, &self.geometry);
+        require(self.bytes() > 0 && channels <= 16384, "a volume must have voxels, of at most 16,384 channels")?;
+        require(self.bytes() < isize::MAX as usize, "the volume is larger than any memory")?;
+        let bits = 1..=8 * self.sample.size();
+        require(bits.contains(&self.depth.bits.into()), "the depth does not suit the type of the samples")?;
+        let is_for_each =
+            [positions.len(), self.rescale.len()].iter().all(|count| [0, slices as usize].contains(count));
+        require(is_for_each, "each slice, or none, must have a position and a rescale")?;
+        let vectors = spacing.iter().chain(orientation.iter().flatten()).chain(positions).flatten().copied();
+        let mut numbers = vectors.chain(self.rescale.iter().flat_map(|one| [one.slope, one.intercept]));
+        require(numbers.all(f64::is_finite), "the geometry and the rescale must be finite")
+    }
+
+    pub(super) fn check_size(&self, bytes: usize) -> Result<()> {
+        let message = format_args!("the buffer has {bytes} bytes, and the volume has {}", self.bytes());
+        if bytes == self.bytes() { Ok(()) } else { Err(refused(message)) }
+    }
+
+    /// The caller's buffer, if it has the right size, or a new one.
+    #[cfg(feature = "gpu")]
+    pub(super) fn gpu_buffer(
+        &self,
+        decoder: &undula::Decoder,
+        given: Option<undula::GpuBuffer>,
+    ) -> Result<undula::GpuBuffer> {
+        match given {
+            Some(buffer) => self.check_size(buffer.len()).map(|()| buffer),
+            None => decoder.gpu()?.allocate(self.bytes()),
+        }
+    }
 }
 
 impl Volume {
+    pub(super) fn filled(header: VolumeHeader, fill: impl FnOnce(&mut [u8]) -> Result<Vec<Warning>>) -> Result<Self> {
+        let mut samples = Samples::zeroed(header.sample, header.bytes() / header.sample.size())?;
+        let warnings = fill(samples.bytes_mut())?;
+        Ok(Self { header, samples, warnings })
+    }
+
+    /// Refuses a header that does not suit the samples.
+    pub fn check(&self) -> Result<()> {
+        self.header.check().and_then(|()| self.header.check_size(self.samples.bytes().len()))
+    }
+
     /// The samples of one slice, in the host's byte order.
     ///
     /// # Panics

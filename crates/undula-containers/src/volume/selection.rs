@@ -14,12 +14,24 @@ pub struct Selection {
     pub slices: Option<Range<u32>>,
     /// How many quality layers to use, from the first.
     pub layers: Option<u32>,
+    /// Decode what there is, with a warning: a damaged slab gives zeros, and a slice that is cut short what arrived.
+    pub partial: bool,
 }
 
 impl Selection {
+    /// Refuses what only a picture can be asked for.
+    pub fn of(request: &Request, slices: Option<Range<u32>>) -> Result<Self> {
+        let Request { reduce, region, layers, partial, planar, format, .. } = *request;
+        if request.components.is_some() || format.is_some() || planar {
+            return Err(refused("a volume is decoded with all its channels, interleaved, and in its own type"));
+        }
+        Ok(Self { reduce, region, slices, layers, partial })
+    }
+
     /// What it asks of each slice.
     pub fn request(&self) -> Request {
-        Request { reduce: self.reduce, region: self.region, layers: self.layers, ..Request::default() }
+        let Self { reduce, region, layers, partial, .. } = *self;
+        Request { reduce, region, layers, partial, ..Request::default() }
     }
 
     pub(super) fn range(&self, shape: Shape) -> Result<Range<u32>> {
@@ -50,6 +62,7 @@ impl Selection {
 impl VolumeHeader {
     /// The header of a part. Its voxels keep their place in space.
     pub fn select(&self, selection: &Selection) -> Result<Self> {
+        self.check()?;
         let (slices, [columns, rows]) = (selection.range(self.shape)?, selection.window(self.shape)?);
         let [width, height, count] = [&columns, &rows, &slices].map(|span| span.end - span.start);
         let part = slices.start as usize..slices.end as usize;

@@ -2,7 +2,8 @@
 
 use super::{Selection, Volume, VolumeHeader, refused};
 use std::borrow::Cow;
-use undula::{Decoder, Error, ErrorKind, Image, Item, Result, Samples, Warning};
+use std::ops::Range;
+use undula::{Decoder, Error, ErrorKind, Image, Item, Result, Warning};
 
 /// Writes the samples of a decoded image, as the volume's header describes them, to a buffer of their size.
 pub type Correction<'a> = Box<dyn Fn(Image, &mut [u8]) -> Result<()> + Send + Sync + 'a>;
@@ -36,30 +37,79 @@ pub struct Stack<'a> {
     pub warnings: Vec<Warning>,
 }
 
+impl Slice<'_> {
+    pub(super) fn file(&self) -> Option<&[u8]> {
+        match self {
+            Self::Jpeg2000(bytes) | Self::Corrected(bytes, _) => Some(bytes),
+            Self::Samples(_) => None,
+        }
+    }
+}
+
 impl Stack<'_> {
     pub fn decode(&self, decoder: &Decoder, selection: &Selection) -> Result<Volume> {
-        let header = self.header.select(selection)?;
-        let mut samples = Samples::zeroed(header.sample, header.bytes() / header.sample.size())?;
-        let warnings = self.decode_into(decoder, selection, samples.bytes_mut())?;
-        Ok(Volume { header, samples, warnings })
+        Volume::filled(self.header.select(selection)?, |out| self.decode_into(decoder, selection, out))
     }
 
     /// `out` has the size that [`VolumeHeader::select`] gives.
     pub fn decode_into(&self, decoder: &Decoder, selection: &Selection, out: &mut [u8]) -> Result<Vec<Warning>> {
+        self.header.select(selection)?.check_size(out.len())?;
+        self.fill(decoder, &self.read(decoder, selection.range(self.header.shape)?)?, selection, out)
+    }
+
+    /// Leaves the samples on the decoder's GPU, in `out` or in a new buffer. Slices that are not JPEG 2000, or that
+    /// need correcting, are uploaded from the host, and so only to a new buffer.
+    #[cfg(feature = "gpu")]
+    pub fn decode_on_gpu(
+        &self,
+        decoder: &Decoder,
+        selection: &Selection,
+        out: Option<undula::GpuBuffer>,
+    ) -> Result<(undula::GpuBuffer, Vec<Warning>)> {
         let (part, range) = (self.header.select(selection)?, selection.range(self.header.shape)?);
-        if out.len() != part.bytes() {
-            return Err(refused(format_args!("the buffer has {} bytes, and the volume {}", out.len(), part.bytes())));
+        let (slices, size) = (self.read(decoder, range.clone())?, part.slice_bytes());
+        let Some(items) = self.open_direct(decoder, &slices, selection)? else {
+            if out.is_some() {
+                return Err(refused("these slices come from the host, and cannot fill a given buffer on a GPU"));
+            }
+            let volume = Volume::filled(part, |out| self.fill(decoder, &slices, selection, out))?;
+            return Ok((decoder.gpu()?.upload(volume.samples.bytes())?, volume.warnings));
+        };
+        let out = part.gpu_buffer(decoder, out)?;
+        let jobs = items.iter().enumerate().map(|(index, item)| (item, out.slice(index * size..(index + 1) * size)));
+        let results = decoder.decode_batch_into_gpu(jobs.collect());
+        Ok((out, self.merge(range.zip(results))?))
+    }
+
+    pub(super) fn read(&self, decoder: &Decoder, range: Range<u32>) -> Result<Vec<Slice<'_>>> {
+        let (_span, indices) = (tracing::info_span!("read").entered(), range.collect::<Vec<_>>());
+        let read = |&index: &u32| self.slices.slice(index).map_err(|error| self.blame(index, error));
+        decoder.map(&indices, read).into_iter().collect()
+    }
+
+    /// `None` unless every slice decodes straight to the volume's samples.
+    #[cfg(any(feature = "gpu", feature = "volume"))]
+    pub(super) fn open_direct<'s>(
+        &self,
+        decoder: &Decoder,
+        slices: &'s [Slice],
+        selection: &Selection,
+    ) -> Result<Option<Vec<Item<'s>>>> {
+        if !slices.iter().all(|slice| matches!(slice, Slice::Jpeg2000(_))) {
+            return Ok(None);
         }
-        let indices: Vec<u32> = range.collect();
-        let slices = decoder.map(&indices, |&index| self.slices.slice(index).map_err(|error| self.blame(index, error)));
-        let slices = slices.into_iter().collect::<Result<Vec<_>>>()?;
-        let files = slices.iter().filter_map(|slice| match slice {
-            Slice::Jpeg2000(bytes) | Slice::Corrected(bytes, _) => Some((&**bytes, selection.request())),
-            Slice::Samples(_) => None,
-        });
-        let items = decoder.open_batch(files);
+        let (part, range) = (self.header.select(selection)?, selection.range(self.header.shape)?);
+        let check = |(index, item): (u32, Result<Item<'s>>)| {
+            item.and_then(|item| check_fit(&item, &part, true).map(|()| item)).map_err(|error| self.blame(index, error))
+        };
+        range.zip(open(decoder, slices, selection)).map(check).collect::<Result<_>>().map(Some)
+    }
+
+    fn fill(&self, decoder: &Decoder, slices: &[Slice], selection: &Selection, out: &mut [u8]) -> Result<Vec<Warning>> {
+        let (part, range) = (self.header.select(selection)?, selection.range(self.header.shape)?);
+        let items = open(decoder, slices, selection);
         let (mut items, mut direct, mut corrected) = (items.iter(), Vec::new(), Vec::new());
-        for ((&index, slice), out) in indices.iter().zip(&slices).zip(out.chunks_mut(part.slice_bytes())) {
+        for ((index, slice), out) in range.zip(slices).zip(out.chunks_mut(part.slice_bytes())) {
             let mut item = || items.next().expect("one for each file").as_ref().map_err(Clone::clone);
             let sorted = match slice {
                 Slice::Samples(bytes) => self.crop(bytes, selection, out),
@@ -72,19 +122,34 @@ impl Stack<'_> {
             };
             sorted.map_err(|error| self.blame(index, error))?;
         }
-        let mut warnings = self.warnings.clone();
         let (indices, jobs): (Vec<u32>, Vec<_>) = direct.into_iter().unzip();
-        for (index, result) in indices.into_iter().zip(decoder.decode_batch_into(jobs)) {
-            warnings.extend(result.map_err(|error| self.blame(index, error))?);
+        let mut results = Vec::new();
+        if !jobs.is_empty() {
+            results.extend(indices.into_iter().zip(decoder.decode_batch_into(jobs)));
         }
         if !corrected.is_empty() {
             let images = decoder.decode_items(corrected.iter().map(|job| job.1).collect());
-            for ((index, _, correct, out), image) in corrected.into_iter().zip(images) {
-                let image = image.inspect(|image| warnings.extend_from_slice(&image.warnings));
-                image.and_then(|image| correct(image, out)).map_err(|error| self.blame(index, error))?;
+            results.extend(corrected.into_iter().zip(images).map(|((index, _, correct, out), image)| {
+                let finish = |image: Image| {
+                    let warnings = image.warnings.clone();
+                    correct(image, out).map(|()| warnings)
+                };
+                (index, image.and_then(finish))
+            }));
+        }
+        self.merge(results)
+    }
+
+    /// The first error, or each kind of warning once.
+    fn merge(&self, results: impl IntoIterator<Item = (u32, Result<Vec<Warning>>)>) -> Result<Vec<Warning>> {
+        let mut warnings = self.warnings.clone();
+        for (index, result) in results {
+            for warning in result.map_err(|error| self.blame(index, error))? {
+                if warnings.iter().all(|known| known.message != warning.message) {
+                    warnings.push(warning);
+                }
             }
         }
-        warnings.dedup_by(|next, first| next.message == first.message);
         Ok(warnings)
     }
 
@@ -106,6 +171,11 @@ impl Stack<'_> {
         out.chunks_mut(length).zip(lines).for_each(|(out, line)| out.copy_from_slice(&line[start..][..length]));
         Ok(())
     }
+}
+
+/// An item for each slice that is JPEG 2000.
+fn open<'s>(decoder: &Decoder, slices: &'s [Slice], selection: &Selection) -> Vec<Result<Item<'s>>> {
+    decoder.open_batch(slices.iter().filter_map(Slice::file).map(|file| (file, selection.request())))
 }
 
 fn check_fit(item: &Item, part: &VolumeHeader, needs_type: bool) -> Result<()> {

@@ -30,6 +30,12 @@ impl Deref for Analysis {
     }
 }
 
+impl std::ops::DerefMut for Analysis {
+    fn deref_mut(&mut self) -> &mut [u32] {
+        &mut self.memory.all_mut()[..self.length]
+    }
+}
+
 /// The rows of each band that are wanted, for patches to fill.
 struct Shelves<'a> {
     plan: &'a Plan<'a>,

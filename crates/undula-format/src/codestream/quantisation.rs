@@ -29,6 +29,13 @@ impl Quantisation {
         Self { guard_bits, style: if wavelet == Wavelet::Reversible { 0 } else { 2 }, steps: Some(steps) }
     }
 
+    /// A step that would then need more than 30 bit-planes becomes the finest that does not.
+    pub(crate) fn with_guard_bits(&self, guard_bits: u8) -> Self {
+        let most = u16::from(crate::plan::MOST_PLANES + 1 - guard_bits);
+        let limited = |&step: &u16| if step >> 11 > most { most << 11 } else { step };
+        Self { guard_bits, style: self.style, steps: self.steps.as_ref().map(|all| all.iter().map(limited).collect()) }
+    }
+
     pub(crate) fn write(&self, out: &mut Vec<u8>) {
         out.push(self.guard_bits << 5 | self.style);
         for step in self.steps.as_deref().unwrap_or_default() {

@@ -146,6 +146,16 @@ impl Blueprint {
         Self { fixed: Arc::new(fixed), sequence: self.sequence.clone(), coding, plan }
     }
 
+    /// With room for what the transform of [`slab`](crate::slab) gains, if the samples have no more than its bits.
+    pub fn for_slabs(&self) -> Self {
+        let mut coding = self.coding.clone();
+        for component in &mut coding.components {
+            component.quantisation = component.quantisation.with_guard_bits(crate::slab::GUARD_BITS);
+        }
+        let plan = plan_rows(&self.fixed, &coding, self.siz().tiles().y, None).expect("only the planes differ");
+        Self { fixed: self.fixed.clone(), sequence: self.sequence.clone(), coding, plan }
+    }
+
     /// With another quantiser step for the 9/7 components, in units of a sample of the first. The others' steps are
     /// in proportion to their depths.
     pub fn with_step(&self, step: f64) -> Self {

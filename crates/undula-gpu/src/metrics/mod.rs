@@ -62,7 +62,12 @@ impl Gpu {
     }
 
     /// Uploads the records on a stream, lends it with `room` bytes of staging memory, and waits for its work.
-    fn with_records(&self, words: &[u32], room: usize, work: impl FnOnce(&Slot, &Buffer) -> Result<()>) -> Result<()> {
+    pub(crate) fn with_records(
+        &self,
+        words: &[u32],
+        room: usize,
+        work: impl FnOnce(&Slot, &Buffer) -> Result<()>,
+    ) -> Result<()> {
         let (launcher, words): (_, &[u8]) = (&*self.0.launcher, bytemuck::cast_slice(words));
         let (records, idle) = (self.allocate(words.len())?, lock(&self.0.idle_slots).pop());
         let mut slot = idle.map_or_else(|| Slot::new(launcher), Ok)?;
@@ -78,11 +83,11 @@ impl Gpu {
     }
 }
 
-fn binding(buffer: &Buffer) -> Binding<'_> {
+pub(crate) fn binding(buffer: &Buffer) -> Binding<'_> {
     Binding { memory: buffer.memory(), range: buffer.range.clone() }
 }
 
 /// From the records, what a stage reads, what it makes, and its sums.
-fn bindings([records, bytes, scratch, coefficients]: [Binding<'_>; 4]) -> Bindings<'_> {
+pub(crate) fn bindings([records, bytes, scratch, coefficients]: [Binding<'_>; 4]) -> Bindings<'_> {
     Bindings { pixels: bytes.clone(), coded: bytes.clone(), records, bytes, scratch, coefficients }
 }

@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 use undula_cpu::{Analysis, CodeJob, EncodeJob, RangeJob, RecodeJob};
 use undula_format::encode::{Coded, Finish, Raster};
 use undula_format::plan::Coder;
+use undula_format::slab::{Direction, SLICES};
 use undula_format::{Error, Plan, Rect, Result};
 
 /// About how many coefficients a core's caches hold.
@@ -143,6 +144,27 @@ impl Executor {
                 undula_cpu::code(self.level, self.threads.0, &jobs.collect::<Vec<_>>(), finish);
             }
         })
+    }
+
+    /// How many slabs may have their coefficients kept at once, if each plane has so many.
+    pub fn most_slabs(&self, coefficients: u64) -> usize {
+        let on_host = (self.most_kept() / coefficients / SLICES as u64).max(1) as usize;
+        self.gpu.as_ref().map_or(on_host, |gpu| gpu::most_slabs(gpu, coefficients))
+    }
+
+    /// Turns the results of one call of [`Self::analyse`] into the planes of slabs.
+    pub fn transform_slabs(&self, plan: &Plan, kept: &mut [Kept]) -> Result<()> {
+        if let Some(gpu) = &self.gpu {
+            return gpu::transform_slabs(gpu, plan, kept);
+        }
+        for slab in kept.chunks_mut(SLICES) {
+            let planes = slab.iter_mut().map(|plane| match plane {
+                Kept::Host(coefficients) => &mut **coefficients,
+                Kept::Gpu(_) => unreachable!("the CPU analysed it"),
+            });
+            undula_cpu::transform_slab(self.level, self.threads.0, plan, planes.collect(), Direction::Forward);
+        }
+        Ok(())
     }
 
     /// From the blocks of whole files to those of `coder`.

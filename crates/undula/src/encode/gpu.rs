@@ -6,6 +6,7 @@ use super::jpeg::{Dct, Origin};
 use crate::Threads;
 use undula_format::encode::{Finish, Raster};
 use undula_format::plan::Coder;
+use undula_format::slab::{Direction, SLICES};
 use undula_format::{Plan, Rect, Result};
 pub use undula_gpu::Buffer;
 use undula_gpu::{CodeJob, EncodeJob, Gpu, JpegBlocks, JpegJob, RangeJob, RecodeJob};
@@ -64,6 +65,20 @@ pub fn code(gpu: &Gpu, threads: Threads, jobs: &[Job<&Kept>], finish: Finish) {
         Kept::Host(_) => unreachable!("the GPU analysed it"),
     });
     gpu.code(&jobs.collect::<Vec<_>>(), threads.0, finish);
+}
+
+pub fn most_slabs(gpu: &Gpu, coefficients: u64) -> usize {
+    gpu.most_slabs(coefficients)
+}
+
+pub fn transform_slabs(gpu: &Gpu, plan: &Plan, kept: &[Kept]) -> Result<()> {
+    let planes = kept.iter().map(|plane| match plane {
+        Kept::Gpu(coefficients) => coefficients,
+        Kept::Host(_) => unreachable!("the GPU analysed it"),
+    });
+    let planes: Vec<_> = planes.collect();
+    let slabs: Vec<_> = planes.chunks(SLICES).map(|slab| (plan, slab.to_vec())).collect();
+    gpu.transform_slabs(&slabs, Direction::Forward)
 }
 
 pub fn recode(gpu: &Gpu, threads: Threads, plans: &[&Plan], coder: Coder, finish: Finish) {

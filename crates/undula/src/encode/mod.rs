@@ -10,6 +10,7 @@ pub mod jpeg;
 mod lossless;
 mod output;
 mod rate;
+mod slabs;
 mod strips;
 mod target;
 mod task;

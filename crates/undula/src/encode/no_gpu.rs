@@ -25,6 +25,14 @@ pub fn code(gpu: &Gpu, _: Threads, _: &[Job<&Kept>], _: Finish) {
     match *gpu {}
 }
 
+pub fn most_slabs(gpu: &Gpu, _: u64) -> usize {
+    match *gpu {}
+}
+
+pub fn transform_slabs(gpu: &Gpu, _: &Plan, _: &[Kept]) -> Result<()> {
+    match *gpu {}
+}
+
 pub fn recode(gpu: &Gpu, _: Threads, _: &[&Plan], _: Coder, _: Finish) {
     match *gpu {}
 }

@@ -1,0 +1,160 @@
+//! An open volume, whatever holds it.
+
+use super::content::Content;
+use super::jpvol::{self, Jpvol};
+use super::{nifti, npy, tiff};
+use crate::volume::{Selection, Shape, Slice, Slices, Stack, Volume, VolumeHeader};
+use undula::format::slab::SLICES;
+use undula::{Decoder, Encoder, Item, Request, Result, Settings, Source, Warning};
+
+/// About how many bytes of samples [`Reader::verify`] holds at a time.
+const VERIFIED_BYTES: usize = 256 << 20;
+
+/// A volume of which only the header has been read, except that compressed NIfTI has been inflated.
+pub struct Reader<'a> {
+    pub(super) container: &'static str,
+    pub(super) stored: Stored<'a>,
+}
+
+pub(super) enum Stored<'a> {
+    Slices(Stack<'a>),
+    Slabs(Jpvol<'a>),
+}
+
+/// Whether a file cannot be taken for a picture: `.jpvol`, NIfTI or a TIFF stack. A pipe is not looked into.
+pub fn is_volume(source: Source) -> bool {
+    let has_volume = |content: Content| {
+        let start = content.first(24).unwrap_or_default();
+        let is_stack = tiff::has_signature(&start) && tiff::is_stack(&content);
+        jpvol::has_signature(&start) || is_stack || start.get(4..6) != Some(b"jP") && nifti::has_signature(&content)
+    };
+    !matches!(source, Source::Path(path) if !path.is_file()) && Content::open(source).is_ok_and(has_volume)
+}
+
+/// A JPEG 2000 picture, as a volume of one slice.
+struct Picture<'a>(Content<'a>);
+
+impl Slices for Picture<'_> {
+    fn slice(&self, _: u32) -> Result<Slice<'_>> {
+        self.0.first(u64::MAX).map(Slice::Jpeg2000)
+    }
+}
+
+fn picture(content: Content) -> Result<Stack> {
+    let layout = Item::open(&*content.first(u64::MAX)?, Request::default())?.layout().clone();
+    let (first, channels) = (layout.channels[0], layout.channels.len() as u32);
+    let mut header =
+        VolumeHeader::new(Shape { width: first.width, height: first.height, slices: 1, channels }, layout.sample);
+    if layout.channels.iter().all(|channel| channel.depth == first.depth) {
+        header.depth = first.depth;
+    }
+    Ok(Stack { header, slices: Box::new(Picture(content)), warnings: Vec::new() })
+}
+
+impl<'a> Reader<'a> {
+    /// Goes by the content. Beside what [`is_volume`] finds, it takes a NumPy array, and a TIFF or JPEG 2000 picture as
+    /// one slice.
+    pub fn open(source: impl Into<Source<'a>>) -> Result<Self> {
+        let (_span, content) = (tracing::info_span!("headers").entered(), Content::open(source.into())?);
+        let start = content.first(24)?.into_owned();
+        Ok(if jpvol::has_signature(&start) {
+            Self { container: "jpvol", stored: Stored::Slabs(Jpvol::open(content)?) }
+        } else if tiff::has_signature(&start) {
+            Self::of_stack("TIFF", tiff::open(content)?)
+        } else if start.starts_with(npy::SIGNATURE) {
+            Self::of_stack("NumPy", npy::open(content)?)
+        } else if nifti::has_signature(&content) {
+            Self::of_stack("NIfTI", nifti::open(content)?)
+        } else {
+            Self::of_stack("JPEG 2000", picture(content)?)
+        })
+    }
+
+    /// `container` names what holds the slices.
+    pub fn of_stack(container: &'static str, stack: Stack<'a>) -> Self {
+        Self { container, stored: Stored::Slices(stack) }
+    }
+
+    pub fn header(&self) -> &VolumeHeader {
+        match &self.stored {
+            Stored::Slices(stack) => &stack.header,
+            Stored::Slabs(file) => &file.head.header,
+        }
+    }
+
+    /// All slices are decoded as one batch, and only their bytes are read.
+    pub fn decode(&self, decoder: &Decoder, selection: &Selection) -> Result<Volume> {
+        Volume::filled(self.header().select(selection)?, |out| self.decode_into(decoder, selection, out))
+    }
+
+    /// `out` has the size that [`VolumeHeader::select`] gives, and the alignment of its samples.
+    pub fn decode_into(&self, decoder: &Decoder, selection: &Selection, out: &mut [u8]) -> Result<Vec<Warning>> {
+        match &self.stored {
+            Stored::Slices(stack) => stack.decode_into(decoder, selection, out),
+            Stored::Slabs(file) => {
+                self.header().select(selection)?.check_size(out.len())?;
+                file.judge(&file.decode_into(decoder, selection, out)?, selection.partial)
+            }
+        }
+    }
+
+    /// Decodes every sample in bounded memory, and keeps none. The error names every damaged slab.
+    pub fn verify(&self, decoder: &Decoder) -> Result<Vec<Warning>> {
+        let (count, together) = (self.header().shape.slices, VERIFIED_BYTES / self.header().slice_bytes());
+        let (together, mut warnings, mut failures) = (together.max(1).next_multiple_of(SLICES), Vec::new(), Vec::new());
+        for first in (0..count).step_by(together) {
+            let slices = Some(first..count.min(first.saturating_add(together as u32)));
+            let selection = Selection { slices, ..Selection::default() };
+            let part = Volume::filled(self.header().select(&selection)?, |out| match &self.stored {
+                Stored::Slices(stack) => stack.decode_into(decoder, &selection, out),
+                Stored::Slabs(file) => {
+                    failures.extend(file.decode_into(decoder, &selection, out)?);
+                    Ok(Vec::new())
+                }
+            })?;
+            let new: Vec<_> = part.warnings.into_iter().filter(|warning| !warnings.contains(warning)).collect();
+            warnings.extend(new);
+        }
+        if let Stored::Slabs(file) = &self.stored { file.judge(&failures, false) } else { Ok(warnings) }
+    }
+
+    /// Gives a TIFF file with a JPEG 2000 page for each slice. Slices that are JPEG 2000 already are transcoded.
+    pub fn transcode_tiff(&self, encoder: &Encoder, settings: &Settings) -> Result<(Vec<u8>, Vec<Warning>)> {
+        if let Stored::Slices(stack) = &self.stored
+            && let Some(file) = stack.transcode_tiff(encoder, settings)?
+        {
+            return Ok((file, stack.warnings.clone()));
+        }
+        let volume = self.decode(&encoder.decoder(), &Selection::default())?;
+        Ok((volume.encode_tiff(encoder, settings)?, volume.warnings))
+    }
+}
+
+#[cfg(feature = "gpu")]
+impl Reader<'_> {
+    /// Leaves the samples on the decoder's GPU, in `out` or in a new buffer. Slices that the host has to make, because
+    /// they are not JPEG 2000 or need correcting, are uploaded, and so only to a new buffer.
+    pub fn decode_on_gpu(
+        &self,
+        decoder: &Decoder,
+        selection: &Selection,
+        out: Option<undula::GpuBuffer>,
+    ) -> Result<(undula::GpuBuffer, Vec<Warning>)> {
+        let file = match &self.stored {
+            Stored::Slices(stack) => return stack.decode_on_gpu(decoder, selection, out),
+            Stored::Slabs(file) => file,
+        };
+        let (is_given, out) = (out.is_some(), self.header().select(selection)?.gpu_buffer(decoder, out)?);
+        let failures = file.decode_with(decoder, selection, |jobs| {
+            decoder.decode_slabs_into_gpu(jobs.into_iter().map(|(slab, bytes)| (slab, out.slice(bytes))).collect())
+        })?;
+        let warnings = file.judge(&failures, selection.partial && !is_given)?;
+        if failures.is_empty() {
+            return Ok((out, warnings));
+        }
+        let mut bytes = vec![0; out.len()];
+        out.download(&mut bytes)?;
+        failures.iter().for_each(|failure| bytes[failure.bytes.clone()].fill(0));
+        Ok((out.gpu().upload(&bytes)?, warnings))
+    }
+}

@@ -1,0 +1,152 @@
+//! TIFF files with a page for each slice.
+
+mod description;
+mod write;
+
+use super::content::{Content, Cursor};
+use super::{damaged, not_integers, unsupported};
+use crate::volume::{Shape, Slice, Slices, Stack, VolumeHeader};
+use std::io::BufReader;
+use std::sync::{Mutex, PoisonError};
+use tiff::TiffError;
+use tiff::decoder::{Decoder, Limits, ifd::Value};
+use tiff::tags::Tag;
+use undula::{Depth, Error, Item, Request, Result, SampleType, Samples, Warning};
+
+/// The usual code of JPEG 2000 comes first.
+const JPEG_2000: [u16; 3] = [34712, 33004, 33005];
+const MIN_IS_BLACK: u16 = 1;
+const RGB: u16 = 2;
+
+type File<'a> = Decoder<BufReader<Cursor<'a>>>;
+
+fn translate(error: TiffError) -> Error {
+    match error {
+        TiffError::UnsupportedError(feature) => unsupported(feature),
+        other => damaged(other),
+    }
+}
+
+pub fn has_signature(start: &[u8]) -> bool {
+    matches!(start, [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..])
+}
+
+/// Whether it starts with two pages of one size, in strips. The pages of a slide have tiles.
+pub fn is_stack(content: &Content) -> bool {
+    let Ok(mut file) = Decoder::new(content.reader()) else { return false };
+    let size = file.dimensions().ok();
+    file.tile_count().is_err() && file.next_image().is_ok() && file.dimensions().ok() == size
+}
+
+/// What a page must share with the others.
+#[derive(PartialEq)]
+struct Form {
+    size: (u32, u32),
+    channels: u32,
+    depth: Depth,
+}
+
+enum Page {
+    /// The offset and the length of its codestream.
+    Jpeg2000(u64, u64),
+    /// Its index in the file.
+    Other(usize),
+}
+
+struct Pages<'a> {
+    content: Content<'a>,
+    file: Mutex<File<'a>>,
+    pages: Vec<Page>,
+    slice_bytes: usize,
+}
+
+fn numbers(file: &mut File, tag: Tag) -> Result<Vec<u64>> {
+    Ok(file.find_tag_unsigned_vec(tag).map_err(translate)?.unwrap_or_default())
+}
+
+/// Of the page where the file stands.
+fn read_page(file: &mut File, index: usize) -> Result<(Form, Page)> {
+    let mut first = |tag, usual: u16| numbers(file, tag).map(|all| all.first().map_or(usual, |&one| one as u16));
+    let (bits, format, channels) =
+        (first(Tag::BitsPerSample, 1)?, first(Tag::SampleFormat, 1)?, first(Tag::SamplesPerPixel, 1)?);
+    let (colours, is_planar) =
+        (first(Tag::PhotometricInterpretation, MIN_IS_BLACK)?, first(Tag::PlanarConfiguration, 1)? == 2);
+    let is_jpeg_2000 = JPEG_2000.contains(&first(Tag::Compression, 1)?);
+    if !matches!(format, 1 | 2 | 4) {
+        return Err(not_integers("floats"));
+    }
+    if !matches!(colours, MIN_IS_BLACK | RGB) || is_planar && channels > 1 {
+        return Err(unsupported("a stack whose pages are not grey with 0 for black, or RGB pixels"));
+    }
+    if !(matches!(bits, 8 | 16 | 32) || is_jpeg_2000 && bits <= 32) {
+        return Err(unsupported(format_args!("a stack of packed samples of {bits} bits")));
+    }
+    let depth = Depth { bits: bits as u8, signed: format == 2 };
+    let form = Form { size: file.dimensions().map_err(translate)?, channels: channels.into(), depth };
+    if !is_jpeg_2000 {
+        return Ok((form, Page::Other(index)));
+    }
+    let offsets = [numbers(file, Tag::StripOffsets)?, numbers(file, Tag::TileOffsets)?].concat();
+    let lengths = [numbers(file, Tag::StripByteCounts)?, numbers(file, Tag::TileByteCounts)?].concat();
+    match (&offsets[..], &lengths[..]) {
+        (&[offset], &[length]) => Ok((form, Page::Jpeg2000(offset, length))),
+        _ => Err(unsupported("a stack whose pages have several JPEG 2000 strips or tiles")),
+    }
+}
+
+pub fn open(content: Content) -> Result<Stack> {
+    let mut limits = Limits::default();
+    (limits.ifd_value_size, limits.intermediate_buffer_size) = (64 << 20, 1 << 30);
+    let mut file = Decoder::new(content.reader()).map_err(translate)?.with_limits(limits);
+    let text = file.get_tag_ascii_string(Tag::ImageDescription).unwrap_or_default();
+    let resolution = match [Tag::XResolution, Tag::YResolution].map(|tag| file.get_tag(tag)) {
+        [Ok(Value::Rational(a, b)), Ok(Value::Rational(c, d))] => Some([a as f64 / b as f64, c as f64 / d as f64]),
+        _ => None,
+    };
+    let (form, first) = read_page(&mut file, 0)?;
+    let (mut pages, mut index) = (vec![first], 0);
+    while file.more_images() {
+        file.next_image().map_err(translate)?;
+        index += 1;
+        // Bit 0 marks a reduced copy of another page.
+        if numbers(&mut file, Tag::NewSubfileType)?.iter().all(|kind| kind & 1 == 0) {
+            let (own, page) = read_page(&mut file, index)?;
+            if own != form {
+                return Err(unsupported(format_args!(
+                    "a stack whose page {index} differs from the first in size or type"
+                )));
+            }
+            pages.push(page);
+        }
+    }
+    let shape = Shape { width: form.size.0, height: form.size.1, slices: pages.len() as u32, channels: form.channels };
+    let mut header = VolumeHeader::new(shape, SampleType::fitting([form.depth].into_iter()));
+    if let Page::Jpeg2000(offset, length) = pages[0] {
+        // The codestream governs. A damaged one is reported when its slice is wanted.
+        let first = content
+            .bytes(offset, length)
+            .and_then(|bytes| Ok(Item::open(&*bytes, Request::default())?.layout().sample));
+        header = VolumeHeader::new(shape, first.unwrap_or(header.sample));
+    }
+    description::read(&text, resolution, &mut header)?;
+    let is_ome = text.contains("<OME");
+    let warnings = is_ome.then(|| Warning::new(0, "the OME metadata is not read: the pages are stacked as they come"));
+    let slices = Box::new(Pages { content, file: file.into(), pages, slice_bytes: header.slice_bytes() });
+    Ok(Stack { header, slices, warnings: warnings.into_iter().collect() })
+}
+
+impl Slices for Pages<'_> {
+    fn slice(&self, index: u32) -> Result<Slice<'_>> {
+        match self.pages[index as usize] {
+            Page::Jpeg2000(offset, length) => self.content.bytes(offset, length).map(Slice::Jpeg2000),
+            Page::Other(index) => {
+                let Samples::U8(mut bytes) = Samples::zeroed(SampleType::U8, self.slice_bytes)? else {
+                    unreachable!("it has the type that was asked for")
+                };
+                let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+                file.seek_to_image(index).and_then(|()| file.read_image_bytes(&mut bytes)).map_err(translate)?;
+                Ok(Slice::Samples(bytes.into()))
+            }
+        }
+    }
+}
