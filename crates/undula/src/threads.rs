@@ -35,6 +35,10 @@ impl Threads {
     pub fn map<'a, T: Sync, R: Send>(self, items: &'a [T], each: impl Fn(&'a T) -> R + Sync + Send) -> Vec<R> {
         if self.0 == 1 { items.iter().map(each).collect() } else { items.par_iter().map(each).collect() }
     }
+
+    pub fn map_owned<T: Send, R: Send>(self, items: Vec<T>, each: impl Fn(T) -> R + Sync + Send) -> Vec<R> {
+        if self.0 == 1 { items.into_iter().map(each).collect() } else { items.into_par_iter().map(each).collect() }
+    }
 }
 
 /// None where the system refuses the threads.

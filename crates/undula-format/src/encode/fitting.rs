@@ -17,7 +17,8 @@ const MOST_TRIALS: usize = 40;
 
 /// Whose step moves. After the first stage it is that of only some levels: they are quick to code again, and they get
 /// past a step at which the size jumps, as that of a drawing does.
-const STAGES: [ByLevel<bool>; 4] = [[true; 3], [false, true, true], [true, false, false], [false, true, false]];
+const STAGES: [ByLevel<bool>; 5] =
+    [[true; 3], [false, false, true], [false, true, true], [true, false, false], [false, true, false]];
 /// The octaves that levels may be apart. A third of one costs up to 0.08 dB.
 const MOST_CORRECTION: f64 = 0.3;
 const MOST_APART: f64 = 1.0;
@@ -28,6 +29,8 @@ pub struct Fitting {
     search: Search,
     stage: usize,
     samplings: usize,
+    /// The step and the bytes of the two latest samples, which tell how each level's bytes fall.
+    samples: [Option<(f64, ByLevel<f64>)>; 2],
     trials: usize,
     /// The size of the best file so far, or of the smallest if none fits.
     best: Option<u64>,
@@ -45,7 +48,8 @@ impl Fitting {
     pub fn new(blueprint: &Blueprint) -> Self {
         let search = Search::new(blueprint, aim(blueprint));
         let (trial, steps) = (blueprint.with_step(search.step()), [search.step(); 3]);
-        Self { trial, steps, search, stage: 0, samplings: 0, trials: 0, best: None, tried: None }
+
+        Self { trial, steps, search, stage: 0, samplings: 0, samples: [None; 2], trials: 0, best: None, tried: None }
     }
 
     fn budget(&self) -> u64 {
@@ -60,6 +64,16 @@ impl Fitting {
     /// Whether the step is so fine that lossless coding may take no more bytes.
     pub fn is_nearly_lossless(&self) -> bool {
         self.steps[0] < 1.5
+    }
+
+    /// Whether the trial differs from the one before it only in the coarsest levels, which every sample has whole.
+    pub fn changes_only_coarsest(&self) -> bool {
+        self.tried.is_some_and(|tried| tried[..2] == self.steps[..2])
+    }
+
+    /// Whether the step is so coarse that even a drawing would take more without loss.
+    pub fn is_far_from_lossless(&self) -> bool {
+        self.steps[0] * 8.0 > (1u64 << self.trial.siz().components[0].depth.bits) as f64
     }
 
     /// Of the trial, with only the blocks that differ from those of the trial before it.
@@ -92,12 +106,22 @@ impl Fitting {
         octaves
     }
 
+    /// Of the logarithm of the moving levels' bytes against that of their step.
+    fn slope(&self, stage: usize) -> Option<f64> {
+        let moving =
+            |bytes: ByLevel<f64>| (0..3).filter(|&group| STAGES[stage][group]).map(|group| bytes[group]).sum::<f64>();
+        let [a, b] =
+            [self.samples[0]?, self.samples[1]?].map(|(step, bytes)| (step.log2(), moving(bytes).max(1.0).log2()));
+        ((a.0 - b.0).abs() > 0.03).then(|| (a.1 - b.1) / (a.0 - b.0))
+    }
+
     /// Takes what a sample of the trial gave, and tells whether another is worth coding.
     pub fn sampled(&mut self, estimate: &Estimate) -> bool {
         // Until two samples have given the slope, only a short way is safe.
         let near = if self.samplings == 0 { 0.05 } else { 0.25 };
         self.samplings += 1;
         let size = estimate.total() + self.trial.least_size() as f64;
+        self.samples = [self.samples[1], Some((self.steps[0], estimate.lossy))];
         let goes_on = self.advance(estimate, size) > near && self.samplings < MOST_SAMPLINGS;
         if !goes_on {
             self.search.forget_sizes();
@@ -115,33 +139,34 @@ impl Fitting {
     }
 
     /// Takes the size of the trial's file, and what its blocks had before truncation. Tells whether to try again.
-    /// `codes_changes` says that the next trial would cost only its [`Self::changes`].
-    pub fn tried(&mut self, size: u64, blocks: &Estimate, codes_changes: bool) -> Result<bool> {
+    /// The levels that are `kept` could be coded again alone, and they are the coarsest.
+    pub fn tried(&mut self, size: u64, blocks: &Estimate, kept: ByLevel<bool>) -> Result<bool> {
         let is_nearer = self.is_better(size) || self.best.is_none_or(|best| best > self.budget() && size < best);
         let best = self.best.filter(|_| !is_nearer).unwrap_or(size);
         (self.best, self.tried, self.trials) = (Some(best), Some(self.steps), self.trials + 1);
         let goes_on = match self.trial.coder() {
             _ if self.is_enough(best) || self.trials == MOST_TRIALS => false,
-            Coder::Ht => self.choose_again(size as f64, blocks, codes_changes),
+            Coder::Ht => self.choose_again(size as f64, blocks, kept),
             // Blocks that had more than the budget could not be cut any nearer to it.
             Coder::Classic => blocks.total() < 1.1 * self.budget() as f64 && self.advance(blocks, blocks.total()) > 0.0,
         };
         if goes_on || best <= self.budget() { Ok(goes_on) } else { Err(self.trial.unreachable_rate(best)) }
     }
 
-    fn choose_again(&mut self, size: f64, blocks: &Estimate, codes_changes: bool) -> bool {
-        let (found, wanted) = self.moving(1, blocks, size);
-        let corrects = self.stage == 0 && codes_changes && self.search.distance(found, wanted) < MOST_CORRECTION;
-        if !corrects && self.advance(blocks, size) > 0.0 {
+    fn choose_again(&mut self, size: f64, blocks: &Estimate, kept: ByLevel<bool>) -> bool {
+        let is_enough = |&stage: &usize| {
+            let (found, wanted) = self.moving(stage, blocks, size);
+            STAGES[stage] <= kept && self.search.distance(found, wanted, self.slope(stage)) < MOST_CORRECTION
+        };
+        let correction = [1, 2].into_iter().find(is_enough).filter(|_| self.stage == 0);
+        if correction.is_none() && self.advance(blocks, size) > 0.0 {
             return true;
         }
-        while let Some(moving) = STAGES.get(self.stage + 1) {
-            self.stage += 1;
-            self.search.restart(self.steps[!moving[0] as usize], MOST_APART);
-            if self.advance(blocks, size) > 0.0 {
-                return true;
-            }
-        }
-        false
+        (correction.unwrap_or(self.stage + 1)..STAGES.len()).any(|stage| {
+            let group = STAGES[stage].iter().position(|&moves| moves).expect("a level moves");
+            self.stage = stage;
+            self.search.restart(self.steps[group], MOST_APART, self.slope(stage));
+            self.advance(blocks, size) > 0.0
+        })
     }
 }

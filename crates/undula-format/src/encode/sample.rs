@@ -92,19 +92,25 @@ impl Blueprint {
     }
 
     /// An HT plan with a strip of each block. Unless all coefficients are at hand, a row of blocks shares its rows.
+    /// Few such rows would tell too little of the coarser levels, so those have more, and the coarsest are whole.
     pub fn sample(&self, has_all: bool) -> Plan<'static> {
-        // Beside the classic coder, all of HT costs little.
-        let rows = if has_all && self.coder() == Coder::Classic { u16::MAX } else { STRIP_ROWS };
-        let mut plan = self.plan().clone();
-        for (index, block) in plan.blocks.iter_mut().enumerate() {
-            let band = &plan.bands[block.band as usize];
-            let row = (index - band.blocks.start) / band.blocks_across;
-            // Multiples of the golden ratio spread the strips evenly, and meet no period of the picture.
-            let share =
-                (1 + if has_all { index } else { row + block.band as usize } as u32).wrapping_mul(0x9E37_79B9) >> 16;
-            let height = block.height.min(rows);
-            let y = block.y + ((share * (block.height - height + 1) as u32) >> 16);
-            *block = Block { y, height, coder: Coder::Ht, ..*block };
+        let rows: ByLevel<u16> = match (has_all, self.coder()) {
+            (false, _) => [STRIP_ROWS, 2 * STRIP_ROWS, u16::MAX],
+            (true, Coder::Ht) => [STRIP_ROWS; 3],
+            // Beside the classic coder, all of HT costs little.
+            (true, Coder::Classic) => [u16::MAX; 3],
+        };
+        let (whole, mut plan) = (self.plan(), self.plan().clone());
+        for place in band_places(whole) {
+            let band = &whole.bands[place.band];
+            for (index, block) in plan.blocks[band.blocks.clone()].iter_mut().enumerate() {
+                let number = if has_all { band.blocks.start + index } else { place.band + index / band.blocks_across };
+                // Multiples of the golden ratio spread the strips evenly, and meet no period of the picture.
+                let share = (number as u32 + 1).wrapping_mul(0x9E37_79B9) >> 16;
+                let height = block.height.min(rows[level_group(place.level)]);
+                let y = block.y + ((share * (block.height / height) as u32) >> 16) * height as u32;
+                *block = Block { y, height, coder: Coder::Ht, ..*block };
+            }
         }
         plan
     }

@@ -42,8 +42,12 @@ impl Search {
     }
 
     /// About how many octaves lie between the steps for two sizes.
-    pub fn distance(&self, found: f64, wanted: f64) -> f64 {
-        ((wanted.max(0.5) / found.max(1.0)).log2() / self.slope).abs()
+    pub fn distance(&self, found: f64, wanted: f64, slope: Option<f64>) -> f64 {
+        ((wanted.max(0.5) / found.max(1.0)).log2() / self.slope_or_own(slope)).abs()
+    }
+
+    fn slope_or_own(&self, slope: Option<f64>) -> f64 {
+        slope.map_or(self.slope, |slope| slope.clamp(SLOPES.0, SLOPES.1))
     }
 
     /// Takes the bytes that [`Self::step`] gave, and moves on towards `wanted`. Returns how many octaves it moves, which
@@ -71,8 +75,9 @@ impl Search {
     }
 
     /// Starts again from `step`, and stays within some octaves of it.
-    pub fn restart(&mut self, step: f64, reach: f64) {
+    pub fn restart(&mut self, step: f64, reach: f64, slope: Option<f64>) {
         self.forget_sizes();
+        self.slope = self.slope_or_own(slope);
         (self.next, self.limits) = (step.log2(), (step.log2() - reach, step.log2() + reach));
     }
 

@@ -38,7 +38,7 @@ pub fn encode(executor: &Executor, tasks: &[Task], files: &Files) -> Vec<Result<
             Entry { file, task, keeps_whole, fitting, sample, kept: None, earlier: None, outcome: None }
         });
         Group { executor, files }.fit(&mut entries);
-        results.extend(entries.into_iter().map(|entry| entry.outcome.unwrap_or(Ok(()))));
+        results.extend(executor.threads.map_owned(entries, |entry| entry.outcome.unwrap_or(Ok(()))));
     }
     results
 }
@@ -59,15 +59,6 @@ fn in_rounds<'a>(
     }
 }
 
-/// Gives each entry its result, if that is no error.
-fn apply<'a, R>(
-    open: &mut [&mut Entry<'a>],
-    results: Vec<Result<R>>,
-    take: impl Fn(&mut Entry<'a>, R) -> Result<bool>,
-) -> Vec<Result<bool>> {
-    open.iter_mut().zip(results).map(|(entry, result)| take(entry, result?)).collect()
-}
-
 struct Group<'a, 'f> {
     executor: &'a Executor,
     files: &'a Files<'f>,
@@ -78,22 +69,33 @@ impl Group<'_, '_> {
         in_rounds(entries, |_| true, |open| self.analyse(open));
         in_rounds(entries, |_| true, |open| self.sample(open));
         // A probe can be misled by a picture that is busy only in places, so a fine step overrules it.
-        for probes in [true, false] {
-            in_rounds(
-                entries,
-                |entry| entry.fitting.is_nearly_lossless() != probes,
-                |open| self.try_lossless(open, probes),
-            );
-        }
-        for is_kept in [true, false] {
-            in_rounds(entries, |entry| entry.keeps_whole == is_kept, |open| self.try_step(open));
-        }
+        in_rounds(entries, |entry| entry.fitting.is_nearly_lossless(), |open| self.try_lossless(open, false));
+        let is_between = |entry: &Entry| !entry.fitting.is_nearly_lossless() && !entry.fitting.is_far_from_lossless();
+        in_rounds(entries, is_between, |open| self.try_lossless(open, true));
+        in_rounds(
+            entries,
+            |_| true,
+            |open| {
+                let kinds = open.chunk_by_mut(|a, b| a.has_coefficients() == b.has_coefficients());
+                kinds.flat_map(|open| self.try_step(open)).collect()
+            },
+        );
+    }
+
+    /// Gives each entry its result, if that is no error.
+    fn apply<'a, R: Send>(
+        &self,
+        open: &mut [&mut Entry<'a>],
+        results: Vec<Result<R>>,
+        take: impl Fn(&mut Entry<'a>, R) -> Result<bool> + Sync,
+    ) -> Vec<Result<bool>> {
+        self.executor.threads.map_owned(open.iter_mut().zip(results).collect(), |(entry, result)| take(entry, result?))
     }
 
     fn try_lossless(&self, open: &mut [&mut Entry], probes: bool) -> Vec<Result<bool>> {
         let tasks: Vec<_> = open.iter().map(|entry| (entry.file, entry.task)).collect();
         let results = try_lossless(self.executor, &tasks, |index| open[index].budget(), probes, self.files);
-        apply(open, results, |entry, is_written| {
+        self.apply(open, results, |entry, is_written| {
             entry.outcome = is_written.then_some(Ok(()));
             Ok(false)
         })
@@ -105,30 +107,34 @@ impl Group<'_, '_> {
             false => Job { plan: &entry.sample, ..entry.task.job() },
         });
         let results = self.executor.analyse(&jobs.collect::<Vec<_>>());
-        apply(open, results, |entry, kept| {
+        self.apply(open, results, |entry, kept| {
             entry.kept = Some(kept);
             Ok(false)
         })
     }
 
     fn sample(&self, open: &mut [&mut Entry]) -> Vec<Result<bool>> {
-        open.iter_mut().for_each(|entry| entry.sample.bands.clone_from(&entry.fitting.trial().plan().bands));
+        self.executor.threads.map_owned(open.iter_mut().collect(), |entry| {
+            entry.sample.bands.clone_from(&entry.fitting.trial().plan().bands);
+        });
         let jobs = open.iter().map(|entry| Job { plan: &entry.sample, input: entry.kept(), measure: false });
         let results = self.executor.code(&jobs.collect::<Vec<_>>(), |index, coded| {
             Ok(Estimate::of(open[index].task.blueprint.plan(), &open[index].sample, coded.blocks))
         });
-        apply(open, results, |entry, estimate| Ok(entry.fitting.sampled(&estimate)))
+        self.apply(open, results, |entry, estimate| Ok(entry.fitting.sampled(&estimate)))
     }
 
-    /// The entries all keep their coefficients whole, or none does.
+    /// The entries all have the coefficients that they need, or none does.
     fn try_step(&self, open: &mut [&mut Entry]) -> Vec<Result<bool>> {
-        let changes: Vec<_> =
-            open.iter().map(|entry| entry.earlier.as_ref().map(|_| entry.fitting.changes())).collect();
+        let changes: Vec<_> = self
+            .executor
+            .threads
+            .map(open, |entry| (entry.earlier.is_some() && entry.has_coefficients()).then(|| entry.fitting.changes()));
         let take = |index: usize, coded: Coded| match (&open[index].earlier, &changes[index]) {
             (Some(earlier), Some(changes)) => earlier.join(changes, coded, |coded| self.write(open[index], coded)),
             _ => self.write(open[index], coded),
         };
-        let results = if open[0].keeps_whole {
+        let results = if open[0].has_coefficients() {
             let jobs = open.iter().zip(&changes).map(|(entry, changes)| {
                 let trial = entry.fitting.trial();
                 Job { plan: changes.as_ref().unwrap_or(trial.plan()), input: entry.kept(), measure: trial.measures() }
@@ -138,9 +144,10 @@ impl Group<'_, '_> {
             let jobs = open.iter().map(|entry| Task { blueprint: entry.fitting.trial(), ..entry.task }.job());
             self.executor.encode(&jobs.collect::<Vec<_>>(), take)
         };
-        apply(open, results, |entry, (size, blocks, earlier)| {
+        self.apply(open, results, |entry, (size, blocks, earlier)| {
             entry.earlier = earlier;
-            entry.fitting.tried(size, &blocks, entry.earlier.is_some())
+            let corrects = entry.earlier.is_some();
+            entry.fitting.tried(size, &blocks, [false, corrects && entry.keeps_whole, corrects])
         })
     }
 
@@ -151,7 +158,7 @@ impl Group<'_, '_> {
         if fitting.is_better(assembly.size()) {
             self.files.copy(entry.file, &assembly, coded)?;
         }
-        let is_useful = entry.keeps_whole && trial.coder() == Coder::Ht && !fitting.is_enough(assembly.size());
+        let is_useful = trial.coder() == Coder::Ht && !fitting.is_enough(assembly.size());
         let earlier = (is_useful && assembly.size() <= u32::MAX.into()).then(|| Earlier::of(coded));
         Ok((assembly.size(), Estimate::of(trial.plan(), trial.plan(), coded.blocks), earlier))
     }
@@ -160,6 +167,11 @@ impl Group<'_, '_> {
 impl Entry<'_> {
     fn budget(&self) -> u64 {
         self.task.blueprint.budget().expect("a rate is set")
+    }
+
+    /// Whether the next trial needs no wavelet.
+    fn has_coefficients(&self) -> bool {
+        self.keeps_whole || self.earlier.is_some() && self.fitting.changes_only_coarsest()
     }
 
     fn kept(&self) -> &Kept {

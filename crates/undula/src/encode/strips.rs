@@ -180,7 +180,7 @@ impl<'a> Strips<'a> {
             let (assembly, blocks) = self.code(executor, fitting.trial(), spool)?;
             let is_best = fitting.is_better(assembly.size());
             best = if is_best { Some(fitting.trial().clone()) } else { best };
-            match (fitting.tried(assembly.size(), &blocks, false)?, &best) {
+            match (fitting.tried(assembly.size(), &blocks, [false; 3])?, &best) {
                 (true, _) => {}
                 // The spool holds only the latest.
                 (false, Some(best)) if !is_best => return self.code(executor, best, spool).map(|coded| coded.0),
