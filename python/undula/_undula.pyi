@@ -9,6 +9,7 @@ from typing_extensions import Buffer
 __all__ = [
     "CudaArray",
     "Error",
+    "Slide",
     "Warning",
     "__version__",
     "compare",
@@ -68,7 +69,7 @@ class _Coding(TypedDict, total=False):
     rate: float | None
     target: str | tuple[str, float] | None
     model: str | PathLike[str] | None
-    format: Literal["jph", "jhc", "jp2", "j2k", "j2c"] | None
+    format: Literal["jph", "jhc", "jp2", "j2k", "j2c", "svs"] | None
     device: str
     threads: int | None
     tile: _Size | None
@@ -153,6 +154,35 @@ class _Info(TypedDict):
     rescale: list[list[float]]
     slabs: int | None
 
+class _Level(TypedDict):
+    width: int
+    height: int
+    downsample: float
+    tile_size: list[int]
+    missing_tiles: int
+    codec: str
+
+class _Associated(TypedDict):
+    name: Literal["label", "macro", "thumbnail", "other"]
+    width: int
+    height: int
+
+class _SlideInfo(TypedDict):
+    shape: tuple[int, ...]
+    dtype: np.dtype[np.integer[Any]]
+    container: Literal["SVS", "TIFF", "DICOM"]
+    file_size: int
+    width: int
+    height: int
+    channels: int
+    bits: int
+    levels: list[_Level]
+    associated: list[_Associated]
+    microns_per_pixel: list[float] | None
+    magnification: float | None
+    description: str | None
+    icc_profile: bytes | None
+
 class Error(Exception):
     kind: Literal["not_jpeg2000", "truncated", "damaged", "unsupported", "request", "too_large", "device", "io"]
     offset: int | None
@@ -177,6 +207,36 @@ class CudaArray:
         copy: bool | None = None,
     ) -> Any: ...
     def __dlpack_device__(self) -> tuple[int, int]: ...
+
+@final
+class Slide:
+    def __new__(cls, src: _Source) -> Slide: ...
+    def __getnewargs__(self) -> tuple[_Source]: ...
+    @property
+    def info(self) -> _SlideInfo: ...
+    @property
+    def levels(self) -> list[tuple[int, ...]]: ...
+    def read(
+        self,
+        *,
+        level: int = 0,
+        region: _Numbers | None = None,
+        device: str = "cpu",
+        threads: int | None = None,
+        out: object = None,
+    ) -> Any: ...
+    def read_patches(
+        self,
+        corners: Sequence[_Numbers] | _Array,
+        size: _Size,
+        *,
+        level: int | _Numbers = 0,
+        errors: Literal["raise", "return"] = "raise",
+        device: str = "cpu",
+        threads: int | None = None,
+        out: object = None,
+    ) -> Any: ...
+    def transcode(self, path: str | PathLike[str], *, force: bool = False, **options: Unpack[_Transcoding]) -> None: ...
 
 def info(src: _Source) -> _Info: ...
 @overload

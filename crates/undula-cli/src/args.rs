@@ -65,6 +65,7 @@ pub enum Command {
     #[command(after_help = "Examples:
   undula transcode scan.jp2 -o scan.jph
   undula transcode photo.jpg -o photo.jph --keep-chroma
+  undula transcode slide.svs -o fast.svs
   undula transcode archive/ -o fast/ --format jph")]
     Transcode {
         /// Code a JPEG's own Y, Cb and Cr planes, at their own sizes

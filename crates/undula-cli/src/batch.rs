@@ -3,6 +3,7 @@
 
 use crate::console::Console;
 use crate::inputs::Input;
+use crate::write::Strips;
 use anyhow::{Result, anyhow};
 use memmap2::MmapMut;
 use rayon::prelude::*;
@@ -38,8 +39,12 @@ pub struct Pixels<'a> {
     console: &'a Console,
 }
 
-impl Pixels<'_> {
-    pub fn for_each_strip(&self, mut each: impl FnMut(&Layout, &[u8]) -> Result<()> + Send) -> Result<Vec<Warning>> {
+impl Strips for Pixels<'_> {
+    fn layout(&self) -> &Layout {
+        self.item.layout()
+    }
+
+    fn for_each_strip(&self, mut each: impl FnMut(&Layout, &[u8]) -> Result<()> + Send) -> Result<Vec<Warning>> {
         let mut each = |layout: &Layout, bytes: &[u8]| {
             tracing::info_span!("write").in_scope(|| each(layout, bytes))?;
             self.console.advance(bytes.len() as f64 / self.item.layout().bytes() as f64);

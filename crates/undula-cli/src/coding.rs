@@ -9,13 +9,23 @@ use std::path::PathBuf;
 use undula::names::{self, CODERS, Names};
 use undula::{Coder, Layers, Loss, Order, Settings, TileParts};
 
-/// One of [`names::FORMATS`], or one that holds a volume.
+/// One of [`names::FORMATS`], or one that holds a slide or a volume.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Format(&'static str);
 
 impl ValueEnum for Format {
     fn value_variants<'a>() -> &'a [Self] {
-        &[Self("jph"), Self("jhc"), Self("jp2"), Self("j2k"), Self("j2c"), Self("jpvol"), Self("tif"), Self("tiff")]
+        &[
+            Self("jph"),
+            Self("jhc"),
+            Self("jp2"),
+            Self("j2k"),
+            Self("j2c"),
+            Self("svs"),
+            Self("jpvol"),
+            Self("tif"),
+            Self("tiff"),
+        ]
     }
 
     fn to_possible_value(&self) -> Option<PossibleValue> {
@@ -24,10 +34,14 @@ impl ValueEnum for Format {
 }
 
 impl Extension for Format {
-    const USUAL: &str = "jph, jp2, jhc, j2k or j2c, or for a volume jpvol or tif";
+    const USUAL: &str = "jph, jp2, jhc, j2k or j2c, for a slide svs, or for a volume jpvol or tif";
 }
 
 impl Format {
+    pub fn is_svs(self) -> bool {
+        self.0 == "svs"
+    }
+
     pub fn is_jpvol(self) -> bool {
         self.0 == "jpvol"
     }
@@ -115,7 +129,8 @@ impl Coding {
     pub fn settings(&self, format: Format) -> Result<Settings> {
         let usage = |error: undula::Error| Usage(error.to_string());
         let (container, coder) =
-            names::format(if format.holds_volume() { "j2c" } else { format.0 }, self.coder).map_err(usage)?;
+            names::format(if format.holds_volume() || format.is_svs() { "j2c" } else { format.0 }, self.coder)
+                .map_err(usage)?;
         let structure = &self.structure;
         let settings = Settings {
             coder,

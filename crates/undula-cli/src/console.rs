@@ -77,6 +77,11 @@ impl Console {
         self.bar.inc((files * STEPS) as u64);
     }
 
+    /// Takes back what [`Self::advance`] was given.
+    pub fn go_back(&self, files: f64) {
+        self.bar.set_position(self.bar.position().saturating_sub((files * STEPS) as u64));
+    }
+
     pub fn finish(&self) {
         self.bar.finish_and_clear();
     }

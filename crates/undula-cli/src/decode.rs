@@ -7,8 +7,8 @@ use crate::console::Console;
 use crate::inputs::{self, Input, JPEG_2000};
 use crate::output::Output;
 use crate::places::Places;
-use crate::volumes;
 use crate::write::{Format, Picture};
+use crate::{slides, volumes};
 use anyhow::{Result, ensure};
 use std::path::PathBuf;
 use undula::{Item, Warning};
@@ -20,7 +20,7 @@ struct Files<'a> {
 }
 
 pub fn run(args: &Decode, common: &Common, console: &Console) -> Result<()> {
-    let several = args.inputs.len() > 1 || args.inputs[0].is_dir();
+    let several = args.inputs.len() > 1 || inputs::is_folder(&args.inputs[0]);
     let (places, format) = Places::new(&args.output, several, args.format, common.force)?;
     let request = args.request(format);
     ensure!(!request.raw || request.format.is_none(), Usage("PGX holds raw samples, and so takes no --pixels".into()));
@@ -28,10 +28,13 @@ pub fn run(args: &Decode, common: &Common, console: &Console) -> Result<()> {
     places.check_distinct(&inputs, "decode")?;
     let (decoder, files, slices) = (common.decoder()?, Files { places, format, console }, args.slices.clone());
     let are_volumes = format.is_nifti() || slices.is_some();
+    let (slides, inputs) = if slices.is_some() { (Vec::new(), inputs) } else { slides::split(inputs) };
     let (volumes, pictures) = if are_volumes { (inputs, Vec::new()) } else { volumes::split(inputs) };
     batch::run(decoder, &pictures, &request, &files, console)?;
     let decode = volumes::Decode { decoder, request: &request, slices, places: &files.places, format, console };
     decode.run(&volumes, pictures.len(), |slice, request| batch::run(decoder, &[slice], request, &files, console));
+    let decode = slides::Decode { decoder, request: &request, places: &files.places, format, console };
+    decode.run(&slides, pictures.len() + volumes.len());
     Ok(())
 }
 

@@ -25,6 +25,7 @@ pub fn run(coding: &Coding, reading: Reading, common: &Common, console: &Console
     let is_one_set = pgx::is_one_set(&coding.inputs);
     let several = coding.inputs.len() > 1 && !is_one_set || coding.inputs[0].is_dir();
     let (places, format) = Places::new(&coding.output, several, coding.format, common.force)?;
+    anyhow::ensure!(!format.is_svs(), crate::Usage("SVS is made of another slide: use undula transcode".into()));
     if format.holds_volume() {
         return crate::volumes::encode(coding, (places, format), reading, common, console);
     }

@@ -2,14 +2,22 @@
 
 use crate::console::Console;
 use crate::inputs::{self, Input};
-use crate::volumes;
+use crate::{slides, volumes};
 use anyhow::Result;
 use serde::Serialize;
 use std::path::PathBuf;
 use undula::{Depth, Info};
+use undula_containers::slide::Slide;
 
 pub fn run(paths: &[PathBuf], json: bool, console: &Console) -> Result<()> {
     for input in inputs::list(paths, &inputs::JPEG_2000, console)? {
+        if slides::is_slide(&input) {
+            match Slide::open(input.source()) {
+                Ok(slide) => show(&input, slides::describe(slide.info()), json.then_some(slide.info()), console)?,
+                Err(error) => console.error(format_args!("{input}: {error}")),
+            }
+            continue;
+        }
         if volumes::is_volume(&input) {
             match volumes::open(&input).map(|reader| reader.info()) {
                 Ok(info) => show(&input, volumes::describe(&info), json.then_some(info), console)?,

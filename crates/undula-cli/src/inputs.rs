@@ -2,6 +2,7 @@
 
 use crate::Usage;
 use crate::console::Console;
+use crate::slides;
 use anyhow::{Context, Result, ensure};
 use std::fmt;
 use std::io::Read;
@@ -20,7 +21,7 @@ pub struct Kind {
 
 pub const JPEG_2000: Kind = Kind {
     name: "JPEG 2000",
-    extensions: &[&["jp2", "jph", "jpx", "jpf", "j2k", "j2c", "jhc", "jpc"], &["jpvol"]],
+    extensions: &[&["jp2", "jph", "jpx", "jpf", "j2k", "j2c", "jhc", "jpc"], &["jpvol"], slides::EXTENSIONS],
     has_content: |path| !undula::info(path).is_err_and(|error| error.kind() == ErrorKind::NotJpeg2000),
 };
 
@@ -66,6 +67,11 @@ impl fmt::Display for Input {
     }
 }
 
+/// The folder of a DICOM slide is one input.
+pub fn is_folder(path: &Path) -> bool {
+    path.is_dir() && !undula_containers::slide::is_slide(path)
+}
+
 pub fn is_dash(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
@@ -79,7 +85,7 @@ pub fn list(paths: &[PathBuf], kind: &Kind, console: &Console) -> Result<Vec<Inp
             let mut bytes = Vec::new();
             std::io::stdin().read_to_end(&mut bytes).context("standard input")?;
             inputs.push(Input { piped: Some(bytes.into()), ..Input::new(path.clone(), Path::new("stdin"), kind) });
-        } else if path.is_dir() {
+        } else if is_folder(path) {
             add_folder(path, kind, &mut inputs, console);
         } else {
             inputs.push(Input::new(path.clone(), Path::new(path.file_name().unwrap_or_default()), kind));

@@ -14,6 +14,7 @@ mod inputs;
 mod output;
 mod places;
 mod read;
+mod slides;
 mod transcode;
 mod volumes;
 mod write;
@@ -27,6 +28,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 use undula::{Decoder, Encoder, Profile, Request};
+use write::Strips;
 
 /// A mistake in the arguments, found before any work is done.
 #[derive(Debug, thiserror::Error)]
@@ -97,8 +99,10 @@ fn verify(paths: &[PathBuf], common: &Common, console: &Console) -> Result<()> {
     }
     let request = Request { raw: true, planar: true, ..Request::default() };
     let decoder = common.decoder()?;
-    let (volumes, pictures) = volumes::split(inputs::list(paths, &inputs::JPEG_2000, console)?);
+    let (slides, others) = slides::split(inputs::list(paths, &inputs::JPEG_2000, console)?);
+    let (volumes, pictures) = volumes::split(others);
     batch::run(decoder, &pictures, &request, &Discard, console)?;
     volumes::verify(&volumes, pictures.len(), decoder, console);
+    slides::verify(&slides, pictures.len() + volumes.len(), decoder, console);
     Ok(())
 }

@@ -8,7 +8,7 @@ use crate::inputs::{self, Input, JPEG_2000, Kind};
 use crate::output::Output;
 use crate::places::Places;
 use crate::read::{PICTURES, first_bytes};
-use crate::volumes;
+use crate::{slides, volumes};
 use anyhow::{Result, anyhow};
 use rayon::prelude::*;
 use undula::{ErrorKind, Settings, Transcoded, and_then_batch};
@@ -20,8 +20,13 @@ const COMPRESSED: Kind = Kind {
 };
 
 pub fn run(coding: &Coding, keep_chroma: bool, common: &Common, console: &Console) -> Result<()> {
-    let several = coding.inputs.len() > 1 || coding.inputs[0].is_dir();
+    let several = coding.inputs.len() > 1 || inputs::is_folder(&coding.inputs[0]);
     let (places, format) = Places::new(&coding.output, several, coding.format, common.force)?;
+    let are_slides = || coding.inputs.iter().all(undula_containers::slide::is_slide);
+    if format.is_svs() || format.holds_volume() && !format.is_jpvol() && are_slides() {
+        let settings = Settings { keep_chroma, ..coding.settings(format)? };
+        return slides::transcode(&coding.inputs, &places, &settings, common, console);
+    }
     if format.holds_volume() {
         return volumes::encode(coding, (places, format), Default::default(), common, console);
     }
@@ -31,6 +36,7 @@ pub fn run(coding: &Coding, keep_chroma: bool, common: &Common, console: &Consol
     let (encoder, mut sizes) = (common.encoder()?, Vec::new());
     let save = |(result, input): (undula::Result<Transcoded>, &Input)| {
         let result = result.map_err(|error| match error.kind() {
+            ErrorKind::NotJpeg2000 if slides::is_slide(input) => anyhow!(slides::NEEDS_SLIDE),
             ErrorKind::NotJpeg2000 if volumes::is_volume(input) => anyhow!(volumes::NEEDS_VOLUME),
             ErrorKind::NotJpeg2000 if input.path.is_file() && (PICTURES.has_content)(&input.path) => {
                 anyhow!("it is not {}: use undula encode", COMPRESSED.name)

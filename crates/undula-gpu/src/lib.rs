@@ -14,6 +14,7 @@ mod ht;
 mod launcher;
 pub mod metrics;
 mod part;
+mod paste;
 mod pipeline;
 mod round;
 mod schedule;
@@ -28,6 +29,7 @@ pub use buffer::Buffer;
 pub use encode::{CodeJob, EncodeJob, JpegBlocks, JpegJob, Pixels, RangeJob, RecodeJob};
 pub use gpu::{BareUpload, Decoded, Gpu, Item};
 pub use launcher::{Adapter, Api, cuda_adapters, wgpu_adapters};
+pub use paste::{Piece, PieceSource};
 pub use slabs::SlabJob;
 pub use steps::{Coefficients, Synthesis, Values};
 

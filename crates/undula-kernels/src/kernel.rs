@@ -94,6 +94,8 @@ pub enum Kernel {
     Render,
     /// The transform of slabs.
     AlongZ(Direction),
+    /// Rectangles of one picture into another.
+    Paste,
     Metric(crate::metrics::Stage),
     Encode(Step),
     Jpeg(crate::jpeg::Step),
@@ -103,7 +105,7 @@ impl Kernel {
     pub fn all() -> Vec<Self> {
         let mut all =
             vec![Self::Probe, Self::Fetch, Self::Clear, Self::Refine, Self::Expand, Self::Store, Self::Render];
-        all.extend([Self::Model, Self::Rank, Self::Mq]);
+        all.extend([Self::Model, Self::Rank, Self::Mq, Self::Paste]);
         for broad in [false, true] {
             all.extend([Self::Vlc { broad }, Self::Passes { broad }]);
             all.extend([false, true].map(|narrow| Self::MagSgn { broad, narrow }));
@@ -171,8 +173,8 @@ impl Kernel {
             Self::MagSgn { .. } => &[Records, Bytes, Scratch, Coefficients, Status],
             Self::Refine => &[Records, Bytes, Coefficients, Status],
             Self::Wavelet(_) | Self::Store => &[Records, Coefficients, Pixels],
-            Self::Render => &[Records, Scratch, Pixels],
             Self::AlongZ(_) => &[Records, Coefficients],
+            Self::Render | Self::Paste => &[Records, Scratch, Pixels],
             Self::Metric(stage) => stage.buffers(),
             Self::Encode(step) => step.buffers(),
             Self::Jpeg(step) => step.buffers(),

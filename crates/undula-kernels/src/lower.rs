@@ -85,6 +85,7 @@ fn define(kernel: Kernel, threads: u32) -> KernelDefinition {
         Kernel::Store => define!(pixels::store::store::Store, B, B, B, U, U),
         Kernel::Render => define!(pixels::render::render::Render, B, B, B, U, U),
         Kernel::AlongZ(direction) => define!(crate::slab::lifting::along_z::AlongZ, B, B, U, direction),
+        Kernel::Paste => define!(pixels::paste::paste::Paste, B, B, B, U),
         Kernel::Metric(stage) => match stage {
             Stage::Errors => define!(metrics::samples::errors::Errors, B, B, B, U),
             Stage::Planes => define!(metrics::samples::planes::Planes, B, B, B, B, U),

@@ -225,3 +225,18 @@ record! {
         bits,
     }
 }
+
+record! {
+    /// Rows that the kernel `Paste` copies. Everything counts bytes.
+    Paste {
+        source,
+        /// If it is 0, there is no source.
+        source_pitch,
+        /// The word that stands for the source then, and else 0.
+        fill,
+        target,
+        target_pitch,
+        width,
+        rows,
+    }
+}

@@ -82,6 +82,12 @@ impl CudaArray {
         Ok(Bound::new(py, Self { buffer, form })?.into_any())
     }
 
+    /// One item along the first axis.
+    pub fn part<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Object<'py>> {
+        let (size, axes) = (self.buffer.len() / self.form.axes[0], self.form.axes[1..].into());
+        Self::object(py, self.buffer.slice(index * size..(index + 1) * size), Form { axes, ..self.form })
+    }
+
     /// The array, or one for each channel where their sizes differ.
     fn present<'py>(py: Python<'py>, item: &Item, image: &GpuImage) -> PyResult<Object<'py>> {
         let (layout, sample) = (&image.layout, image.layout.sample);

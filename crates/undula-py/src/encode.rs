@@ -4,6 +4,7 @@ use crate::arguments::Errors;
 use crate::errors;
 use crate::images::Image;
 use crate::settings::{Operation, Options};
+use crate::slides::{self, Slide};
 use crate::sources::Held;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList};
@@ -95,6 +96,7 @@ fn encode_all<'py>(py: Python<'py>, images: &[Image], options: &Options) -> Vec<
 ///
 /// src: bytes-like, a path or a seekable file object.
 /// format: "jph" or, for the classic coder, "jp2"; or "j2c" for a bare codestream.
+///     A whole slide becomes "svs"; `Slide.transcode` writes that to a file in bounded memory.
 /// keep_chroma: code a JPEG's own Y, Cb and Cr planes, at their own sizes.
 ///
 /// It also takes the options of `encode` that are about the coding, the device and the threads.
@@ -102,7 +104,11 @@ fn encode_all<'py>(py: Python<'py>, images: &[Image], options: &Options) -> Vec<
 #[pyo3(signature = (src, **options), text_signature = "(src, *, format='jph', coder=None, quality=None, rate=None, \
     target=None, keep_chroma=False, device='cpu', threads=None, **options)")]
 pub fn transcode<'py>(src: &Bound<'py, PyAny>, options: Option<&Bound<PyDict>>) -> PyResult<Bound<'py, PyAny>> {
-    transcode_all(src.py(), &Held::all([src.clone()])?, options, false)?.remove(0)
+    let mut sources = Held::all([src.clone()])?;
+    if slides::is_slide(src.py(), &sources[0]) {
+        return Slide::open(src, sources.remove(0))?.transcode_to_bytes(src.py(), options);
+    }
+    transcode_all(src.py(), &sources, options, false)?.remove(0)
 }
 
 /// Transcodes many files at once, which is much quicker than one by one for small images and on a GPU.

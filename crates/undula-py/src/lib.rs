@@ -10,6 +10,7 @@ mod encode;
 mod errors;
 mod images;
 mod settings;
+mod slides;
 mod sources;
 mod volumes;
 
@@ -18,6 +19,7 @@ use decode::Call;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
+use slides::Slide;
 use sources::Held;
 use undula::{Item, Request};
 use volumes::Volume;
@@ -28,6 +30,9 @@ use volumes::Volume;
 #[pyfunction]
 fn info<'py>(src: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
     let (py, held) = (src.py(), Held::all([src.clone()])?.remove(0));
+    if slides::is_slide(py, &held) {
+        return Slide::open(src, held)?.info(py);
+    }
     if let Some(volume) = Volume::open(py, &held, false)? {
         return volume.info();
     }
@@ -86,7 +91,10 @@ fn decode_one<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     let (py, options) = (src.py(), Options::new(raw, partial, planar, format)?);
     let requests = vec![options.request(reduce, region, layers, components)?];
-    let (decoder, sources) = (arguments::decoder(py, device, threads)?, Held::all([src.clone()])?);
+    let (decoder, mut sources) = (arguments::decoder(py, device, threads)?, Held::all([src.clone()])?);
+    if slices.is_none() && slides::is_slide(py, &sources[0]) {
+        return Slide::open(src, sources.remove(0))?.decode(py, decoder, &requests[0], out);
+    }
     if let Some(volume) = Volume::open(py, &sources[0], slices.is_some())? {
         return volume.decode(decoder, &requests[0], slices, out);
     }
@@ -155,6 +163,9 @@ fn decode_batch<'py>(
 fn verify(src: &Bound<'_, PyAny>, device: &str, threads: Option<i64>) -> PyResult<Vec<String>> {
     let py = src.py();
     let (decoder, held) = (arguments::decoder(py, device, threads)?, Held::all([src.clone()])?.remove(0));
+    if slides::is_slide(py, &held) {
+        return Slide::open(src, held)?.verify(py, decoder);
+    }
     if let Some(volume) = Volume::open(py, &held, false)? {
         return volume.verify(decoder);
     }
@@ -182,6 +193,8 @@ mod _undula {
     use super::encode::{encode, encode_batch, transcode, transcode_batch};
     #[pymodule_export]
     use super::errors::{Error, Warning};
+    #[pymodule_export]
+    use super::slides::Slide;
     #[pymodule_export]
     use super::volumes::encode_volume;
     #[pymodule_export]

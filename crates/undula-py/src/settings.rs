@@ -133,7 +133,7 @@ fn bits(count: i64) -> PyResult<u8> {
 }
 
 /// A side, or a width and a height.
-fn size(name: &str, value: &Bound<PyAny>) -> PyResult<[u32; 2]> {
+pub fn size(name: &str, value: &Bound<PyAny>) -> PyResult<[u32; 2]> {
     let [width, height]: [i64; 2] = value.extract().map(|side: i64| [side; 2]).or_else(|_| value.extract())?;
     Ok([unsigned(name, width)?, unsigned(name, height)?])
 }

@@ -18,7 +18,7 @@ pub enum Device {
 }
 
 impl Device {
-    pub(crate) fn is_gpu(self) -> bool {
+    pub fn is_gpu(self) -> bool {
         !matches!(self, Self::Auto | Self::Cpu)
     }
 }

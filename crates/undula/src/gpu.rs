@@ -5,7 +5,7 @@ use crate::{Decoder, Device, DeviceInfo, Image, Item, Samples, Source, Threads};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use undula_format::{Error, ErrorKind, Header, Input, Layout, Request, Result, Warning};
 use undula_gpu::Adapter;
-pub use undula_gpu::{Buffer, Gpu};
+pub use undula_gpu::{Buffer, Gpu, Piece, PieceSource};
 
 /// The process that first used a GPU.
 static OWNER: OnceLock<u32> = OnceLock::new();

@@ -47,6 +47,18 @@ impl<'a> Item<'a> {
         Ok(Self { request, layout, header, piped, ..*self })
     }
 
+    /// For a container which says that the components are Y, Cb and Cr: they decode to RGB.
+    pub fn into_sycc(self) -> Result<Self> {
+        let mut header = Arc::unwrap_or_clone(self.header);
+        let is_convertible = matches!(&header.picture.channels[..], [y, cb, cr]
+            if y.depth == cb.depth && y.depth == cr.depth && y.depth.bits <= 16 && !y.depth.signed);
+        if !is_convertible {
+            return Err(Error::damaged(header.codestream.start, "its components cannot be Y, Cb and Cr"));
+        }
+        (header.picture.stored_colour_space, header.picture.sycc) = (crate::ColourSpace::Sycc, true);
+        Ok(Self { layout: header.layout(&self.request)?, header: Arc::new(header), ..self })
+    }
+
     pub fn header(&self) -> &Header {
         &self.header
     }

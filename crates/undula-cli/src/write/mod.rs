@@ -6,14 +6,20 @@ mod png;
 mod tiff;
 pub mod tiff_tags;
 
-use crate::batch::Pixels;
 use crate::output::Output;
 use crate::places::Extension;
 use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 pub use picture::Picture;
 use std::io::{self, Write};
-use undula::{Role, Warning};
+use undula::{Item, Layout, Role, Warning};
+
+/// The samples of a picture, from top to bottom.
+pub trait Strips {
+    fn layout(&self) -> &Layout;
+
+    fn for_each_strip(&self, each: impl FnMut(&Layout, &[u8]) -> Result<()> + Send) -> Result<Vec<Warning>>;
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -50,7 +56,7 @@ impl Format {
     /// Refuses a picture that the format cannot hold, and names the way out.
     pub fn check(self, picture: &Picture) -> Result<()> {
         let (layout, name) = (picture.layout, self.name().to_uppercase());
-        let same_sizes = self == Self::Pgx || picture.item.has_one_grid();
+        let same_sizes = self == Self::Pgx || picture.item.is_none_or(Item::has_one_grid);
         ensure!(same_sizes, "{name} cannot hold components of different sizes: write .pgx, or leave out --raw");
         if matches!(self.family(), Self::Tiff | Self::Pgx | Self::Npy) {
             return Ok(());
@@ -81,7 +87,7 @@ impl Format {
     }
 
     /// There is one output, but for PGX, which has one for each channel.
-    pub fn write(self, picture: &Picture, pixels: &Pixels, outputs: &[Output]) -> Result<Vec<Warning>> {
+    pub fn write(self, picture: &Picture, pixels: &impl Strips, outputs: &[Output]) -> Result<Vec<Warning>> {
         match self {
             Self::Png => png::write(picture, pixels, &outputs[0]),
             Self::Tif | Self::Tiff => tiff::write(picture, pixels, &outputs[0]),

@@ -2,10 +2,12 @@
 
 use std::cell::RefCell;
 use undula::format::layout::Origin;
-use undula::{ColourSpace, Header, Item, Layout, Metadata, Request, Role};
+use undula::{ColourSpace, Description, Header, Item, Layout, Metadata, Request, Role};
 
 pub struct Picture<'a> {
-    pub item: &'a Item<'a>,
+    /// A part of a slide has none, and `given` for its metadata.
+    pub item: Option<&'a Item<'a>>,
+    given: Metadata,
     pub layout: &'a Layout,
     pub space: ColourSpace,
     /// Of each channel. The colours come first.
@@ -53,7 +55,24 @@ impl<'a> Picture<'a> {
             (ColourSpace::Unspecified, usual_roles(Role::Other), false)
         };
         let grid = [0, 1].map(|axis| grid_axis(header, layout, request, axis));
-        Self { item, layout, space, roles, own_colours, grid, notes: RefCell::default() }
+        Self {
+            item: Some(item),
+            given: Metadata::default(),
+            layout,
+            space,
+            roles,
+            own_colours,
+            grid,
+            notes: RefCell::default(),
+        }
+    }
+
+    /// Grey or RGB, with or without alpha.
+    pub fn plain(layout: &'a Layout, given: Metadata) -> Self {
+        let Description { colour_space: space, roles, .. } =
+            Description::new(1, 1, layout.channels.len(), layout.channels[0].depth);
+        let grid = [Axis { start: 0.0, step: 1.0 }; 2];
+        Self { item: None, given, layout, space, roles, own_colours: true, grid, notes: RefCell::default() }
     }
 
     pub fn colours(&self) -> usize {
@@ -66,13 +85,13 @@ impl<'a> Picture<'a> {
 
     /// Whether the output has the pixels of the whole picture.
     pub fn is_whole(&self) -> bool {
-        let area = self.item.header().picture.area;
+        let Some(area) = self.item.map(|item| item.header().picture.area) else { return true };
         self.layout.size() == Some((area.width(), area.height())) && self.grid == [Axis { start: 0.0, step: 1.0 }; 2]
     }
 
     /// For CIELab that is not coded as ICC codes it: L, a and b at the least and the most that a sample can be.
     pub fn lab_ranges(&self) -> Option<[f64; 6]> {
-        let boxes = self.item.header().boxes.as_ref().filter(|boxes| boxes.icc_profile.is_none())?;
+        let boxes = self.item?.header().boxes.as_ref().filter(|boxes| boxes.icc_profile.is_none())?;
         let channels = self.layout.channels.first_chunk::<3>().filter(|_| self.space == ColourSpace::CieLab)?;
         let [l, a, b] = channels.map(|channel| f64::from(channel.depth.bits).exp2());
         // T.801 M.11.7.4 has the defaults: a range and an offset for each channel.
@@ -91,7 +110,7 @@ impl<'a> Picture<'a> {
     }
 
     pub fn metadata(&self) -> Metadata {
-        let mut metadata = Metadata::of(self.item.header());
+        let mut metadata = self.item.map_or_else(|| self.given.clone(), |item| Metadata::of(item.header()));
         metadata.icc_profile.take_if(|_| !self.own_colours);
         for resolution in [&mut metadata.capture_resolution, &mut metadata.display_resolution].into_iter().flatten() {
             resolution.iter_mut().zip(self.grid).for_each(|(per_metre, axis)| *per_metre /= axis.step);

@@ -1,14 +1,13 @@
 //! The formats that are a line of text and then the samples: PGM and PPM, PGX, and NumPy's.
 
-use super::write_big_endian;
-use crate::batch::Pixels;
+use super::{Strips, write_big_endian};
 use crate::output::Output;
 use anyhow::Result;
 use std::io::Write;
 use undula::{Channel, Warning};
 
-pub fn write_pnm(pixels: &Pixels, output: &Output) -> Result<Vec<Warning>> {
-    let (layout, mut out) = (pixels.item.layout(), output.append()?);
+pub fn write_pnm(pixels: &impl Strips, output: &Output) -> Result<Vec<Warning>> {
+    let (layout, mut out) = (pixels.layout(), output.append()?);
     let (Channel { width, height, .. }, size) = (layout.channels[0], layout.sample.size());
     let most = layout.channels.iter().map(|channel| channel.depth.most()).max().unwrap_or(0);
     writeln!(out, "P{}\n{width} {height}\n{most}", if layout.channels.len() == 1 { 5 } else { 6 })?;
@@ -18,8 +17,8 @@ pub fn write_pnm(pixels: &Pixels, output: &Output) -> Result<Vec<Warning>> {
 }
 
 /// The layout is planar.
-pub fn write_pgx(pixels: &Pixels, outputs: &[Output]) -> Result<Vec<Warning>> {
-    let (whole, mut is_first) = (pixels.item.layout(), true);
+pub fn write_pgx(pixels: &impl Strips, outputs: &[Output]) -> Result<Vec<Warning>> {
+    let (whole, mut is_first) = (pixels.layout(), true);
     // A reader takes the closing of a pipe for its end, so the first output stays open.
     let mut first = outputs[0].append()?;
     pixels.for_each_strip(|strip, bytes| {
@@ -38,9 +37,9 @@ pub fn write_pgx(pixels: &Pixels, outputs: &[Output]) -> Result<Vec<Warning>> {
     })
 }
 
-pub fn write_npy(pixels: &Pixels, output: &Output) -> Result<Vec<Warning>> {
+pub fn write_npy(pixels: &impl Strips, output: &Output) -> Result<Vec<Warning>> {
     const MAGIC: &[u8] = b"\x93NUMPY\x01\x00";
-    let (layout, mut out) = (pixels.item.layout(), output.append()?);
+    let (layout, mut out) = (pixels.layout(), output.append()?);
     let Channel { width, height, .. } = layout.channels[0];
     let channels = if layout.channels.len() > 1 { format!(", {}", layout.channels.len()) } else { String::new() };
     let order = if cfg!(target_endian = "big") { '>' } else { '<' };

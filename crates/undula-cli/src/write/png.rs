@@ -1,7 +1,6 @@
 //! PNG, with the ICC profile, the resolution, EXIF and XML.
 
-use super::{Picture, write_big_endian};
-use crate::batch::Pixels;
+use super::{Picture, Strips, write_big_endian};
 use crate::output::Output;
 use anyhow::Result;
 use png::text_metadata::ITXtChunk;
@@ -10,7 +9,7 @@ use undula::Warning;
 
 const CHUNK_BYTES: usize = 1 << 18;
 
-pub fn write(picture: &Picture, pixels: &Pixels, output: &Output) -> Result<Vec<Warning>> {
+pub fn write(picture: &Picture, pixels: &impl Strips, output: &Output) -> Result<Vec<Warning>> {
     let (layout, metadata, size) = (picture.layout, picture.metadata(), picture.layout.sample.size());
     let mut info = Info::with_size(layout.channels[0].width, layout.channels[0].height);
     let colour_types = [ColorType::Grayscale, ColorType::GrayscaleAlpha, ColorType::Rgb, ColorType::Rgba];

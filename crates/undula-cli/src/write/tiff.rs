@@ -1,8 +1,7 @@
 //! Uncompressed TIFF, or BigTIFF from 4 GB.
 
-use super::Picture;
 use super::tiff_tags::{Carried, Entry};
-use crate::batch::Pixels;
+use super::{Picture, Strips};
 use crate::output::Output;
 use anyhow::Result;
 use std::io::{Seek, Write};
@@ -14,7 +13,7 @@ use undula::{Channel, ColourSpace, Role, Warning};
 /// Readers load a TIFF strip at a time.
 const TIFF_STRIP_BYTES: u64 = 1 << 18;
 
-pub fn write(picture: &Picture, pixels: &Pixels, output: &Output) -> Result<Vec<Warning>> {
+pub fn write(picture: &Picture, pixels: &impl Strips, output: &Output) -> Result<Vec<Warning>> {
     let carried = Carried::of(picture);
     let table_bytes = picture.layout.bytes() as u64 / TIFF_STRIP_BYTES * 16 + (1 << 20);
     let is_big = picture.layout.bytes() as u64 + carried.bytes() + table_bytes > u32::MAX.into();
@@ -27,7 +26,7 @@ pub fn write(picture: &Picture, pixels: &Pixels, output: &Output) -> Result<Vec<
 fn write_as<W: Write + Seek + Send, K: TiffKind + Send>(
     mut encoder: TiffEncoder<W, K>,
     picture: &Picture,
-    pixels: &Pixels,
+    pixels: &impl Strips,
     carried: &Carried,
 ) -> Result<Vec<Warning>> {
     let mut pointers = Vec::new();

@@ -5,7 +5,7 @@
 //! of a volume.
 
 mod attributes;
-mod convert;
+pub(crate) mod convert;
 mod data_set;
 mod export;
 mod file;

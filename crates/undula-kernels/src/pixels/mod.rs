@@ -1,5 +1,6 @@
 //! From the results of the wavelet to samples in the caller's buffer.
 
+pub mod paste;
 pub mod render;
 pub mod store;
 

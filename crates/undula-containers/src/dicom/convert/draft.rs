@@ -31,7 +31,7 @@ pub fn sweep(folder: &Path) {
 
 impl Draft {
     /// It gets the permissions of `source`, since those may be what keeps a patient's data private.
-    pub fn new(place: &Path, source: &Path) -> io::Result<Self> {
+    pub fn new(place: &Path, source: Option<&Path>) -> io::Result<Self> {
         let folder = folder_of(place);
         std::fs::create_dir_all(folder)?;
         let create = |path: &Path| File::options().read(true).write(true).create_new(true).open(path);
@@ -39,8 +39,10 @@ impl Draft {
             Some(file) => Self { file, name: None },
             None => hidden(folder, create).map(|(file, name)| Self { file, name: Some(name) })?,
         };
-        // Some file systems have none.
-        _ = draft.file.set_permissions(source.metadata()?.permissions());
+        if let Some(source) = source {
+            // Some file systems have none.
+            _ = draft.file.set_permissions(source.metadata()?.permissions());
+        }
         Ok(draft)
     }
 

@@ -121,7 +121,7 @@ fn transcode_group(
                 || refused(format_args!("{} exists, and is not made of it: --force replaces it", place.display()));
             return is_done(source, place, job.as_ref()).then_some((Done::Before, None)).ok_or_else(exists);
         }
-        let draft = Draft::new(place, source).map_err(|error| cannot_write(place, error))?;
+        let draft = Draft::new(place, Some(source)).map_err(|error| cannot_write(place, error))?;
         match job {
             Some(job) => Ok((Done::Converted, Some((job, draft, *pair)))),
             None => copy(source, draft, place, replaces).map(|()| (Done::Copied, None)),

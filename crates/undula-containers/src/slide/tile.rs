@@ -1,0 +1,180 @@
+//! One tile: checking it against its slide, and decoding it.
+
+use super::{Container, Slide, damaged, refused};
+use std::borrow::Cow;
+use undula::format::plan::Style;
+use undula::format::{Input, Rect};
+use undula::jpeg::{Context, Jpeg};
+use undula::{Error, Header, Item, Region, Request, Result, Samples, SimdLevel, Warning};
+use undula_jpeg::{Colours, Rows};
+
+/// A level, and a tile of it counted row by row.
+pub type TileId = (usize, u64);
+
+pub struct Tile<'a> {
+    pub bytes: Cow<'a, [u8]>,
+    pub coding: Coding<'a>,
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Coding<'a> {
+    Jpeg(Context<'a>),
+    /// `is_ycc` is the container's word on components that have no colour transform.
+    Jpeg2000 {
+        is_ycc: bool,
+    },
+    /// The pixels of the whole tile, as a patch has them.
+    Samples,
+}
+
+pub fn codec_name(tile: Result<Tile>) -> &'static str {
+    let is_ht = |header: Header| header.codestream.coding.components[0].partition.style.has(Style::HT);
+    match tile.as_ref().map(|tile| (tile.coding, Input::Memory(&tile.bytes))) {
+        Ok((Coding::Jpeg(_), _)) => "JPEG",
+        Ok((Coding::Jpeg2000 { .. }, input)) if Header::read(input).is_ok_and(is_ht) => "HTJ2K",
+        Ok((Coding::Jpeg2000 { .. }, _)) => "JPEG 2000",
+        Ok((Coding::Samples, _)) => "uncompressed",
+        Err(_) => "unknown",
+    }
+}
+
+impl<'a> Tile<'a> {
+    pub fn new(bytes: Cow<'a, [u8]>, coding: Coding<'a>) -> Self {
+        Self { bytes, coding, warnings: Vec::new() }
+    }
+
+    /// Its own warnings and the codec's, but for the guess of a colour space that the container has stated.
+    pub fn with_warnings(&self, mut more: Vec<Warning>) -> Vec<Warning> {
+        let is_stated = matches!(self.coding, Coding::Jpeg2000 { is_ycc: true });
+        more.retain(|warning| !(is_stated && warning.message.ends_with("taken as sYCC")));
+        [&self.warnings[..], &more].concat()
+    }
+}
+
+impl Slide<'_> {
+    /// It is not missing. `is_for_gpu` refuses the codecs that only the CPU has.
+    pub(super) fn tile(&self, (level, index): TileId, is_for_gpu: bool) -> Result<Tile<'_>> {
+        let tile = match &self.container {
+            Container::Tiff(slide) => slide.tile(level, index)?,
+            Container::Dicom(slide) => slide.tile(level, index, is_for_gpu)?,
+        };
+        let (length, needed) = (tile.bytes.len(), self.info.tile_bytes(level));
+        match tile.coding {
+            Coding::Samples if length < needed => Err(damaged(format_args!("it has {length} bytes, not {needed}"))),
+            _ => Ok(tile),
+        }
+    }
+
+    /// Names the tile.
+    pub(super) fn place(&self, (level, index): TileId, message: impl std::fmt::Display) -> String {
+        let [column, row] = self.info.levels[level].place(index);
+        format!("level {level}, tile {column},{row}: {message}")
+    }
+
+    pub(super) fn blame(&self, id: TileId, error: &Error) -> Error {
+        Error::new(error.kind(), self.place(id, error))
+    }
+
+    /// Tiles are alike, so only the first that has a fault is named.
+    pub(super) fn note(&self, warnings: &mut Vec<Warning>, id: TileId, more: &[Warning]) {
+        for warning in more {
+            if !warnings.iter().any(|known| known.message.ends_with(&warning.message)) {
+                warnings.push(Warning::new(warning.offset, self.place(id, &warning.message)));
+            }
+        }
+    }
+
+    /// Some writers cut the tiles at the edges of a level to what shows of them.
+    fn check_form(&self, (level, index): TileId, size: [u32; 2], channels: usize, bits: u8) -> Result<()> {
+        let (info, level) = (&self.info, &self.info.levels[level]);
+        let fits = |axis: usize| (level.visible(index)[axis]..=level.tile_size[axis]).contains(&size[axis]);
+        // Samples of 12 bits lie in a slide of 16, but no slide of 8 bits has fewer.
+        let has_depth = bits == info.bits || (9..=info.bits).contains(&bits);
+        if fits(0) && fits(1) && channels == info.channels && has_depth {
+            return Ok(());
+        }
+        let form =
+            |[width, height]: [u32; 2], channels, bits| format!("{width} × {height} × {channels} of {bits} bits");
+        let (own, stated) = (form(size, channels, bits), form(level.tile_size, info.channels, info.bits));
+        Err(damaged(format_args!("it is {own}, and the slide's tiles are {stated}")))
+    }
+
+    /// The whole of a JPEG 2000 tile, with the colours that its container gives it.
+    pub(super) fn item<'t>(&self, id: TileId, tile: &'t Tile) -> Result<Item<'t>> {
+        let mut item = Item::open(&*tile.bytes, Request::default())?;
+        let has_transform = item.header().codestream.coding.colour_transform;
+        if matches!(tile.coding, Coding::Jpeg2000 { is_ycc: true }) && !has_transform && !item.header().picture.sycc {
+            item = item.into_sycc()?;
+        }
+        let (layout, first) = (item.layout(), item.layout().channels[0]);
+        if layout.channels.iter().any(|channel| channel.depth != first.depth) || first.depth.signed {
+            return Err(damaged("its samples are signed, or differ in depth"));
+        }
+        self.check_form(id, [first.width, first.height], layout.channels.len(), first.depth.bits).map(|()| item)
+    }
+
+    /// `area` is in the tile's pixels after `reduce`.
+    pub(super) fn window<'t>(&self, id: TileId, tile: &'t Tile, reduce: u32, area: Rect) -> Result<Item<'t>> {
+        let whole = self.item(id, tile)?;
+        let (x, y, size) = (area.x.start << reduce, area.y.start << reduce, whole.layout().channels[0]);
+        let (width, height) = ((area.x.end << reduce).min(size.width) - x, (area.y.end << reduce).min(size.height) - y);
+        let region = Some(Region { x, y, width, height }).filter(|_| (width, height) != (size.width, size.height));
+        let item = whole.with_request(Request { reduce, region, ..Request::default() })?;
+        match item.layout().size() == Some((area.width(), area.height())) {
+            true => Ok(item),
+            false => Err(refused("its origin does not suit this reduction")),
+        }
+    }
+
+    pub(super) fn jpeg<'t>(&self, id: TileId, bytes: &'t [u8], context: &Context<'t>) -> Result<Jpeg<'t>> {
+        let jpeg = Jpeg::read(bytes, context)?;
+        let frame = &jpeg.frame;
+        self.check_form(id, [frame.width, frame.height], frame.components.len(), frame.precision).map(|()| jpeg)
+    }
+
+    /// An area of a tile that is not JPEG 2000, on the CPU.
+    pub(super) fn decode_other(&self, id: TileId, tile: &Tile, area: Rect) -> Result<(Samples, Vec<Warning>)> {
+        let (info, width, channels) = (&self.info, area.width() as usize, self.info.channels);
+        let mut samples = Samples::zeroed(info.sample(), area.area() as usize * channels)?;
+        let Coding::Jpeg(context) = tile.coding else {
+            let (pixel, pitch) = (info.pixel_bytes(), info.levels[id.0].tile_size[0] as usize * info.pixel_bytes());
+            let lines = tile.bytes.chunks(pitch).skip(area.y.start as usize);
+            for (out, line) in samples.bytes_mut().chunks_mut(width * pixel).zip(lines) {
+                out.copy_from_slice(&line[area.x.start as usize * pixel..][..out.len()]);
+            }
+            return Ok((samples, Vec::new()));
+        };
+        let (jpeg, level) = (self.jpeg(id, &tile.bytes, &context)?, SimdLevel::best());
+        let mut rows = Rows::new(level, &jpeg.frame, jpeg.blocks(level, 1)?, Colours::Converted, 0..channels, area.x);
+        let (pitch, shift) = (width.next_multiple_of(16), 1 << (jpeg.frame.precision - 1));
+        let mut buffer = vec![0i16; pitch * channels];
+        let mut lines: Vec<_> = buffer.chunks_mut(pitch).collect();
+        for (row, y) in area.y.range().enumerate() {
+            rows.read(y, &mut lines)?;
+            let place = row * width * channels..(row + 1) * width * channels;
+            match &mut samples {
+                Samples::U8(all) => interleave(&lines, &mut all[place], |sample| (sample + shift) as u8),
+                Samples::U16(all) => interleave(&lines, &mut all[place], |sample| (sample + shift) as u16),
+                _ => unreachable!("a slide has one of those"),
+            }
+        }
+        drop(rows);
+        Ok((samples, jpeg.warnings))
+    }
+}
+
+#[inline(always)]
+fn interleave<T>(lines: &[&mut [i16]], out: &mut [T], convert: impl Fn(i16) -> T) {
+    if let [red, green, blue] = lines {
+        for (pixel, ((&red, &green), &blue)) in
+            out.as_chunks_mut().0.iter_mut().zip(red.iter().zip(&**green).zip(&**blue))
+        {
+            *pixel = [convert(red), convert(green), convert(blue)];
+        }
+        return;
+    }
+    for (channel, line) in lines.iter().enumerate() {
+        out[channel..].iter_mut().step_by(lines.len()).zip(&**line).for_each(|(out, &sample)| *out = convert(sample));
+    }
+}

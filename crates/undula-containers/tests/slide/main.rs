@@ -1,0 +1,21 @@
+//! Slides that are put together here, read and transcoded on every device.
+
+mod build;
+#[path = "../../../../tests/support/jpeg.rs"]
+mod jpeg;
+mod read;
+#[path = "../../../../tests/support/mod.rs"]
+mod shared;
+mod transcode;
+
+use undula::{Decoder, Device};
+
+/// UNDULA_DEVICES names the GPUs that must be there. By default it is those that are.
+fn decoders() -> Vec<Decoder> {
+    let present =
+        || undula::devices().into_iter().filter(|one| one.description.is_ok()).map(|one| one.device).collect();
+    let named = |names: String| names.split(',').filter_map(|name| name.parse().ok()).collect();
+    let devices: Vec<Device> = std::env::var("UNDULA_DEVICES").map_or_else(|_| present(), named);
+    let gpus = devices.into_iter().filter(|device| cfg!(feature = "gpu") && device.is_gpu());
+    [Decoder::default()].into_iter().chain(gpus.map(|device| Decoder::new(device).unwrap())).collect()
+}
