@@ -33,9 +33,9 @@ fn draw([width, height, slices, channels]: [u32; 4], depth: Depth, mut value: im
 
 /// Ramps with a little texture, which differ along every axis. The fixtures depend on it.
 fn ramps(size: [u32; 4], bits: u8) -> Volume {
-    let fold = |at: u32| at % 256 ^ (at / 256 % 2 * 255);
+    let fold = |at: u32| (at % 256) ^ (at / 256 % 2 * 255);
     draw(size, Depth { bits, signed: false }, |[x, y, z, channel]| {
-        fold(5 * x + 3 * y + 7 * z + 60 * channel) << (bits - 8) ^ (x * y + z * z) % 4
+        (fold(5 * x + 3 * y + 7 * z + 60 * channel) << (bits - 8)) ^ ((x * y + z * z) % 4)
     })
 }
 
