@@ -12,6 +12,7 @@
         clippy::collapsible_if,
         clippy::manual_div_ceil,
         clippy::manual_is_multiple_of,
+        clippy::needless_range_loop,
         reason = "`#[cube]` lacks these methods or lowers them to more code, and an outer `if` may be at compile time"
     )
 )]

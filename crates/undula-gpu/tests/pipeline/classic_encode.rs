@@ -102,7 +102,8 @@ fn every_shape_density_and_stop() {
 #[ignore = "needs a GPU or a software Vulkan"]
 fn the_most_symbols_and_the_longest_chains() {
     let (mut random, mut blocks) = (Rng::with_seed(2), Blocks::default());
-    let patterns: [(u8, fn(&mut Rng, u32, u32) -> u32); 6] = [
+    type Pattern = fn(&mut Rng, u32, u32) -> u32;
+    let patterns: [(u8, Pattern); 6] = [
         (MOST_PLANES, |random, _, _| random.u32(..1 << MOST_PLANES)),
         (1, |_, _, _| 1),
         // Every other column starts as a run that is interrupted at once.
