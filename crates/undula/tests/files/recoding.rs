@@ -85,12 +85,13 @@ fn recoding_merges_layers_says_so_and_rewrites_the_indexes() {
     assert!(recoded.notes[0].contains("4 quality layers"), "{:?}", recoded.notes);
     assert!(recoded.bytes.ends_with(b"unknown to us") && recoded.bytes[20..24] == *b"jph ");
     // A wrong TLM or PLT would be a warning.
-    assert_decodes(
-        &recoded.bytes,
-        &raw(),
-        &samples_of(&undula::transcode(&recoded.bytes, &to_file(Coder::Classic)).unwrap().bytes),
-        &[],
-    );
+    for Target { name, decoder } in TARGETS.iter() {
+        let [before, after] = [&original, &recoded.bytes].map(|file| decoder.decode(file, &raw()).unwrap());
+        assert!(after.warnings.is_empty(), "{name}: {:?}", after.warnings);
+        assert!(planes(&after) == planes(&before), "{name}: the samples differ");
+    }
+    let back = undula::transcode(&recoded.bytes, &to_file(Coder::Classic)).unwrap();
+    assert!(samples_of(&back.bytes) == samples_of(&original));
     assert!(samples_of(&recoded.bytes) == samples_of(&original));
     let header = undula::decode(&recoded.bytes, &raw()).unwrap().header;
     let stream = &recoded.bytes[header.codestream.start as usize..];
