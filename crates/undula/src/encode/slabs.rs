@@ -84,7 +84,7 @@ fn fit(executor: &Executor, feeds: &[Feed], blueprint: &Blueprint, overhead: u64
     loop {
         let ((planes, blocks), mut mean) = (code(executor, feeds, fitting.trial())?, Estimate::default());
         mean.add(blocks, 1.0 / count as f64);
-        let goes_on = fitting.tried(size(&planes), &mean, false)?;
+        let goes_on = fitting.tried(size(&planes), &mean, [false; 3])?;
         if (size(&best)..=budget).contains(&size(&planes)) {
             best = planes;
         }
