@@ -49,6 +49,7 @@ class _Options(_Shared, total=False):
     region: _Numbers | None
     layers: int | None
     slices: tuple[int, int] | range | slice | None
+    series: str | None
     components: _Numbers | None
 
 class _BatchOptions(_Shared, total=False):
@@ -98,6 +99,18 @@ class _VolumeCoding(_Coding, total=False):
 
 class _Transcoding(_Coding, total=False):
     keep_chroma: bool
+    syntax: Literal["htj2k-lossless", "htj2k-rpcl", "htj2k", "j2k-lossless", "j2k", "uncompressed"] | None
+
+class _Dicom(TypedDict):
+    files: int
+    transfer_syntax: str
+    transfer_syntax_name: str
+    modality: str | None
+    series_uid: str | None
+    photometric: str
+    bits_allocated: int
+    bits_stored: int
+    lossy: bool
 
 class _Channel(TypedDict):
     bits: int
@@ -153,6 +166,7 @@ class _Info(TypedDict):
     positions: list[list[float]]
     rescale: list[list[float]]
     slabs: int | None
+    dicom: _Dicom  # Only for DICOM.
 
 class _Level(TypedDict):
     width: int
@@ -238,7 +252,7 @@ class Slide:
     ) -> Any: ...
     def transcode(self, path: str | PathLike[str], *, force: bool = False, **options: Unpack[_Transcoding]) -> None: ...
 
-def info(src: _Source) -> _Info: ...
+def info(src: _Source, *, series: str | None = None) -> _Info: ...
 @overload
 def decode(
     src: _Source, *, raw: Literal[False] = False, device: _Host = "cpu", out: None = None, **options: Unpack[_Options]

@@ -35,6 +35,9 @@ pub struct Common {
     /// Replace outputs that exist
     #[arg(long, global = true)]
     pub force: bool,
+    /// Of a folder with several DICOM series, the one with this UID or Series Number
+    #[arg(long, global = true, value_name = "UID")]
+    pub series: Option<String>,
     /// Print no warnings and no progress
     #[arg(short, long, global = true)]
     pub quiet: bool,
@@ -61,12 +64,13 @@ pub enum Command {
         #[command(flatten)]
         reading: Reading,
     },
-    /// Turn JPEG or JPEG 2000 into either coder of JPEG 2000, without loss unless it is asked for
+    /// Turn JPEG or JPEG 2000 into either coder of JPEG 2000, in DICOM files too, without loss unless it is asked for
     #[command(after_help = "Examples:
   undula transcode scan.jp2 -o scan.jph
   undula transcode photo.jpg -o photo.jph --keep-chroma
   undula transcode slide.svs -o fast.svs
-  undula transcode archive/ -o fast/ --format jph")]
+  undula transcode archive/ -o fast/ --format jph
+  undula transcode dicom/ -o fast/ --syntax htj2k-lossless")]
     Transcode {
         /// Code a JPEG's own Y, Cb and Cr planes, at their own sizes
         #[arg(long)]

@@ -8,6 +8,7 @@ use clap::{Args, ValueEnum};
 use std::path::PathBuf;
 use undula::names::{self, CODERS, Names};
 use undula::{Coder, Layers, Loss, Order, Settings, TileParts};
+use undula_containers::dicom::{SYNTAXES, Syntax};
 
 /// One of [`names::FORMATS`], or one that holds a slide or a volume.
 #[derive(Clone, Copy, PartialEq)]
@@ -22,6 +23,7 @@ impl ValueEnum for Format {
             Self("j2k"),
             Self("j2c"),
             Self("svs"),
+            Self::DICOM,
             Self("jpvol"),
             Self("tif"),
             Self("tiff"),
@@ -38,6 +40,8 @@ impl Extension for Format {
 }
 
 impl Format {
+    pub const DICOM: Self = Self("dcm");
+
     pub fn is_svs(self) -> bool {
         self.0 == "svs"
     }
@@ -62,6 +66,9 @@ pub struct Coding {
     /// The format, where OUT has no extension to give it: jph and jhc are HT, jp2 and j2k classic, and j2c either
     #[arg(long, ignore_case = true)]
     pub format: Option<Format>,
+    /// The transfer syntax of DICOM outputs [default: htj2k for lossy JPEG 2000, and else htj2k-lossless]
+    #[arg(long, ignore_case = true, value_name = "NAME", value_parser = named(&SYNTAXES), conflicts_with = "coder")]
+    pub syntax: Option<Syntax>,
     /// The block coder [default: that of the format, or ht]
     #[arg(long, ignore_case = true, value_parser = named(&CODERS))]
     coder: Option<Coder>,
@@ -126,11 +133,18 @@ struct Structure {
 }
 
 impl Coding {
+    /// As [`crate::dicom::arrangement`].
+    pub fn arrangement(&self) -> (bool, bool) {
+        crate::dicom::arrangement(&self.inputs, &self.output, self.format, Format::holds_volume)
+    }
+
     pub fn settings(&self, format: Format) -> Result<Settings> {
         let usage = |error: undula::Error| Usage(error.to_string());
-        let (container, coder) =
-            names::format(if format.holds_volume() || format.is_svs() { "j2c" } else { format.0 }, self.coder)
-                .map_err(usage)?;
+        let (is_bare, coder) = (
+            format.holds_volume() || format.is_svs() || format == Format::DICOM,
+            self.syntax.map_or(self.coder, Syntax::coder),
+        );
+        let (container, coder) = names::format(if is_bare { "j2c" } else { format.0 }, coder).map_err(usage)?;
         let structure = &self.structure;
         let settings = Settings {
             coder,

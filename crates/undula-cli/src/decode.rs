@@ -4,7 +4,8 @@ use crate::Usage;
 use crate::args::{Common, Decode};
 use crate::batch::{self, Pixels, Sink};
 use crate::console::Console;
-use crate::inputs::{self, Input, JPEG_2000};
+use crate::dicom;
+use crate::inputs::{DECODABLE, Input};
 use crate::output::Output;
 use crate::places::Places;
 use crate::write::{Format, Picture};
@@ -12,6 +13,7 @@ use crate::{slides, volumes};
 use anyhow::{Result, ensure};
 use std::path::PathBuf;
 use undula::{Item, Warning};
+use undula_containers::volume::Opening;
 
 struct Files<'a> {
     places: Places<'a>,
@@ -20,18 +22,20 @@ struct Files<'a> {
 }
 
 pub fn run(args: &Decode, common: &Common, console: &Console) -> Result<()> {
-    let several = args.inputs.len() > 1 || inputs::is_folder(&args.inputs[0]);
+    let (several, has_series) = dicom::arrangement(&args.inputs, &args.output, args.format, Format::is_nifti);
     let (places, format) = Places::new(&args.output, several, args.format, common.force)?;
     let request = args.request(format);
     ensure!(!request.raw || request.format.is_none(), Usage("PGX holds raw samples, and so takes no --pixels".into()));
-    let inputs = inputs::list(&args.inputs, &JPEG_2000, console)?;
+    let inputs = dicom::list(&args.inputs, &DECODABLE, has_series, console)?;
     places.check_distinct(&inputs, "decode")?;
     let (decoder, files, slices) = (common.decoder()?, Files { places, format, console }, args.slices.clone());
     let are_volumes = format.is_nifti() || slices.is_some();
     let (slides, inputs) = if slices.is_some() { (Vec::new(), inputs) } else { slides::split(inputs) };
     let (volumes, pictures) = if are_volumes { (inputs, Vec::new()) } else { volumes::split(inputs) };
     batch::run(decoder, &pictures, &request, &files, console)?;
-    let decode = volumes::Decode { decoder, request: &request, slices, places: &files.places, format, console };
+    let opening = Opening { raw: request.raw, ..common.opening() };
+    let decode =
+        volumes::Decode { decoder, opening, request: &request, slices, places: &files.places, format, console };
     decode.run(&volumes, pictures.len(), |slice, request| batch::run(decoder, &[slice], request, &files, console));
     let decode = slides::Decode { decoder, request: &request, places: &files.places, format, console };
     decode.run(&slides, pictures.len() + volumes.len());

@@ -23,12 +23,13 @@ struct Run<'a> {
 pub fn run(coding: &Coding, reading: Reading, common: &Common, console: &Console) -> Result<()> {
     // Several files may be the components of one picture.
     let is_one_set = pgx::is_one_set(&coding.inputs);
-    let several = coding.inputs.len() > 1 && !is_one_set || coding.inputs[0].is_dir();
+    let several = coding.arrangement().0 && !is_one_set;
     let (places, format) = Places::new(&coding.output, several, coding.format, common.force)?;
     anyhow::ensure!(!format.is_svs(), crate::Usage("SVS is made of another slide: use undula transcode".into()));
     if format.holds_volume() {
         return crate::volumes::encode(coding, (places, format), reading, common, console);
     }
+    anyhow::ensure!(several || !coding.inputs[0].is_dir(), crate::Usage(crate::volumes::NEEDS_VOLUME.into()));
     let settings = coding.settings(format)?;
     let mut inputs = inputs::list(&coding.inputs, &PICTURES, console)?;
     pgx::join_sets(&mut inputs, console);

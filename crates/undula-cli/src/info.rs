@@ -8,9 +8,10 @@ use serde::Serialize;
 use std::path::PathBuf;
 use undula::{Depth, Info};
 use undula_containers::slide::Slide;
+use undula_containers::volume::{Opening, Reader};
 
-pub fn run(paths: &[PathBuf], json: bool, console: &Console) -> Result<()> {
-    for input in inputs::list(paths, &inputs::JPEG_2000, console)? {
+pub fn run(paths: &[PathBuf], json: bool, opening: &Opening, console: &Console) -> Result<()> {
+    for input in crate::dicom::list(paths, &inputs::DECODABLE, true, console)? {
         if slides::is_slide(&input) {
             match Slide::open(input.source()) {
                 Ok(slide) => show(&input, slides::describe(slide.info()), json.then_some(slide.info()), console)?,
@@ -19,7 +20,8 @@ pub fn run(paths: &[PathBuf], json: bool, console: &Console) -> Result<()> {
             continue;
         }
         if volumes::is_volume(&input) {
-            match volumes::open(&input).map(|reader| reader.info()) {
+            let warn = |reader: &Reader| reader.warnings().iter().for_each(|warning| console.warn(&input, warning));
+            match volumes::open(&input, opening).inspect(warn).map(|reader| reader.info()) {
                 Ok(info) => show(&input, volumes::describe(&info), json.then_some(info), console)?,
                 Err(error) => console.error(format_args!("{input}: {error}")),
             }

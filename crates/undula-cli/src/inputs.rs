@@ -25,8 +25,14 @@ pub const JPEG_2000: Kind = Kind {
     has_content: |path| !undula::info(path).is_err_and(|error| error.kind() == ErrorKind::NotJpeg2000),
 };
 
+pub const DECODABLE: Kind = Kind {
+    name: "JPEG 2000 file and no DICOM",
+    has_content: |path| (JPEG_2000.has_content)(path) || crate::dicom::is_image(path),
+    ..JPEG_2000
+};
+
 impl Kind {
-    fn has_extension(&self, path: &Path) -> bool {
+    pub fn has_extension(&self, path: &Path) -> bool {
         let mut known = self.extensions.iter().copied().flatten();
         path.extension().is_some_and(|extension| known.any(|known| extension.eq_ignore_ascii_case(known)))
     }
@@ -46,7 +52,10 @@ impl Input {
     pub fn new(path: PathBuf, relative: &Path, kind: &Kind) -> Self {
         // Any other dot may be part of the name, as in a DICOM UID.
         let stem = if kind.has_extension(relative) { relative.with_extension("") } else { relative.into() };
-        let stem = relative.to_str().and_then(|name| name.strip_suffix(".nii.gz")).map_or(stem, PathBuf::from);
+        let stem = relative
+            .to_str()
+            .and_then(|name| name.strip_suffix(".nii.gz").or(name.strip_suffix(".dcm")))
+            .map_or(stem, PathBuf::from);
         Self { path, piped: None, parts: Vec::new(), stem }
     }
 

@@ -8,6 +8,7 @@ mod coding;
 mod compare;
 mod console;
 mod decode;
+mod dicom;
 mod encode;
 mod info;
 mod inputs;
@@ -28,6 +29,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 use undula::{Decoder, Encoder, Profile, Request};
+use undula_containers::volume::Opening;
 use write::Strips;
 
 /// A mistake in the arguments, found before any work is done.
@@ -60,10 +62,16 @@ fn main() -> ExitCode {
 fn run(command: Command, common: &Common, console: &Console) -> Result<()> {
     match command {
         Command::Decode(args) => decode::run(&args, common, console),
+        Command::Encode { coding, reading } if dicom::is_output(&coding) => {
+            dicom::encode(&coding, reading, common, console)
+        }
+        Command::Transcode { keep_chroma, coding } if dicom::is_kept(&coding) => {
+            dicom::transcode(&coding, keep_chroma, common, console)
+        }
         Command::Encode { coding, reading } => encode::run(&coding, reading, common, console),
         Command::Transcode { keep_chroma, coding } => transcode::run(&coding, keep_chroma, common, console),
         Command::Compare(args) => compare::run(&args, common, console),
-        Command::Info { inputs, json } => info::run(&inputs, json, console),
+        Command::Info { inputs, json } => info::run(&inputs, json, &common.opening(), console),
         Command::Verify { inputs } => verify(&inputs, common, console),
         Command::Devices => undula::devices().into_iter().try_for_each(|one| {
             let description = one.description.unwrap_or_else(|error| format!("not available: {error}"));
@@ -79,6 +87,10 @@ impl Common {
             rayon::ThreadPoolBuilder::new().num_threads(count.get()).build_global()?;
         }
         Ok(Decoder::new(self.device)?)
+    }
+
+    fn opening(&self) -> Opening<'_> {
+        Opening { series: self.series.as_deref(), ..Opening::default() }
     }
 
     fn encoder(&self) -> Result<Encoder> {
@@ -99,7 +111,7 @@ fn verify(paths: &[PathBuf], common: &Common, console: &Console) -> Result<()> {
     }
     let request = Request { raw: true, planar: true, ..Request::default() };
     let decoder = common.decoder()?;
-    let (slides, others) = slides::split(inputs::list(paths, &inputs::JPEG_2000, console)?);
+    let (slides, others) = slides::split(inputs::list(paths, &inputs::DECODABLE, console)?);
     let (volumes, pictures) = volumes::split(others);
     batch::run(decoder, &pictures, &request, &Discard, console)?;
     volumes::verify(&volumes, pictures.len(), decoder, console);

@@ -20,7 +20,7 @@ const COMPRESSED: Kind = Kind {
 };
 
 pub fn run(coding: &Coding, keep_chroma: bool, common: &Common, console: &Console) -> Result<()> {
-    let several = coding.inputs.len() > 1 || inputs::is_folder(&coding.inputs[0]);
+    let several = coding.arrangement().0;
     let (places, format) = Places::new(&coding.output, several, coding.format, common.force)?;
     let are_slides = || coding.inputs.iter().all(undula_containers::slide::is_slide);
     if format.is_svs() || format.holds_volume() && !format.is_jpvol() && are_slides() {
@@ -30,6 +30,7 @@ pub fn run(coding: &Coding, keep_chroma: bool, common: &Common, console: &Consol
     if format.holds_volume() {
         return volumes::encode(coding, (places, format), Default::default(), common, console);
     }
+    anyhow::ensure!(several || !coding.inputs[0].is_dir(), crate::Usage(volumes::NEEDS_VOLUME.into()));
     let settings = Settings { keep_chroma, ..coding.settings(format)? };
     let inputs = inputs::list(&coding.inputs, &COMPRESSED, console)?;
     places.check_distinct(&inputs, "transcode")?;
@@ -37,6 +38,9 @@ pub fn run(coding: &Coding, keep_chroma: bool, common: &Common, console: &Consol
     let save = |(result, input): (undula::Result<Transcoded>, &Input)| {
         let result = result.map_err(|error| match error.kind() {
             ErrorKind::NotJpeg2000 if slides::is_slide(input) => anyhow!(slides::NEEDS_SLIDE),
+            ErrorKind::NotJpeg2000 if undula_containers::dicom::is_dicom(input.source()) => {
+                anyhow!("it is DICOM: write .dcm, or take its pixels out with undula encode")
+            }
             ErrorKind::NotJpeg2000 if volumes::is_volume(input) => anyhow!(volumes::NEEDS_VOLUME),
             ErrorKind::NotJpeg2000 if input.path.is_file() && (PICTURES.has_content)(&input.path) => {
                 anyhow!("it is not {}: use undula encode", COMPRESSED.name)

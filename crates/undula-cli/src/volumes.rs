@@ -4,7 +4,7 @@ use crate::Usage;
 use crate::args::Common;
 use crate::coding::{self, Coding};
 use crate::console::Console;
-use crate::inputs::{self, Input, Kind};
+use crate::inputs::{Input, Kind};
 use crate::output::Output;
 use crate::places::Places;
 use crate::read::Reading;
@@ -13,11 +13,11 @@ use anyhow::{Result, anyhow, bail, ensure};
 use rayon::prelude::*;
 use std::ops::Range;
 use undula::{Decoder, Depth, Encoder, ErrorKind, Frame, Pixels, Request, Settings, Warning};
-use undula_containers::volume::{self, Geometry, Reader, Selection, Volume, VolumeInfo};
+use undula_containers::volume::{self, Geometry, Opening, Reader, Selection, Volume, VolumeInfo};
 
 pub const NEEDS_VOLUME: &str = "it is a volume, and the output holds one picture: write .jpvol or .tif";
 
-const VOLUMES: Kind = Kind {
+pub const VOLUMES: Kind = Kind {
     name: ".jpvol, NIfTI, TIFF or NumPy",
     extensions: &[&["jpvol", "nii", "tif", "tiff", "npy"]],
     has_content: |path| volume::is_volume(path.into()),
@@ -27,9 +27,9 @@ pub fn is_volume(input: &Input) -> bool {
     volume::is_volume(input.source())
 }
 
-pub fn open(input: &Input) -> Result<Reader<'_>> {
-    Reader::open(input.source()).map_err(|error| match error.kind() {
-        ErrorKind::NotJpeg2000 => anyhow!("not a {} file (at byte 0)", VOLUMES.name),
+pub fn open<'a>(input: &'a Input, opening: &Opening) -> Result<Reader<'a>> {
+    Reader::open_with(input.source(), opening).map_err(|error| match error.kind() {
+        ErrorKind::NotJpeg2000 if !input.path.is_dir() => anyhow!("not a {} file (at byte 0)", VOLUMES.name),
         _ => error.into(),
     })
 }
@@ -55,7 +55,7 @@ pub fn each(inputs: &[Input], before: usize, console: &Console, work: impl Fn(&I
 
 pub fn verify(inputs: &[Input], before: usize, decoder: Decoder, console: &Console) {
     each(inputs, before, console, |input| {
-        let warnings = open(input)?.verify(&decoder)?;
+        let warnings = open(input, &Opening::default())?.verify(&decoder)?;
         if !console.is_quiet() {
             console.print(format_args!("{input}: {}", if warnings.is_empty() { "ok" } else { "ok, with warnings" }))?;
         }
@@ -65,6 +65,7 @@ pub fn verify(inputs: &[Input], before: usize, decoder: Decoder, console: &Conso
 
 pub struct Decode<'a> {
     pub decoder: Decoder,
+    pub opening: Opening<'a>,
     pub request: &'a Request,
     pub slices: Option<Range<u32>>,
     pub places: &'a Places<'a>,
@@ -85,13 +86,13 @@ impl Decode<'_> {
     }
 
     fn write(&self, input: &Input) -> Result<Vec<Warning>> {
-        let (reader, selection) = (open(input)?, Selection::of(self.request, self.slices.clone())?);
+        let (reader, selection) = (open(input, &self.opening)?, Selection::of(self.request, self.slices.clone())?);
         if self.format.is_nifti() {
             reader.header().select(&selection)?.check_nifti()?;
         }
         let volume = reader.decode(&self.decoder, &selection)?;
         let write = |outputs: &[Output]| match self.format {
-            Format::Npy => Ok(volume.write_npy(outputs[0].append()?)?),
+            Format::Npy => Ok(volume.write_npy_as(outputs[0].append()?, reader.is_picture() && self.slices.is_none())?),
             Format::Nii | Format::NiiGz => Ok(volume.write_nifti(outputs[0].append()?, self.format == Format::NiiGz)?),
             _ => outputs[0].write_seekable(|file| Ok(volume.write_tiff(file)?)),
         };
@@ -107,7 +108,7 @@ impl Decode<'_> {
     fn write_slice(&self, input: &Input, as_picture: impl Fn(Input, &Request) -> Result<()>) -> Result<Vec<Warning>> {
         let Request { reduce, region, layers, partial, .. } = *self.request;
         let (reader, selection) =
-            (open(input)?, Selection { reduce, region, slices: self.slices.clone(), layers, partial });
+            (open(input, &self.opening)?, Selection { reduce, region, slices: self.slices.clone(), layers, partial });
         if let count @ 2.. = reader.header().select(&selection)?.shape.slices {
             bail!(
                 "it has {count} slices, and the output holds one: write .nii, .tif or .npy, or choose it with --slices"
@@ -133,12 +134,12 @@ pub fn encode(
 ) -> Result<()> {
     let is_plain = reading.page.is_none() && !reading.raw && reading.colour_space.is_none();
     ensure!(is_plain, Usage("--page, --raw and --colour-space are for pictures, and the output is a volume".into()));
-    let (settings, inputs) = (coding.settings(format)?, inputs::list(&coding.inputs, &VOLUMES, console)?);
+    let (settings, inputs) = (coding.settings(format)?, crate::dicom::list(&coding.inputs, &VOLUMES, true, console)?);
     places.check_distinct(&inputs, "encode")?;
     let encoder = common.encoder()?;
     each(&inputs, 0, console, |input| {
         Output::check(&places.path(input), places.force)?;
-        let reader = open(input)?;
+        let reader = open(input, &common.opening())?;
         let (file, warnings) = if format.is_jpvol() || reading.bits.is_some() {
             let mut volume = reader.decode(&encoder.decoder(), &Selection::default())?;
             volume.header.depth.bits = reading.bits.unwrap_or(volume.header.depth.bits);
@@ -162,6 +163,7 @@ pub fn describe(info: &VolumeInfo) -> Vec<(&'static str, String)> {
         ("size", format!("{width} × {height} × {slices}")),
         ("channels", format!("{} ({samples_per_voxel})", Depth { bits, signed })),
     ];
+    lines.extend(info.dicom.iter().flat_map(crate::dicom::describe));
     lines.extend(info.slabs.map(|count| ("slabs", count.to_string())));
     lines.extend(info.reversible.map(|exact| ("coding", if exact { "lossless" } else { "with loss" }.into())));
     lines.extend(info.spacing.map(|spacing| ("spacing", format!("{} mm", list(&spacing, " × ")))));

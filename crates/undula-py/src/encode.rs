@@ -10,6 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList};
 use std::cell::Cell;
 use undula::{Transcoded, and_then_batch};
+use undula_containers::dicom;
 
 /// The most memory that a thread keeps for the files of its next call.
 const MOST_KEPT_BYTES: usize = 64 << 20;
@@ -96,7 +97,9 @@ fn encode_all<'py>(py: Python<'py>, images: &[Image], options: &Options) -> Vec<
 ///
 /// src: bytes-like, a path or a seekable file object.
 /// format: "jph" or, for the classic coder, "jp2"; or "j2c" for a bare codestream.
-///     A whole slide becomes "svs"; `Slide.transcode` writes that to a file in bounded memory.
+///     A whole slide becomes "svs", unless a syntax is given; `Slide.transcode` writes that in bounded memory.
+/// syntax: a DICOM file stays one, in the transfer syntax "htj2k-lossless", "htj2k-rpcl", "htj2k", "j2k-lossless", "j2k"
+///     or "uncompressed". By default lossy JPEG 2000 becomes "htj2k", and all else "htj2k-lossless".
 /// keep_chroma: code a JPEG's own Y, Cb and Cr planes, at their own sizes.
 ///
 /// It also takes the options of `encode` that are about the coding, the device and the threads.
@@ -105,7 +108,8 @@ fn encode_all<'py>(py: Python<'py>, images: &[Image], options: &Options) -> Vec<
     target=None, keep_chroma=False, device='cpu', threads=None, **options)")]
 pub fn transcode<'py>(src: &Bound<'py, PyAny>, options: Option<&Bound<PyDict>>) -> PyResult<Bound<'py, PyAny>> {
     let mut sources = Held::all([src.clone()])?;
-    if slides::is_slide(src.py(), &sources[0]) {
+    let has_syntax = options.map_or(Ok(false), |options| options.contains("syntax"))?;
+    if !has_syntax && slides::is_slide(src.py(), &sources[0]) {
         return Slide::open(src, sources.remove(0))?.transcode_to_bytes(src.py(), options);
     }
     transcode_all(src.py(), &sources, options, false)?.remove(0)
@@ -133,9 +137,17 @@ fn transcode_all<'py>(
     options: Option<&Bound<PyDict>>,
     is_batch: bool,
 ) -> PyResult<Vec<PyResult<Bound<'py, PyAny>>>> {
-    let Options { decoder, settings, .. } = Options::parse(py, options, Operation::Transcode)?;
-    let results =
-        py.detach(|| undula::Encoder::from(decoder).transcode_batch(sources.iter().map(Held::source), &settings));
+    let options = Options::parse(py, options, Operation::Transcode)?;
+    let (encoder, conversion, has_format) =
+        (undula::Encoder::from(options.decoder), options.conversion(), options.has_format());
+    let results = py.detach(|| {
+        let is_dicom = |held: &Held| conversion.syntax.is_some() || !has_format && dicom::is_dicom(held.source());
+        let kinds: Vec<bool> = sources.iter().map(is_dicom).collect();
+        let of_kind = |kind| sources.iter().zip(&kinds).filter(move |pair| *pair.1 == kind).map(|pair| pair.0.source());
+        let pictures = encoder.transcode_batch(of_kind(false), &conversion.settings);
+        let mut results = [pictures, dicom::transcode_batch(&encoder, of_kind(true), &conversion)].map(Vec::into_iter);
+        kinds.iter().filter_map(|&kind| results[usize::from(kind)].next()).collect::<Vec<_>>()
+    });
     let finish = |(index, (result, source)): (usize, (undula::Result<Transcoded>, _))| {
         let index = is_batch.then_some(index);
         let result = result.map_err(|error| errors::exception(py, &error, source, index))?;

@@ -22,18 +22,20 @@ use pyo3::types::{PyDict, PyList};
 use slides::Slide;
 use sources::Held;
 use undula::{Item, Request};
+use undula_containers::volume::Opening;
 use volumes::Volume;
 
 /// Reads the header of a file, and returns its size, channels, coding and metadata as a dict.
 ///
 /// `shape` and `dtype` are those of the array that `decode` returns by default.
 #[pyfunction]
-fn info<'py>(src: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+#[pyo3(signature = (src, *, series=None))]
+fn info<'py>(src: &Bound<'py, PyAny>, series: Option<&str>) -> PyResult<Bound<'py, PyAny>> {
     let (py, held) = (src.py(), Held::all([src.clone()])?.remove(0));
     if slides::is_slide(py, &held) {
         return Slide::open(src, held)?.info(py);
     }
-    if let Some(volume) = Volume::open(py, &held, false)? {
+    if let Some(volume) = Volume::open(py, &held, &Opening { series, ..Opening::default() }, false)? {
         return volume.info();
     }
     let item = py.detach(|| Item::open(held.source(), Request::default()));
@@ -56,12 +58,14 @@ fn info<'py>(src: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
 ///
 /// The result is (height, width) or (height, width, channels), in the smallest integer type that fits. It is a NumPy
 /// array, or with device="cuda" a CudaArray. Raw components of different sizes give a list of arrays. A volume (.jpvol,
-/// NIfTI or a TIFF stack) has a leading axis of slices, which are decoded as one batch.
+/// NIfTI, a TIFF stack, a DICOM file of several frames or a folder of DICOM files) has a leading axis of slices, which
+/// are decoded as one batch.
 ///
 /// reduce: how many times to halve the width and the height.
 /// region: (x, y, width, height), in full-resolution pixels from the top left corner.
 /// layers: how many quality layers to use.
 /// slices: (start, stop), a range or a slice object.
+/// series: of a folder with several DICOM series, the UID or the Series Number of one.
 /// components: the channels to keep, in this order.
 /// raw: the codestream's own samples, without palette, channel order, upsampling or sYCC conversion.
 /// partial: decode what there is of a file that is cut short, with a warning.
@@ -71,8 +75,8 @@ fn info<'py>(src: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
 /// threads: how many CPU threads to use; by default one for each core.
 /// out: a C-contiguous array of the result's shape and type, on the host or the CUDA device, to fill and return.
 #[pyfunction(name = "decode")]
-#[pyo3(signature = (src, *, reduce=0, region=None, layers=None, slices=None, components=None, raw=false,
-    partial=false, planar=false, format=None, device="cpu", threads=None, out=None))]
+#[pyo3(signature = (src, *, reduce=0, region=None, layers=None, slices=None, series=None, components=None,
+    raw=false, partial=false, planar=false, format=None, device="cpu", threads=None, out=None))]
 #[allow(clippy::too_many_arguments)]
 fn decode_one<'py>(
     src: &Bound<'py, PyAny>,
@@ -80,6 +84,7 @@ fn decode_one<'py>(
     region: Option<[i64; 4]>,
     layers: Option<i64>,
     slices: Option<Bound<'py, PyAny>>,
+    series: Option<&str>,
     components: Option<Vec<i64>>,
     raw: bool,
     partial: bool,
@@ -95,7 +100,7 @@ fn decode_one<'py>(
     if slices.is_none() && slides::is_slide(py, &sources[0]) {
         return Slide::open(src, sources.remove(0))?.decode(py, decoder, &requests[0], out);
     }
-    if let Some(volume) = Volume::open(py, &sources[0], slices.is_some())? {
+    if let Some(volume) = Volume::open(py, &sources[0], &Opening { raw, series, decoder }, slices.is_some())? {
         return volume.decode(decoder, &requests[0], slices, out);
     }
     Call { py, decoder, sources: &sources, is_batch: false }.each(requests, out.map(|out| vec![out]))?.remove(0)
@@ -166,7 +171,7 @@ fn verify(src: &Bound<'_, PyAny>, device: &str, threads: Option<i64>) -> PyResul
     if slides::is_slide(py, &held) {
         return Slide::open(src, held)?.verify(py, decoder);
     }
-    if let Some(volume) = Volume::open(py, &held, false)? {
+    if let Some(volume) = Volume::open(py, &held, &Opening { decoder, ..Opening::default() }, false)? {
         return volume.verify(decoder);
     }
     let warnings = py.detach(|| decoder.verify(held.source()));

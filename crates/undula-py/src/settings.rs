@@ -7,6 +7,7 @@ use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
 use pyo3::types::{PyDict, PyList};
 use undula::names::{self, CODERS, COLOUR_SPACES};
 use undula::{Coder, ColourSpace, Container, Decoder, Depth, Layers, Loss, SampleType, Settings};
+use undula_containers::dicom::{Conversion, SYNTAXES, Syntax};
 
 /// The options of one call. Only those that were given are looked at, which keeps a call cheap.
 #[derive(Default)]
@@ -20,6 +21,7 @@ pub struct Options {
     pub colour_space: Option<ColourSpace>,
     pub icc_profile: Option<Vec<u8>>,
     pub resolution: Option<[f64; 2]>,
+    pub syntax: Option<Syntax>,
     coder: Option<Coder>,
     format: Option<PyBackedStr>,
     device: Option<PyBackedStr>,
@@ -42,6 +44,10 @@ impl Options {
                 false => error,
             })?;
         }
+        if options.syntax.is_some() && (options.coder.is_some() || options.format.is_some()) {
+            return Err(invalid("syntax decides the coder and the format"));
+        }
+        options.coder = options.syntax.map_or(options.coder, Syntax::coder);
         let usual = match (operation, options.coder) {
             (Operation::Encode, _) => "j2c",
             (Operation::Transcode, Some(Coder::Classic)) => "jp2",
@@ -50,11 +56,22 @@ impl Options {
         let format = names::format(options.format.as_deref().unwrap_or(usual), options.coder);
         (options.settings.container, options.settings.coder) = format.map_err(invalid)?;
         options.settings.check().map_err(invalid)?;
+        if options.syntax.is_some() {
+            options.conversion().check().map_err(invalid)?;
+        }
         options.decoder = arguments::decoder(py, options.device.as_deref().unwrap_or("cpu"), options.threads)?;
         if options.resolution.is_some() && options.settings.container == Container::Codestream {
             return Err(invalid(r#"a bare codestream cannot hold a resolution: give format="jph" or "jp2""#));
         }
         Ok(options)
+    }
+
+    pub fn conversion(&self) -> Conversion {
+        Conversion { syntax: self.syntax, settings: self.settings.clone() }
+    }
+
+    pub fn has_format(&self) -> bool {
+        self.format.is_some()
     }
 
     pub fn depth(&self, sample: SampleType, is_bool: bool) -> PyResult<Depth> {
@@ -98,6 +115,7 @@ impl Options {
             "sop" => settings.sop = value.extract()?,
             "eph" => settings.eph = value.extract()?,
             "colour_transform" => settings.colour_transform = value.extract()?,
+            "syntax" if !is_encode => self.syntax = optional(value, || SYNTAXES.get(&text()?).map_err(invalid))?,
             "keep_chroma" if !is_encode => settings.keep_chroma = value.extract()?,
             "bits" if is_encode => self.bits = optional(value, || bits(value.extract()?))?,
             "planar" if is_encode => self.planar = value.extract()?,

@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PySlice};
 use std::ops::Range;
 use undula::{Decoder, Request, SampleType, Source};
-use undula_containers::volume::{self, Geometry, Reader, Rescale, Selection, Shape, Vector, VolumeHeader};
+use undula_containers::volume::{self, Geometry, Opening, Reader, Rescale, Selection, Shape, Vector, VolumeHeader};
 
 /// An open volume, with its source for the errors.
 pub struct Volume<'a, 'py> {
@@ -21,9 +21,9 @@ pub struct Volume<'a, 'py> {
     reader: Reader<'a>,
 }
 
-fn form(header: &VolumeHeader) -> Form {
+fn form(header: &VolumeHeader, is_picture: bool) -> Form {
     let Shape { width, height, slices, channels } = header.shape;
-    let axes = [slices, height, width].into_iter().chain((channels > 1).then_some(channels));
+    let axes = [slices, height, width].into_iter().skip(is_picture.into()).chain((channels > 1).then_some(channels));
     Form { axes: axes.map(|axis| axis as usize).collect(), sample: header.sample }
 }
 
@@ -48,13 +48,13 @@ fn range(slices: &Object, count: u32) -> PyResult<Range<u32>> {
 
 impl<'a, 'py> Volume<'a, 'py> {
     /// `None` for a picture, unless `always` makes that a volume of one slice.
-    pub fn open(py: Python<'py>, held: &'a Held, always: bool) -> PyResult<Option<Self>> {
+    pub fn open(py: Python<'py>, held: &'a Held, opening: &Opening, always: bool) -> PyResult<Option<Self>> {
         let is_volume = || volume::is_volume(held.source());
         // A look at bytes in memory takes less time than taking the GIL back may.
         if !always && !if matches!(held, Held::Buffer(_)) { is_volume() } else { py.detach(is_volume) } {
             return Ok(None);
         }
-        let reader = py.detach(|| Reader::open(held.source()));
+        let reader = py.detach(|| Reader::open_with(held.source(), opening));
         Ok(Some(Self { py, held, reader: reader.map_err(|error| errors::exception(py, &error, held, None))? }))
     }
 
@@ -63,8 +63,12 @@ impl<'a, 'py> Volume<'a, 'py> {
     }
 
     pub fn info(&self) -> PyResult<Object<'py>> {
+        errors::warn(self.py, self.reader.warnings(), self.held, None)?;
         let json = serde_json::to_string(&self.reader.info()).expect("every key is a string");
-        let (fields, form) = (self.py.import("json")?.call_method1("loads", (json,))?, form(self.reader.header()));
+        let (fields, form) = (
+            self.py.import("json")?.call_method1("loads", (json,))?,
+            form(self.reader.header(), self.reader.is_picture()),
+        );
         fields.set_item("shape", form.shape(self.py)?)?;
         fields.set_item("dtype", form.dtype(self.py)?)?;
         Ok(fields)
@@ -84,8 +88,9 @@ impl<'a, 'py> Volume<'a, 'py> {
     ) -> PyResult<Object<'py>> {
         let (py, reader) = (self.py, &self.reader);
         let slices = slices.map(|slices| range(&slices, reader.header().shape.slices)).transpose()?;
+        let is_picture = reader.is_picture() && slices.is_none();
         let selection = self.blame(Selection::of(request, slices))?;
-        let form = form(&self.blame(reader.header().select(&selection))?);
+        let form = form(&self.blame(reader.header().select(&selection))?, is_picture);
         #[cfg(feature = "gpu")]
         if out.as_ref().map_or(matches!(decoder.device(), undula::Device::Cuda(_)), crate::cuda::is_on_cuda) {
             if !matches!(decoder.device(), undula::Device::Cuda(_)) {

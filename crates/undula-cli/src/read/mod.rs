@@ -1,6 +1,7 @@
 //! The pictures that `encode` takes: what each is, and its rows on demand.
 
 mod content;
+mod dicom;
 mod npy;
 mod palette;
 pub mod pgx;
@@ -24,7 +25,7 @@ use undula::{ColourSpace, Depth, Description, Raster, SampleType, Strides};
 pub const PICTURES: Kind = Kind {
     name: "PNG, TIFF, PNM, PGX or NumPy",
     extensions: &[&["png", "tif", "tiff", "pbm", "pgm", "ppm", "pnm", "pam", "pgx", "npy"]],
-    has_content: |path| opener(&first_bytes(path)).is_some(),
+    has_content: |path| opener(&first_bytes(path)).is_some() || crate::dicom::is_image(path),
 };
 
 /// Fills a buffer with rows, in the host's byte order. The same rows may be asked for again.
@@ -110,6 +111,7 @@ impl Picture {
             let content = content(input)?;
             let start = content.bytes(0, 8)?;
             match (opener(&start), &start[..]) {
+                _ if undula_containers::dicom::is_dicom(input.source()) => dicom::open(input, reading)?,
                 (Some(open), _) => open(&content, reading)?,
                 (_, []) => bail!("the file is empty"),
                 _ if crate::volumes::is_volume(input) => bail!(crate::volumes::NEEDS_VOLUME),

@@ -13,6 +13,7 @@ const BATCH_SLICES: usize = 256;
 
 /// The files of the slices, in their order. The series has a study of its own, and its patient is left empty.
 pub fn series_files(encoder: &Encoder, volume: &Volume, conversion: &Conversion) -> Result<Vec<Vec<u8>>> {
+    volume.check()?;
     let (shared, indices) = (shared_elements(&volume.header)?, (0..volume.header.shape.slices).collect::<Vec<_>>());
     let mut files = Vec::new();
     for indices in indices.chunks(BATCH_SLICES) {

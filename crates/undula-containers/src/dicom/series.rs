@@ -21,7 +21,7 @@ pub struct Series<'a> {
 }
 
 /// What the first file of a series says of it. Nothing here names the patient.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Summary {
     pub files: usize,
@@ -193,7 +193,7 @@ impl<'a> Series<'a> {
             bits_allocated: image.bits_allocated,
             bits_stored: image.depth.bits,
             lossy: file.data.text(tags::LOSSY_IMAGE_COMPRESSION).as_deref() == Some("01")
-                || file.frame(0)?.loss.is_some(),
+                || file.frame(0).is_ok_and(|frame| frame.loss.is_some()),
         })
     }
 }

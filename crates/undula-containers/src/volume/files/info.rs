@@ -24,6 +24,9 @@ pub struct VolumeInfo {
     /// Only a `.jpvol` has these two.
     pub slabs: Option<usize>,
     pub reversible: Option<bool>,
+    #[cfg(feature = "dicom")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dicom: Option<crate::dicom::Summary>,
 }
 
 impl Reader<'_> {
@@ -44,6 +47,8 @@ impl Reader<'_> {
             rescale: header.rescale.iter().map(|one| [one.slope, one.intercept]).collect(),
             slabs: head.map(|head| head.index.len()),
             reversible: head.map(|head| head.reversible),
+            #[cfg(feature = "dicom")]
+            dicom: self.dicom.clone(),
         }
     }
 }

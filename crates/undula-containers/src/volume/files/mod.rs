@@ -11,7 +11,7 @@ mod tiff;
 
 pub use info::VolumeInfo;
 pub use jpvol::encode_frames;
-pub use reader::{Reader, is_volume};
+pub use reader::{Opening, Reader, is_volume};
 
 use undula::{Error, ErrorKind};
 

@@ -32,14 +32,20 @@ pub fn open(content: Content) -> Result<Stack> {
 
 impl Volume {
     /// The format holds the samples alone.
-    pub fn write_npy(&self, mut out: impl Write) -> Result<()> {
+    pub fn write_npy(&self, out: impl Write) -> Result<()> {
+        self.write_npy_as(out, false)
+    }
+
+    /// If `is_picture`, a single slice has no axis of slices.
+    pub fn write_npy_as(&self, mut out: impl Write, is_picture: bool) -> Result<()> {
         self.check()?;
         let (Shape { width, height, slices, channels }, sample) = (self.header.shape, self.header.sample);
         let axes = [slices, height, width, channels].map(u64::from);
+        let axes = &axes[usize::from(is_picture && slices == 1)..if channels == 1 { 3 } else { 4 }];
         let order = if cfg!(target_endian = "big") { '>' } else { '<' };
         let kind = format!("{order}{}{}", if sample.is_signed() { 'i' } else { 'u' }, sample.size());
         let kind = DType::new_scalar(kind.parse().expect("it names an integer"));
-        let options = WriteOptions::new_header_only().dtype(kind).shape(&axes[..if channels == 1 { 3 } else { 4 }]);
+        let options = WriteOptions::new_header_only().dtype(kind).shape(axes);
         options.writer(&mut out).write_header_only()?;
         Ok(out.write_all(self.samples.bytes()).and_then(|()| out.flush())?)
     }

@@ -3,6 +3,8 @@
 use super::content::Content;
 use super::jpvol::{self, Jpvol};
 use super::{nifti, npy, tiff};
+#[cfg(feature = "dicom")]
+use crate::dicom;
 use crate::volume::{Selection, Shape, Slice, Slices, Stack, Volume, VolumeHeader};
 use undula::format::slab::SLICES;
 use undula::{Decoder, Encoder, Item, Request, Result, Settings, Source, Warning};
@@ -14,6 +16,20 @@ const VERIFIED_BYTES: usize = 256 << 20;
 pub struct Reader<'a> {
     pub(super) container: &'static str,
     pub(super) stored: Stored<'a>,
+    #[cfg(feature = "dicom")]
+    pub(super) dicom: Option<dicom::Summary>,
+    is_picture: bool,
+}
+
+/// What only DICOM needs to be opened.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Opening<'a> {
+    /// The codestreams' own samples: no sign, colour or palette is taken from the elements.
+    pub raw: bool,
+    /// The UID or the number of a series, for a folder that has several.
+    pub series: Option<&'a str>,
+    /// Its threads read the files of a folder.
+    pub decoder: Decoder,
 }
 
 pub(super) enum Stored<'a> {
@@ -21,14 +37,25 @@ pub(super) enum Stored<'a> {
     Slabs(Jpvol<'a>),
 }
 
-/// Whether a file cannot be taken for a picture: `.jpvol`, NIfTI or a TIFF stack. A pipe is not looked into.
+/// Whether a file cannot be taken for a picture: `.jpvol`, NIfTI, a TIFF stack, or a file or a folder of DICOM. A pipe
+/// is not looked into.
 pub fn is_volume(source: Source) -> bool {
     let has_volume = |content: Content| {
         let start = content.first(24).unwrap_or_default();
+        #[cfg(feature = "dicom")]
+        if !matches!(*start, [0xFF, 0x4F, ..] | [0, 0, 0, 12, b'j', ..]) && dicom::is_dicom(source) {
+            return true;
+        }
         let is_stack = tiff::has_signature(&start) && tiff::is_stack(&content);
         jpvol::has_signature(&start) || is_stack || start.get(4..6) != Some(b"jP") && nifti::has_signature(&content)
     };
-    !matches!(source, Source::Path(path) if !path.is_file()) && Content::open(source).is_ok_and(has_volume)
+    match source {
+        #[cfg(feature = "dicom")]
+        Source::Path(path) if !path.is_file() => dicom::Series::is_in(path),
+        #[cfg(not(feature = "dicom"))]
+        Source::Path(path) if !path.is_file() => false,
+        _ => Content::open(source).is_ok_and(has_volume),
+    }
 }
 
 /// A JPEG 2000 picture, as a volume of one slice.
@@ -55,10 +82,25 @@ impl<'a> Reader<'a> {
     /// Goes by the content. Beside what [`is_volume`] finds, it takes a NumPy array, and a TIFF or JPEG 2000 picture as
     /// one slice.
     pub fn open(source: impl Into<Source<'a>>) -> Result<Self> {
-        let (_span, content) = (tracing::info_span!("headers").entered(), Content::open(source.into())?);
+        Self::open_with(source, &Opening::default())
+    }
+
+    #[cfg_attr(not(feature = "dicom"), allow(unused_variables))]
+    pub fn open_with(source: impl Into<Source<'a>>, opening: &Opening) -> Result<Self> {
+        let source = source.into();
+        #[cfg(feature = "dicom")]
+        if let is_folder = matches!(source, Source::Path(path) if path.is_dir())
+            && (is_folder || dicom::is_dicom(source))
+        {
+            let series = dicom::Series::open(source, opening.series, &opening.decoder)?;
+            let (dicom, stack) = (Some(series.summary()?), series.into_stack(opening.raw)?);
+            let is_picture = !is_folder && stack.header.shape.slices == 1;
+            return Ok(Self { dicom, is_picture, ..Self::of_stack("DICOM", stack) });
+        }
+        let (_span, content) = (tracing::info_span!("headers").entered(), Content::open(source)?);
         let start = content.first(24)?.into_owned();
         Ok(if jpvol::has_signature(&start) {
-            Self { container: "jpvol", stored: Stored::Slabs(Jpvol::open(content)?) }
+            Self::new("jpvol", Stored::Slabs(Jpvol::open(content)?))
         } else if tiff::has_signature(&start) {
             Self::of_stack("TIFF", tiff::open(content)?)
         } else if start.starts_with(npy::SIGNATURE) {
@@ -72,7 +114,27 @@ impl<'a> Reader<'a> {
 
     /// `container` names what holds the slices.
     pub fn of_stack(container: &'static str, stack: Stack<'a>) -> Self {
-        Self { container, stored: Stored::Slices(stack) }
+        Self::new(container, Stored::Slices(stack))
+    }
+
+    fn new(container: &'static str, stored: Stored<'a>) -> Self {
+        Self {
+            container,
+            stored,
+            #[cfg(feature = "dicom")]
+            dicom: None,
+            is_picture: false,
+        }
+    }
+
+    /// Whether its array has no axis of slices, as for a DICOM file of one frame.
+    pub fn is_picture(&self) -> bool {
+        self.is_picture
+    }
+
+    /// Those of the header. Decoding gives them again.
+    pub fn warnings(&self) -> &[Warning] {
+        if let Stored::Slices(stack) = &self.stored { &stack.warnings } else { &[] }
     }
 
     pub fn header(&self) -> &VolumeHeader {
