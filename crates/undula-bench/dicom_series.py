@@ -23,7 +23,7 @@ from pydicom.data import get_testdata_file
 
 import undula
 
-CORES, REPEATS = 2, 7
+CORES, REPEATS = 2, 3
 Array = NDArray[np.integer]
 Syntax = Literal["htj2k-lossless", "j2k-lossless"]
 
