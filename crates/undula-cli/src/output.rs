@@ -16,7 +16,8 @@ static UNFINISHED: LazyLock<Mutex<HashSet<PathBuf>>> = LazyLock::new(|| {
         let paths = unfinished();
         paths.iter().for_each(|path| _ = std::fs::remove_file(path));
         _ = io::stderr().write_all(b"\nundula: interrupted; unfinished outputs are removed\n");
-        std::process::exit(130);
+        // At once: the exit handlers of a GPU driver would crash the threads that still use it.
+        signal_hook::low_level::exit(130);
     });
     Mutex::default()
 });

@@ -4,17 +4,20 @@ use super::Run;
 use crate::inputs::{Input, JPEG_2000, Kind, is_dash};
 use crate::output::Output;
 use crate::read::{self, PICTURES, Reading};
-use anyhow::{Context, Result};
+use crate::volumes;
+use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Cursor, Read};
+use std::ops::Range;
 use std::path::Path;
 use undula::compare::{Decoded, Picture, Y4m};
 use undula::{Description, Frame, Pixels, Raster};
+use undula_containers::volume::{self, Rescale, Selection, Volume};
 
 pub const COMPARABLE: Kind = Kind {
     name: "picture or Y4M",
-    extensions: &[JPEG_2000.extensions[0], PICTURES.extensions[0], &["jpg", "jpeg", "y4m"]],
+    extensions: &[JPEG_2000.extensions[0], PICTURES.extensions[0], &["jpg", "jpeg", "y4m", "jpvol", "nii"]],
     has_content: |path| (PICTURES.has_content)(path) || (JPEG_2000.has_content)(path),
 };
 
@@ -28,11 +31,17 @@ pub enum Opened {
     Clip(Box<Y4m<Box<dyn BufRead>>>, Option<u64>),
     /// A single picture needs no number.
     Pages(Input, Vec<Option<usize>>),
+    Volume(Box<Volume>),
+}
+
+/// A file, or a folder of DICOM.
+pub fn is_volume(path: &Path) -> bool {
+    !is_dash(path) && volume::is_volume(path.into())
 }
 
 impl Opened {
     /// A pipe is opened only once, and is read to its end only if it is no clip.
-    pub fn new(path: &Path) -> Result<Self> {
+    fn new(path: &Path) -> Result<Self> {
         let mut input = Input::new(path.into(), path, &COMPARABLE);
         let (name, is_stream) =
             (if is_dash(path) { "standard input".into() } else { input.to_string() }, Output::is_stream(path));
@@ -60,6 +69,15 @@ impl Opened {
     pub fn is_still(&self) -> bool {
         matches!(self, Self::Pages(_, pages) if pages.len() == 1)
     }
+
+    /// How many pages or slices it has, and about their bytes in all. A clip has none.
+    pub fn extent(&self) -> Option<(usize, u64)> {
+        match self {
+            Self::Clip(..) => None,
+            Self::Pages(input, pages) => Some((pages.len(), size(input))),
+            Self::Volume(volume) => Some((volume.header.shape.slices as usize, volume.samples.bytes().len() as u64)),
+        }
+    }
 }
 
 pub fn size(input: &Input) -> u64 {
@@ -81,17 +99,64 @@ impl Loaded {
 }
 
 impl Run<'_> {
-    /// Pairs of inputs, each with its page. Those that need decoding are one batch.
+    /// Beside a volume, a NumPy array is one too.
+    pub fn open(&self, paths: [&Path; 2]) -> Result<[Opened; 2]> {
+        let are_volumes = paths.map(is_volume);
+        let open = |side: usize| {
+            let is_array = paths[side].extension().is_some_and(|extension| extension == "npy");
+            if !(are_volumes[side] || is_array && are_volumes[1 - side]) {
+                return Opened::new(paths[side]);
+            }
+            let (input, opening) = (Input::new(paths[side].into(), paths[side], &COMPARABLE), &self.opening);
+            let decode =
+                || anyhow::Ok(volumes::open(&input, opening)?.decode(&opening.decoder, &Selection::default())?);
+            let volume = decode().context(Unreadable(input.to_string()))?;
+            volume.warnings.iter().for_each(|warning| self.console.warn(&input, warning));
+            Ok(Opened::Volume(volume.into()))
+        };
+        let opened = [open(0)?, open(1)?];
+        if let [Opened::Volume(reference), Opened::Volume(distorted)] = &opened {
+            let (ours, theirs) = (&reference.header.rescale, &distorted.header.rescale);
+            // NIfTI holds them as 32-bit floats.
+            let stored = |one: &Rescale| [one.slope as f32, one.intercept as f32];
+            let is_alike = ours.iter().zip(theirs).all(|(a, b)| stored(a) == stored(b));
+            ensure!(is_alike, "the volumes have different rescales, so their stored samples cannot be compared");
+        }
+        Ok(opened)
+    }
+
+    /// Some of its pages or slices.
+    pub fn load_frames(&self, opened: &Opened, frames: Range<usize>) -> Result<Vec<Loaded>> {
+        match opened {
+            Opened::Clip(..) => unreachable!("a clip is streamed"),
+            Opened::Pages(input, pages) => self
+                .load_each(&pages[frames].iter().map(|&page| (input, page)).collect::<Vec<_>>())
+                .into_iter()
+                .collect(),
+            Opened::Volume(volume) => {
+                let (description, raster) = volume.header.describe();
+                let slice = |index| volume.slice(index as u32).into();
+                Ok(frames.map(|index| Loaded::Read(description.clone().into(), raster.clone(), slice(index))).collect())
+            }
+        }
+    }
+
+    /// Pairs of inputs, each with its page.
     pub fn load(&self, pairs: &[[(&Input, Option<usize>); 2]]) -> Vec<Result<[Loaded; 2]>> {
-        let all = pairs.as_flattened();
+        let mut loaded = self.load_each(pairs.as_flattened()).into_iter();
+        std::iter::from_fn(|| Some((loaded.next()?, loaded.next()?))).map(|(a, b)| Ok([a?, b?])).collect()
+    }
+
+    /// Those that need decoding are one batch.
+    fn load_each(&self, all: &[(&Input, Option<usize>)]) -> Vec<Result<Loaded>> {
         let read = |&(input, page): &(&Input, _)| (!is_compressed(input)).then(|| self.read(input, page));
         let read: Vec<_> = all.par_iter().map(read).collect();
         let compressed = all.iter().zip(&read).filter(|one| one.1.is_none()).map(|(one, _)| one.0);
         let mut decoded = self.decode(&compressed.collect::<Vec<_>>()).into_iter();
-        let mut loaded = read.into_iter().zip(all).map(|(read, (input, _))| {
+        let loaded = read.into_iter().zip(all).map(|(read, (input, _))| {
             read.or_else(|| decoded.next()).expect("each is read or decoded").context(Unreadable(input.to_string()))
         });
-        std::iter::from_fn(|| Some((loaded.next()?, loaded.next()?))).map(|(a, b)| Ok([a?, b?])).collect()
+        loaded.collect()
     }
 
     fn read(&self, input: &Input, page: Option<usize>) -> Result<Loaded> {

@@ -9,13 +9,14 @@ use crate::args::Common;
 use crate::console::Console;
 use crate::inputs::{self, Input, is_dash};
 use crate::output::Output;
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use load::Opened;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use undula::compare::{Comparison, ErrorMap, Model, Picture, Scores};
 use undula::{Comparer, Metric, and_then_batch};
+use undula_containers::volume::Opening;
 
 /// The most pairs of a folder or a volume that are held at once, and about the most bytes of their files.
 const GROUP_PAIRS: usize = 256;
@@ -27,7 +28,7 @@ const GROUP_BYTES: u64 = 32 << 20;
   undula compare originals/ archive/ --metric psnr,ms_ssim --json
   undula compare master.y4m copy.y4m --metric vmaf --model vmaf_v0.6.1.json")]
 pub struct Args {
-    /// A picture, a TIFF of several pages, a Y4M clip, a folder, or - for standard input
+    /// A picture, a volume, a DICOM file or series, a Y4M clip, a folder, or - for standard input
     reference: PathBuf,
     /// One of the same shape; the files of two folders are paired by their names without the extension
     distorted: PathBuf,
@@ -51,6 +52,7 @@ pub struct Args {
 struct Run<'a> {
     args: &'a Args,
     comparer: Comparer,
+    opening: Opening<'a>,
     console: &'a Console,
     force: bool,
 }
@@ -65,18 +67,19 @@ pub fn run(args: &Args, common: &Common, console: &Console) -> Result<()> {
     for path in paths.iter().filter(|path| !is_dash(path)) {
         path.metadata().with_context(|| path.display().to_string())?;
     }
-    let is_folder = args.reference.is_dir();
-    ensure!(is_folder == args.distorted.is_dir(), usage("a folder can be compared only with a folder"));
+    let [is_folder, is_other_folder] = paths.map(|path| path.is_dir() && !load::is_volume(path));
+    ensure!(is_folder == is_other_folder, usage("a folder can be compared only with a folder"));
     let (decoder, model) = (common.decoder()?, args.model.as_ref().map(Model::read).transpose()?);
     let comparer = Comparer::new(decoder, &args.metric, model.map(Arc::new))?.bits(args.bits);
-    let mut run = Run { args, comparer, console, force: common.force };
+    let mut run =
+        Run { args, comparer, opening: Opening { decoder, ..common.opening() }, console, force: common.force };
     if is_folder {
         let (names, scores): (Vec<_>, _) = run.folders()?.into_iter().unzip();
         return report::files(&names, &Comparison::new(scores), args.json, console);
     }
     console.start(1);
     args.map.iter().try_for_each(|map| Output::check(map, run.force))?;
-    let comparison = run.sequence([Opened::new(paths[0])?, Opened::new(paths[1])?], args.map.as_deref())?;
+    let comparison = run.sequence(run.open([paths[0], paths[1]])?, args.map.as_deref())?;
     report::frames(&comparison, args.json, console)
 }
 
@@ -94,23 +97,23 @@ impl Run<'_> {
                 let comparer = self.comparer.choose(count.unwrap_or(0) as f64 * width as f64 * height as f64);
                 comparer.compare_clips([*reference, *distorted], |a, b| watch(a, b, count))?
             }
-            [Opened::Pages(reference, ours), Opened::Pages(distorted, theirs)] => {
-                let (count, other) = (ours.len(), theirs.len());
+            [reference, distorted] => {
+                let extents = reference.extent().zip(distorted.extent());
+                let ((count, bytes), (other, more)) =
+                    extents.context("the shapes differ: a Y4M clip can be compared only with another")?;
                 ensure!(count == other, "the shapes differ: the reference has {count} pages, and the other {other}");
                 let (mut sequence, mut last) = (self.comparer.sequence(), None::<load::Loaded>);
-                let all: Vec<_> =
-                    ours.into_iter().zip(theirs).map(|(a, b)| [(&reference, a), (&distorted, b)]).collect();
-                let page_bytes = (load::size(&reference) + load::size(&distorted)) / count as u64;
-                for group in all.chunks(((GROUP_BYTES / page_bytes.max(1)) as usize).clamp(1, GROUP_PAIRS)) {
-                    let mut loaded = self.load(group).into_iter().collect::<Result<Vec<_>>>()?;
-                    let pairs: Vec<_> = loaded.iter().map(|[a, b]| (a.picture(), b.picture())).collect();
+                let together = ((GROUP_BYTES * count as u64 / (bytes + more).max(1)) as usize).clamp(1, GROUP_PAIRS);
+                for group in (0..count).step_by(together).map(|first| first..count.min(first + together)) {
+                    let (mut ours, theirs) =
+                        (self.load_frames(&reference, group.clone())?, self.load_frames(&distorted, group)?);
+                    let pairs: Vec<_> = ours.iter().zip(&theirs).map(|(a, b)| (a.picture(), b.picture())).collect();
                     sequence.push(last.as_ref().map(load::Loaded::picture).as_ref(), &pairs)?;
                     pairs.iter().try_for_each(|(a, b)| watch(a, b, Some(count as u64)))?;
-                    last = loaded.pop().map(|[reference, _]| reference);
+                    last = ours.pop();
                 }
                 sequence.finish()?
             }
-            _ => return Err(anyhow!("the shapes differ: a Y4M clip can be compared only with another")),
         };
         map.zip(map_path).map(|(map, path)| map::write(&map, path, self.force)).transpose()?;
         Ok(comparison)
@@ -153,7 +156,7 @@ impl Run<'_> {
                     Output::check(path, self.force)?;
                     path.parent().map(std::fs::create_dir_all).transpose()?;
                 }
-                let opened = [Opened::new(&pair[0].path)?, Opened::new(&pair[1].path)?];
+                let opened = self.open([&pair[0].path, &pair[1].path])?;
                 if path.is_none() && opened.iter().all(Opened::is_still) {
                     stills.push(pair.each_ref().map(|input| (input, None)));
                     return Ok(None);

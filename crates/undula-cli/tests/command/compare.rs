@@ -102,6 +102,10 @@ fn the_pages_of_a_tiff_are_a_volume() {
     assert_eq!([0, 1, 2].map(|page| found["frames"][page]["peak_error"].as_u64().unwrap()), [0, 3, 1]);
     assert!((found["frames"][2]["psnr"].as_f64().unwrap() - 20.0 * 4095f64.log10()).abs() < 1e-9);
     folder.refuses("compare a.tif c.tif", 1, &["3 pages", "other 1"]);
+    for (command, name) in [("encode", "b.jpvol"), ("decode", "b.nii"), ("decode", "b.npy")] {
+        folder.ok(&format!("{command} b.tif -o {name} --quiet"));
+        assert_eq!(json(&folder, &format!("a.tif {name} --metric psnr --bits 12")), found, "{name}");
+    }
 }
 
 #[test]
