@@ -114,6 +114,9 @@ def test_decoding_gives_the_pixels_of_pydicom(originals, tmp_path):
         data = pydicom.dcmread(path)
         if data.PhotometricInterpretation == "PALETTE COLOR":
             theirs = apply_color_lut(theirs, data)
+        if "TotalPixelMatrixRows" in data:  # a slide, whose frames are its tiles
+            rows = np.split(theirs, data.TotalPixelMatrixRows // data.Rows)
+            theirs = np.vstack([np.hstack(list(row)) for row in rows])
         most = tolerance(data) or int(data.PhotometricInterpretation.startswith("YBR_FULL"))
         assert_near(np.load(tmp_path / "out.npy"), theirs, most, path.name)
 

@@ -2,7 +2,7 @@
 
 use crate::counts::count_in;
 use crate::images::{Content, Image, Owned, assert_same, gather};
-use crate::support::{Case, GPU, data, download, fixtures, open};
+use crate::support::{Case, GPU, download, fixtures, open};
 use fastrand::Rng;
 use undula_cpu::SimdLevel;
 use undula_format::encode::{Blueprint, Description, Loss, Raster, Settings};
@@ -319,10 +319,4 @@ fn recoded_blocks_equal_the_cpus() {
     check_recoding(&gpu, &cases);
     gpu.set_memory_limit(100 << 10);
     check_recoding(&gpu, &cases[..12]);
-}
-
-#[test]
-#[ignore = "needs a GPU or a software Vulkan, and the test data"]
-fn conformance_files_are_recoded_as_on_the_cpu() {
-    check_recoding(&GPU, &data("conformance"));
 }

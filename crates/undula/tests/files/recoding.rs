@@ -2,9 +2,9 @@
 
 use crate::pictures::*;
 use crate::support::*;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use undula::format::plan::Style;
-use undula::{Coder, Container, Description, Header, Layers, Loss, Request, Settings, TileParts};
+use undula::{Coder, Container, Description, Encoder, Header, Image, Layers, Loss, Request, Settings, TileParts};
 
 fn coder_of(header: &Header) -> Coder {
     if header.codestream.coding.components[0].partition.style.has(Style::HT) { Coder::Ht } else { Coder::Classic }
@@ -18,36 +18,58 @@ fn to_file(coder: Coder) -> Settings {
     Settings { coder, container: Container::File, ..Settings::default() }
 }
 
+/// A file on its way, with what it decoded to at first.
+struct Recoded<'a> {
+    path: &'a Path,
+    file: Vec<u8>,
+    samples: Image,
+    picture: Image,
+    coder: Coder,
+}
+
+impl Recoded<'_> {
+    fn next_settings(&self) -> Settings {
+        let container = if self.samples.header.boxes.is_some() { Container::File } else { Container::Codestream };
+        Settings { coder: other(self.coder), container, ..Settings::default() }
+    }
+
+    fn check(&self) -> Result<(), String> {
+        let decode = |request| undula::decode(&self.file, &request).map_err(|error| error.to_string());
+        let (again, first) = (decode(raw())?, &self.samples);
+        ensure!(coder_of(&again.header) == self.coder && again.samples == first.samples, "it changes samples")?;
+        ensure!(again.warnings.len() <= first.warnings.len(), "it adds to {:?}", again.warnings)?;
+        ensure!(Description::of(&again.header) == Description::of(&first.header), "it changes boxes")?;
+        ensure!(again.header.codestream.comments == first.header.codestream.comments, "it loses comments")?;
+        ensure!(decode(Request::default())?.samples == self.picture.samples, "it changes the picture")
+    }
+}
+
 /// The CPU's files must decode as the originals do, and every other executor must give their bytes.
 fn assert_recode_there_and_back(paths: &[PathBuf]) {
     assert!(!paths.is_empty());
-    let mut failures = Vec::new();
-    for path in paths {
-        let mut file = std::fs::read(path).unwrap();
-        let (samples, picture) =
-            (undula::decode(&file, &raw()).unwrap(), undula::decode(&file, &Request::default()).unwrap());
-        let container = if samples.header.boxes.is_some() { Container::File } else { Container::Codestream };
-        let first = coder_of(&samples.header);
-        let result = [other(first), first].into_iter().try_for_each(|coder| {
-            let settings = Settings { coder, container, ..Settings::default() };
-            let recoded = undula::transcode(&file, &settings).map_err(|error| error.to_string())?.bytes;
-            for target in executors() {
-                let own = target.encoder().transcode(&file, &settings).map_err(|error| error.to_string())?;
-                ensure!(own.bytes == recoded, "{} gives other bytes for {coder:?}", target.name)?;
+    let open = |path| {
+        let file = std::fs::read(path).unwrap();
+        let [samples, picture] = [raw(), Request::default()].map(|request| undula::decode(&file, &request).unwrap());
+        Recoded { path, coder: coder_of(&samples.header), file, samples, picture }
+    };
+    let (mut all, mut failures): (Vec<_>, _) = (paths.iter().map(PathBuf::as_path).map(open).collect(), Vec::new());
+    all.sort_by_key(|one| (one.coder == Coder::Ht, one.samples.header.boxes.is_some()));
+    for batch in all.chunk_by_mut(|a, b| a.next_settings() == b.next_settings()) {
+        for _ in 0..2 {
+            let settings = batch[0].next_settings();
+            let recode = |encoder: Encoder| -> Vec<_> {
+                let results = encoder.transcode_batch(batch.iter().map(|one| &one.file), &settings);
+                results.into_iter().map(|result| result.map(|result| result.bytes)).collect()
+            };
+            let others: Vec<_> = executors().map(|target| (&target.name, recode(target.encoder()))).collect();
+            for (index, file) in recode(Encoder::default()).into_iter().enumerate() {
+                let (one, differs) = (&mut batch[index], others.iter().find(|other| other.1[index] != file));
+                (one.file, one.coder) =
+                    (file.unwrap_or_else(|error| panic!("{:?}: {error}", one.path)), settings.coder);
+                let fault = differs.map(|other| format!("{} gives other bytes", other.0)).or(one.check().err());
+                failures.extend(fault.map(|fault| format!("{:?} to {:?}: {fault}", one.path, one.coder)));
             }
-            file = recoded;
-            let decode = |request| undula::decode(&file, &request).map_err(|error| format!("{coder:?}: {error}"));
-            let again = decode(raw())?;
-            ensure!(coder_of(&again.header) == coder && again.samples == samples.samples, "{coder:?} changes samples")?;
-            ensure!(again.warnings.len() <= samples.warnings.len(), "{coder:?} adds to {:?}", again.warnings)?;
-            ensure!(Description::of(&again.header) == Description::of(&samples.header), "{coder:?} changes boxes")?;
-            ensure!(
-                again.header.codestream.comments == samples.header.codestream.comments,
-                "{coder:?} loses comments"
-            )?;
-            ensure!(decode(Request::default())?.samples == picture.samples, "{coder:?} changes the picture")
-        });
-        failures.extend(result.err().map(|fault| format!("{}: {fault}", path.file_name().unwrap().display())));
+        }
     }
     assert!(failures.is_empty(), "{} failures:\n{}", failures.len(), failures.join("\n"));
 }
