@@ -89,16 +89,17 @@ impl<'a> Reader<'a> {
     pub fn open_with(source: impl Into<Source<'a>>, opening: &Opening) -> Result<Self> {
         let source = source.into();
         #[cfg(feature = "dicom")]
-        if let is_folder = matches!(source, Source::Path(path) if path.is_dir())
-            && (is_folder || dicom::is_dicom(source))
-        {
-            let series = dicom::Series::open(source, opening.series, &opening.decoder)?;
-            let (dicom, stack) = (Some(series.summary()?), series.into_stack(opening.raw)?);
-            let is_picture = !is_folder && stack.header.shape.slices == 1;
-            return Ok(Self { dicom, is_picture, ..Self::of_stack("DICOM", stack) });
+        if matches!(source, Source::Path(path) if path.is_dir()) {
+            return Self::of_dicom(source, opening, true);
         }
-        let (_span, content) = (tracing::info_span!("headers").entered(), Content::open(source)?);
+        let content = Content::open(source)?;
         let start = content.first(24)?.into_owned();
+        // DICOM's mark comes after a preamble, which may look like a TIFF.
+        #[cfg(feature = "dicom")]
+        if !jpvol::has_signature(&start) && dicom::is_dicom(source) {
+            return Self::of_dicom(source, opening, false);
+        }
+        let _span = tracing::info_span!("headers").entered();
         Ok(if jpvol::has_signature(&start) {
             Self::new("jpvol", Stored::Slabs(Jpvol::open(content)?))
         } else if tiff::has_signature(&start) {
@@ -110,6 +111,14 @@ impl<'a> Reader<'a> {
         } else {
             Self::of_stack("JPEG 2000", picture(content)?)
         })
+    }
+
+    #[cfg(feature = "dicom")]
+    fn of_dicom(source: Source<'a>, opening: &Opening, is_folder: bool) -> Result<Self> {
+        let series = dicom::Series::open(source, opening.series, &opening.decoder)?;
+        let (dicom, stack) = (Some(series.summary()?), series.into_stack(opening.raw)?);
+        let is_picture = !is_folder && stack.header.shape.slices == 1;
+        Ok(Self { dicom, is_picture, ..Self::of_stack("DICOM", stack) })
     }
 
     /// `container` names what holds the slices.
