@@ -1,6 +1,5 @@
 //! Works out the [`Layout`] that a request gets.
 
-use crate::error::refused;
 use crate::jp2::ColourSpace;
 use crate::layout::{Channel, Origin, Rendering, Repeat, Source};
 use crate::picture::Role;
@@ -10,13 +9,13 @@ use crate::{Depth, Error, ErrorKind, Header, Layout, PixelFormat, Rect, Region, 
 impl Header {
     pub fn layout(&self, request: &Request) -> Result<Layout> {
         if request.layers == Some(0) {
-            return Err(refused("at least one layer must be decoded"));
+            return Err(Error::refused("at least one layer must be decoded"));
         }
         if request.reduce > 32 {
             return Err(too_few_levels(request.reduce, self.codestream.coding.components[0].partition.levels));
         }
         if request.format.is_some() && (request.raw || request.components.is_some()) {
-            return Err(refused("a pixel format cannot be combined with raw samples or a choice of components"));
+            return Err(Error::refused("a pixel format cannot be combined with raw samples or a choice of components"));
         }
         let area = self.region(request.region)?;
         let available = if request.raw { self.codestream.siz.components.len() } else { self.picture.channels.len() };
@@ -24,7 +23,10 @@ impl Header {
         let mut taken = vec![false; available];
         let is_fresh = |&index: &usize| taken.get_mut(index).is_some_and(|taken| !std::mem::replace(taken, true));
         if chosen.is_empty() || !chosen.iter().all(is_fresh) {
-            return Err(refused(format_args!("components must be chosen from 0 to {}, each once", available - 1)));
+            return Err(Error::refused(format_args!(
+                "components must be chosen from 0 to {}, each once",
+                available - 1
+            )));
         }
         if request.raw {
             let window = |index| (index, self.samples(index, area, request.reduce));
@@ -44,7 +46,7 @@ impl Header {
         let fits = |start: u32, length: u32, all: Span| length > 0 && start as u64 + length as u64 <= all.len() as u64;
         if !fits(x, width, pixels.x) || !fits(y, height, pixels.y) {
             let (across, down) = (pixels.width(), pixels.height());
-            return Err(refused(format_args!(
+            return Err(Error::refused(format_args!(
                 "the region {x},{y},{width},{height} is empty or not inside the image of {across} × {down} pixels"
             )));
         }
@@ -79,7 +81,7 @@ impl Header {
         let colours = channels.iter().filter(|channel| channel.role == Role::Colour).count();
         if !matches!((space, colours), (ColourSpace::Grey | ColourSpace::Rgb | ColourSpace::Unspecified, 1 | 3)) {
             let count = channels.len();
-            return Err(refused(format_args!(
+            return Err(Error::refused(format_args!(
                 "cannot make grey or RGB of {count} channels in the colour space {space}"
             )));
         }
@@ -166,7 +168,7 @@ fn arrange(channels: impl Iterator<Item = (Origin, Depth, Rect)>, planar: bool, 
     let channels: Vec<Channel> = channels.map(channel).collect();
     let area = |channel: &Channel| channel.width as u128 * channel.height as u128;
     if channels.iter().any(|channel| area(channel) == 0) {
-        return Err(refused("no sample of a component is left in this region at this reduction"));
+        return Err(Error::refused("no sample of a component is left in this region at this reduction"));
     }
     if channels.iter().map(area).sum::<u128>() > isize::MAX as u128 / 4 {
         return Err(Error::new(ErrorKind::TooLarge, "too large: the image has more samples than memory can address"));

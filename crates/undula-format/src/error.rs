@@ -22,6 +22,8 @@ pub enum ErrorKind {
     Device,
     /// Reading or writing failed.
     Io,
+    /// The call was told to stop.
+    Interrupted,
 }
 
 /// A failure, in one line, with the place in the file where it has one.
@@ -59,6 +61,22 @@ impl Error {
         Self::new(ErrorKind::Unsupported, format_args!("not supported: {feature}")).at(offset)
     }
 
+    /// A request or a setting does not suit the image.
+    #[cold]
+    pub fn refused(reason: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Request, reason)
+    }
+
+    /// Refuses with `rule` unless it holds.
+    pub fn require(holds: bool, rule: &str) -> Result<()> {
+        if holds { Ok(()) } else { Err(Self::refused(rule)) }
+    }
+
+    #[cold]
+    pub fn no_memory(bytes: u64) -> Self {
+        Self::new(ErrorKind::TooLarge, format_args!("too large: there is no memory for {bytes} more bytes"))
+    }
+
     /// Sets the offset in the file.
     pub fn at(mut self, offset: u64) -> Self {
         self.0.offset = Some(offset);
@@ -78,12 +96,6 @@ impl Error {
     pub fn offset(&self) -> Option<u64> {
         self.0.offset
     }
-}
-
-/// The error for a request or a setting that does not suit the image.
-#[cold]
-pub(crate) fn refused(reason: impl fmt::Display) -> Error {
-    Error::new(ErrorKind::Request, reason)
 }
 
 impl From<std::io::Error> for Error {

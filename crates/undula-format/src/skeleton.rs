@@ -143,5 +143,5 @@ fn within_limit(count: u64, what: &str, offset: u64) -> Result<u64> {
 }
 
 pub fn too_few_levels(reduce: u32, levels: u8) -> Error {
-    Error::new(ErrorKind::Request, format_args!("cannot reduce by {reduce}: the image has {levels} wavelet levels"))
+    Error::refused(format_args!("cannot reduce by {reduce}: the image has {levels} wavelet levels"))
 }

@@ -105,7 +105,7 @@ impl Gpu {
     /// The `bytes` at `pointer` must stay allocated while the buffer or a slice of it is used.
     pub unsafe fn wrap_cuda(&self, pointer: u64, bytes: usize) -> Result<Buffer> {
         let cuda = (&*self.0.launcher as &dyn Any).downcast_ref::<Cuda>();
-        let cuda = cuda.ok_or_else(|| Error::new(ErrorKind::Request, "CUDA memory needs a CUDA device"))?;
+        let cuda = cuda.ok_or_else(|| Error::refused("CUDA memory needs a CUDA device"))?;
         let (memory, offset) = cuda.borrow(pointer, bytes, self.adapter().index)?;
         Ok(self.lend(Allocation { memory, capacity: None, shown: AtomicBool::new(true) }, offset..offset + bytes))
     }

@@ -9,7 +9,7 @@ use crate::staging::Staging;
 use crate::{Adapter, Buffer, lock, pipeline};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
-use undula_format::{Error, ErrorKind, Header, Input, Layout, Request, Result, Warning};
+use undula_format::{Error, Header, Input, Layout, Request, Result, Warning};
 
 /// One image of a batch. `layout` is what `header` gave for `request`.
 #[derive(Clone, Copy)]
@@ -136,11 +136,11 @@ impl Gpu {
     }
 
     pub(crate) fn check_buffer(&self, buffer: &Buffer, sample_bytes: usize) -> Result<()> {
-        let refused = |cause| Err(Error::new(ErrorKind::Request, cause));
+        let refused = |cause| Err(Error::refused(cause));
         if !Arc::ptr_eq(&buffer.gpu().0, &self.0) {
-            refused("the buffer is on another device")
+            Error::refused("the buffer is on another device")
         } else if !buffer.range.start.is_multiple_of(sample_bytes) {
-            refused("the buffer is not aligned to its samples")
+            Error::refused("the buffer is not aligned to its samples")
         } else {
             Ok(())
         }
@@ -158,7 +158,7 @@ impl Gpu {
 }
 
 pub(crate) fn check_size(needed: usize, given: usize) -> Result<()> {
-    let wrong = || Error::new(ErrorKind::Request, format_args!("the output has {given} bytes, but needs {needed}"));
+    let wrong = || Error::refused(format_args!("the output has {given} bytes, but needs {needed}"));
     (needed == given).then_some(()).ok_or_else(wrong)
 }
 

@@ -3,7 +3,7 @@
 use crate::launcher::{ALIGNMENT, Binding, Launch};
 use crate::metrics::{binding, bindings};
 use crate::{Buffer, Gpu};
-use undula_format::{Error, ErrorKind, Result};
+use undula_format::{Error, Result};
 use undula_kernels::records::Paste;
 use undula_kernels::{Dialect, Kernel};
 
@@ -57,7 +57,7 @@ impl Gpu {
                 let fits =
                     length == Some(buffer.len()) && buffer.len() <= MOST_SPAN && (1..=pitch).contains(&piece.width);
                 if !fits || !std::ptr::eq(buffer, &piece.target) && buffer.shares_memory_with(&piece.target) {
-                    return Err(Error::new(ErrorKind::Request, "a rectangle does not suit its buffers"));
+                    return Err(Error::refused("a rectangle does not suit its buffers"));
                 }
             }
         }

@@ -43,7 +43,7 @@ impl Gpu {
                 plane.range == (start + index * pitch..start + index * pitch + bytes) && plane.range.end <= range.end
             };
             if planes.len() > SLICES || !planes.iter().enumerate().all(lies_right) {
-                return Err(Error::new(ErrorKind::Request, "the coefficients do not suit their plan"));
+                return Err(Error::refused("the coefficients do not suit their plan"));
             }
             let (start, pitch, planes) = (word(start - range.start)?, word(pitch)?, planes.len() as u32);
             runs.extend(slab::runs(plan).into_iter().map(|run| {

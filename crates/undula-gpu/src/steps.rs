@@ -107,7 +107,7 @@ impl Gpu {
 
     fn check<'a>(&self, item: &Synthesis<'a>) -> Result<Checked<'a>> {
         if !covers(item.outline, item.layout.direct()) {
-            return Err(Error::new(ErrorKind::Request, "the coefficients belong to another layout"));
+            return Err(Error::refused("the coefficients belong to another layout"));
         }
         let bytes = self.value_bytes(item.outline)?;
         let values = match item.values {
@@ -117,7 +117,7 @@ impl Gpu {
                 (bytes <= buffer.len()).then(|| Checked::Device(buffer.slice(0..bytes)))
             }
         };
-        values.ok_or_else(|| Error::new(ErrorKind::Request, format_args!("the image needs {} coefficients", bytes / 4)))
+        values.ok_or_else(|| Error::refused(format_args!("the image needs {} coefficients", bytes / 4)))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::Grid;
 use undula_format::dct::Upsampling;
-use undula_format::{Error, ErrorKind, Result};
+use undula_format::{Error, Result};
 
 /// Quantised coefficients, row by row: the horizontal frequency changes fastest.
 pub type Block = [i16; 64];
@@ -131,7 +131,7 @@ impl Frame {
         } else {
             return Ok(());
         };
-        Err(Error::new(ErrorKind::Request, format_args!("not a possible JPEG frame: {fault}")))
+        Err(Error::refused(format_args!("not a possible JPEG frame: {fault}")))
     }
 
     /// The same, and that the grids cover its components.
@@ -144,6 +144,6 @@ impl Frame {
         if grids.len() == self.components.len() && grids.iter().enumerate().all(covers) {
             return Ok(());
         }
-        Err(Error::new(ErrorKind::Request, "the grids of DCT blocks do not cover the components of their frame"))
+        Err(Error::refused("the grids of DCT blocks do not cover the components of their frame"))
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use undula_format::encode::Raster;
 use undula_format::layout::LUMA_WEIGHTS;
-use undula_format::{Depth, Error, ErrorKind, Result};
+use undula_format::{Depth, Error, Result};
 
 /// What the first channels hold. Further ones, such as alpha, count only in PSNR.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,7 +80,7 @@ pub struct View<'a, P> {
 impl<P> View<'_, P> {
     /// The bytes from its first sample to its last, if they lie in a buffer of `length` bytes.
     pub fn extent(&self, shape: &Shape, length: usize) -> Result<Range<usize>> {
-        let (Raster { sample, components }, refuse) = (self.raster, |cause| Err(Error::new(ErrorKind::Request, cause)));
+        let (Raster { sample, components }, refuse) = (self.raster, |cause| Err(Error::refused(cause)));
         if sample.size() > 2 || 8 * sample.size() < shape.depth.bits as usize {
             return refuse("the metrics take samples in 8 or 16 bits that hold their depth");
         }

@@ -4,7 +4,7 @@ use crate::define::{adm, hvs, ssim, vif};
 use crate::{Colour, Shape};
 use std::fmt;
 use std::str::FromStr;
-use undula_format::{Error, ErrorKind, Result};
+use undula_format::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Metric {
@@ -45,7 +45,7 @@ impl Metric {
 
     /// Whether it is defined for such a picture.
     pub fn check(self, shape: &Shape) -> Result<()> {
-        let refuse = |cause: fmt::Arguments| Err(Error::new(ErrorKind::Request, format_args!("{self} {cause}")));
+        let refuse = |cause: fmt::Arguments| Err(Error::refused(format_args!("{self} {cause}")));
         let (least, bits) = (self.least_side(), shape.depth.bits);
         if !(1..=16).contains(&bits) {
             return refuse(format_args!("takes samples of up to 16 bits, but these have {bits}"));
@@ -77,7 +77,7 @@ impl FromStr for Metric {
         let plain = name.trim().to_ascii_lowercase().replace('-', "_");
         Self::ALL.into_iter().find(|metric| metric.name() == plain).ok_or_else(|| {
             let names = Self::ALL.map(Self::name).join(", ");
-            Error::new(ErrorKind::Request, format_args!("unknown metric {name:?}: use {names}"))
+            Error::refused(format_args!("unknown metric {name:?}: use {names}"))
         })
     }
 }

@@ -56,7 +56,7 @@ struct Fields {
 }
 
 fn invalid(cause: impl Display) -> Error {
-    Error::new(ErrorKind::Request, format_args!("not a VMAF model in libvmaf's JSON: {cause}"))
+    Error::refused(format_args!("not a VMAF model in libvmaf's JSON: {cause}"))
 }
 
 fn unsupported(what: impl Display) -> Error {
@@ -73,7 +73,7 @@ impl Model {
                  name it with --model or UNDULA_VMAF_MODEL, or put it in {}",
                 USUAL_FOLDERS[0]
             );
-            Error::new(ErrorKind::Request, message)
+            Error::refused(message)
         };
         Self::read(std::env::var_os("UNDULA_VMAF_MODEL").map(PathBuf::from).or_else(usual).ok_or_else(missing)?)
     }

@@ -5,7 +5,7 @@ use crate::{Colour, Metric, Model, Shape, Sums, Wanted};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use undula_format::{Error, ErrorKind, Result};
+use undula_format::{Error, Result};
 
 const VIF_SCALES: [&str; vif::SCALES] = ["vif_scale0", "vif_scale1", "vif_scale2", "vif_scale3"];
 
@@ -78,7 +78,7 @@ impl Scorer {
     pub fn new(metrics: &[Metric], model: Option<Arc<Model>>) -> Result<Self> {
         let metrics: Vec<_> = Metric::ALL.into_iter().filter(|metric| metrics.contains(metric)).collect();
         if metrics.is_empty() {
-            return Err(Error::new(ErrorKind::Request, "no metric was named"));
+            return Err(Error::refused("no metric was named"));
         }
         let has_vmaf = metrics.contains(&Metric::Vmaf);
         let model = if has_vmaf && model.is_none() { Some(Arc::new(Model::find()?)) } else { model };

@@ -4,7 +4,7 @@ use crate::define::area;
 use crate::{Metric, Scorer, Shape, Sums};
 use std::fmt;
 use std::str::FromStr;
-use undula_format::{Error, ErrorKind, Result};
+use undula_format::{Error, Result};
 
 /// In decibels. Another device decodes a few samples otherwise, and must find the target met too.
 const MARGIN: f64 = 0.004;
@@ -30,7 +30,7 @@ pub struct Target {
 
 impl Target {
     pub fn new(metric: Metric, value: f64) -> Result<Self> {
-        let (target, refuse) = (Self { metric, value }, |cause: String| Err(Error::new(ErrorKind::Request, cause)));
+        let (target, refuse) = (Self { metric, value }, |cause: String| Err(Error::refused(cause)));
         match target.best() {
             _ if matches!(metric, Metric::Moments | Metric::Motion) => refuse(format!("{metric} cannot be a target")),
             Some(best) if !(value > 0.0 && value <= best) => refuse(format!("{metric} is over 0 and at most {best}")),
@@ -72,8 +72,7 @@ impl FromStr for Target {
 
     fn from_str(text: &str) -> Result<Self> {
         let parts = text.split_once('=').and_then(|(metric, value)| Some((metric, value.trim().parse().ok()?)));
-        let (metric, value) =
-            parts.ok_or_else(|| Error::new(ErrorKind::Request, "a target is METRIC=VALUE, as in psnr=45"))?;
+        let (metric, value) = parts.ok_or_else(|| Error::refused("a target is METRIC=VALUE, as in psnr=45"))?;
         Self::new(metric.parse()?, value)
     }
 }

@@ -6,7 +6,7 @@ use crate::errors;
 use crate::sources::Held;
 use pyo3::prelude::*;
 use std::ops::Range;
-use undula::{Decoder, Error, ErrorKind, Item, Request, Source, Warning, and_then_batch};
+use undula::{Decoder, Error, Item, Request, Source, Warning, and_then_batch};
 
 pub type Object<'py> = Bound<'py, PyAny>;
 pub type Outcome = undula::Result<Vec<Warning>>;
@@ -66,7 +66,7 @@ impl<'a, 'py> Call<'a, 'py> {
             let own = Form::of(item);
             if own != form {
                 let message = format!("it is {own}, and cannot be stacked with item 0, which is {form}");
-                self.blame(index, Err(Error::new(ErrorKind::Request, message)))?
+                self.blame(index, Err(Error::refused(message)))?
             }
         }
         form.axes.insert(0, items.len());
@@ -141,7 +141,7 @@ impl<'a, 'py> Call<'a, 'py> {
 }
 
 fn check_one_size(item: &Item) -> undula::Result<()> {
-    let refused = || Error::new(ErrorKind::Request, "raw components of different sizes cannot fill one array");
+    let refused = || Error::refused("raw components of different sizes cannot fill one array");
     item.has_one_grid().then_some(()).ok_or_else(refused)
 }
 

@@ -116,7 +116,7 @@ impl Decoder {
         let checked = jobs.into_iter().map(|(item, out)| {
             item.check_size(out.len())?;
             if !out.as_ptr().addr().is_multiple_of(item.layout().sample.size()) {
-                return Err(Error::new(ErrorKind::Request, "the output buffer is not aligned for its samples"));
+                return Err(Error::refused("the output buffer is not aligned for its samples"));
             }
             Ok((item, out))
         });

@@ -4,7 +4,7 @@ use undula_format::codestream::Component;
 use undula_format::encode::{Container, Description};
 use undula_format::jp2::{ColourSpace, MetadataBox};
 use undula_format::picture::Role;
-use undula_format::{Depth, Error, ErrorKind, Result, SampleType};
+use undula_format::{Depth, Error, Result, SampleType};
 
 /// The whole of the type, or 24 bits of one that has more than can be coded.
 pub fn usual_depth(sample: SampleType) -> Depth {
@@ -22,7 +22,7 @@ pub fn planes(planes: &[([u32; 2], Depth)]) -> Result<Description> {
         [Some(across), Some(down)] => Ok(Component { depth, subsampling: [across, down] }),
         _ => {
             let own = format_args!("component {index} has {} × {} samples", size[0], size[1]);
-            Err(Error::new(ErrorKind::Request, format_args!("{own}, which is no subsampling of {width} × {height}")))
+            Err(Error::refused(format_args!("{own}, which is no subsampling of {width} × {height}")))
         }
     };
     let components = planes.iter().enumerate().map(component).collect::<Result<Vec<_>>>()?;
@@ -55,7 +55,7 @@ pub fn check_orientation(described: &Description, container: Container) -> Resul
     let mut exif = described.metadata.iter().filter_map(|one| one.uuid_data(&MetadataBox::EXIF));
     if container == Container::Codestream && exif.any(is_turned) {
         let lost = "a bare codestream cannot hold its EXIF orientation, so the picture would change: write JPH or JP2";
-        return Err(Error::new(ErrorKind::Request, lost));
+        return Err(Error::refused(lost));
     }
     Ok(())
 }

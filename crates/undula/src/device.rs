@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
-use undula_format::{Error, ErrorKind};
+use undula_format::Error;
 
 /// Where to decode. A named device is strict: if it is missing or fails, that is an error.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -35,7 +35,7 @@ impl FromStr for Device {
             _ => name.strip_prefix("cuda:").and_then(|ordinal| ordinal.parse().ok()).map(Self::Cuda),
         };
         let unknown = || format!("unknown device {name:?}: use auto, cpu, cuda, cuda:N or wgpu");
-        device.ok_or_else(|| Error::new(ErrorKind::Request, unknown()))
+        device.ok_or_else(|| Error::refused(unknown()))
     }
 }
 

@@ -4,7 +4,7 @@ use crate::batch::merge_warnings;
 use crate::source::{Opened, Source};
 use std::sync::Arc;
 use undula_format::layout::{Channel, Origin};
-use undula_format::{Error, ErrorKind, Header, Input, Layout, Request, Result, Warning};
+use undula_format::{Error, Header, Input, Layout, Request, Result, Warning};
 
 /// A file up to this size takes one read, which is quicker than several smaller ones.
 const SMALL_FILE: u64 = 64 << 10;
@@ -89,7 +89,7 @@ impl<'a> Item<'a> {
     pub(crate) fn check_size(&self, bytes: usize) -> Result<()> {
         let needed = self.layout.bytes();
         let message = format_args!("the output buffer has {bytes} bytes, and the image has {needed}");
-        if bytes == needed { Ok(()) } else { Err(Error::new(ErrorKind::Request, message)) }
+        if bytes == needed { Ok(()) } else { Err(Error::refused(message)) }
     }
 
     pub(crate) fn with_header_warnings(&self, more: Vec<Warning>) -> Vec<Warning> {

@@ -62,8 +62,8 @@ pub use undula_format::layout::Channel;
 pub use undula_format::picture::Role;
 pub use undula_format::plan::Coder;
 pub use undula_format::{
-    self as format, Depth, Error, ErrorKind, Header, Layout, Orientation, PixelFormat, ReadAt, Region, Request, Result,
-    SampleType, Warning,
+    self as format, Depth, Error, ErrorKind, Header, Layout, Limit, Orientation, PixelFormat, ReadAt, Region, Request,
+    Result, SampleType, Warning,
 };
 
 /// [`Decoder::decode`] on the CPU.

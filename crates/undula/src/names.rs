@@ -3,7 +3,7 @@
 use undula_format::encode::{Container, TileParts};
 use undula_format::jp2::ColourSpace;
 use undula_format::plan::Coder;
-use undula_format::{Error, ErrorKind, PixelFormat, Result};
+use undula_format::{Error, PixelFormat, Result};
 
 /// The values of one choice.
 pub struct Names<T: 'static> {
@@ -20,7 +20,7 @@ impl<T: Copy> Names<T> {
     fn find(&self, name: &str, is_same: fn(&str, &str) -> bool) -> Result<T> {
         self.entries.iter().find(|entry| is_same(entry.0, name)).map(|entry| entry.1).ok_or_else(|| {
             let names = self.entries.iter().map(|entry| entry.0).collect::<Vec<_>>().join(", ");
-            Error::new(ErrorKind::Request, format_args!("unknown {} {name:?}: use one of {names}", self.what))
+            Error::refused(format_args!("unknown {} {name:?}: use one of {names}", self.what))
         })
     }
 }
@@ -72,7 +72,7 @@ pub fn format(name: &str, asked: Option<Coder>) -> Result<(Container, Coder)> {
         (Some(Coder::Classic), Some(Coder::Ht)) => "the classic coder: for HT, choose jph, jhc or j2c",
         _ => return Ok((container, promised.or(asked).unwrap_or(Coder::Ht))),
     };
-    Err(Error::new(ErrorKind::Request, format_args!("{name} is a format of {way_out}")))
+    Err(Error::refused(format_args!("{name} is a format of {way_out}")))
 }
 
 /// From letters, as in `RC`: R for resolutions, C for components and L for layers.
@@ -80,7 +80,7 @@ pub fn tile_parts(letters: &str) -> Result<TileParts> {
     let letters = letters.to_ascii_uppercase();
     if !letters.chars().all(|letter| "RCL".contains(letter)) {
         let rule = "tile-parts are divided by R (resolutions), C (components) or L (layers), or by several, as in RC";
-        return Err(Error::new(ErrorKind::Request, rule));
+        return Err(Error::refused(rule));
     }
     let [resolutions, components, layers] = ['R', 'C', 'L'].map(|letter| letters.contains(letter));
     Ok(TileParts { resolutions, components, layers })

@@ -17,7 +17,7 @@ impl Slab<'_> {
     fn check(&self, bytes: usize) -> Result<()> {
         let is_part = !self.wanted.is_empty() && self.wanted.end <= self.planes.len();
         if !is_part || self.planes[0].layout().bytes().checked_mul(self.wanted.len()) != Some(bytes) {
-            return Err(Error::new(ErrorKind::Request, "the output buffer does not suit the wanted slices"));
+            return Err(Error::refused("the output buffer does not suit the wanted slices"));
         }
         match self.planes.windows(2).all(|pair| pair[0].layout() == pair[1].layout()) {
             true => Ok(()),
@@ -33,7 +33,7 @@ impl Decoder {
             slab.check(out.len())?;
             match out.as_ptr().addr().is_multiple_of(slab.planes[0].layout().sample.size()) {
                 true => Ok((slab, out)),
-                false => Err(Error::new(ErrorKind::Request, "the output buffer is not aligned for its samples")),
+                false => Err(Error::refused("the output buffer is not aligned for its samples")),
             }
         });
         crate::and_then_batch(checked, |mut jobs| {

@@ -3,10 +3,10 @@
 use super::data_set::decimal;
 use super::frame::to_little_endian;
 use super::write::{self, PixelData};
-use super::{Conversion, DataSet, Syntax, VR, Value, new_uid, refused, tags, transcode_batch, within};
+use super::{Conversion, DataSet, Syntax, VR, Value, new_uid, tags, transcode_batch, within};
 use crate::volume::{Shape, Volume, VolumeHeader};
 use dicom_dictionary_std::uids;
-use undula::{Encoder, Result};
+use undula::{Encoder, Error, Result};
 
 /// So many slices are coded together.
 const BATCH_SLICES: usize = 256;
@@ -33,10 +33,10 @@ fn decimals(numbers: &[f64]) -> String {
 fn shared_elements(header: &VolumeHeader) -> Result<DataSet> {
     let (Shape { width, height, channels, .. }, depth) = (header.shape, header.depth);
     let (Ok(columns), Ok(rows)) = (u16::try_from(width), u16::try_from(height)) else {
-        return Err(refused("DICOM cannot hold a side of more than 65,535 pixels"));
+        return Err(Error::refused("DICOM cannot hold a side of more than 65,535 pixels"));
     };
     if !matches!((channels, depth.signed), (1, _) | (3, false)) {
-        return Err(refused("DICOM holds grey or unsigned RGB: write .jpvol or .npy"));
+        return Err(Error::refused("DICOM holds grey or unsigned RGB: write .jpvol or .npy"));
     }
     let mut data = DataSet::default();
     let texts = [

@@ -1,7 +1,7 @@
 //! A DICOM file (PS3.10): its elements in memory, and its frames on demand.
 
 use super::parse::{Encoding, Parser, Place, swap_bytes};
-use super::{Attributes, DataSet, Frame, Syntax, VR, damaged, frame, refused, syntax, tags, unsupported};
+use super::{Attributes, DataSet, Frame, Syntax, VR, damaged, frame, syntax, tags, unsupported};
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::Read;
@@ -162,14 +162,18 @@ impl<'a> DicomFile<'a> {
             warnings.push(Warning::new(parser.at, "the transfer syntax is wrong about whether the elements have VRs"));
         }
         let (data, place) = (parser.data_set(encoding)?, parser.pixels.take());
-        let (store, image) = (Store::Memory(Cow::default()), Err(refused("it has not been read")));
+        let (store, image) = (Store::Memory(Cow::default()), Err(Error::refused("it has not been read")));
         Ok((Self { preamble, meta, data, syntax, warnings, size: input.size(), store, place, image }, inflated))
     }
 
     fn find_frames(&self) -> Result<Frames> {
         let Some(place) = &self.place else {
             let has_floats = self.has_float_pixels();
-            return Err(if has_floats { unsupported("floating-point pixels") } else { refused("it holds no image") });
+            return Err(if has_floats {
+                unsupported("floating-point pixels")
+            } else {
+                Error::refused("it holds no image")
+            });
         };
         let (name, attributes) = (syntax::name(&self.syntax)?, Attributes::of(&self.data)?);
         let starts = match (place, syntax::is_native(&self.syntax)) {
@@ -220,7 +224,7 @@ impl<'a> DicomFile<'a> {
     pub fn frame(&self, index: u32) -> Result<Frame<'_>> {
         let Frames { attributes, starts } = self.image.as_ref().map_err(Clone::clone)?;
         if index >= attributes.frames {
-            return Err(refused(format_args!("there is no frame {index} among its {}", attributes.frames)));
+            return Err(Error::refused(format_args!("there is no frame {index} among its {}", attributes.frames)));
         }
         if let Some(Place::Fragments(fragments)) = &self.place {
             let bytes = self.store.read(&fragments[starts[index as usize]..starts[index as usize + 1]])?;

@@ -41,10 +41,6 @@ fn unsupported(feature: impl Display) -> Error {
     Error::new(ErrorKind::Unsupported, format_args!("not supported: {feature}"))
 }
 
-fn refused(reason: impl Display) -> Error {
-    Error::new(ErrorKind::Request, reason)
-}
-
 /// Of a UUID (PS3.5 B.2).
 fn new_uid() -> String {
     format!("2.25.{}", uuid::Uuid::new_v4().as_u128())

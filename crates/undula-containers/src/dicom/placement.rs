@@ -1,8 +1,8 @@
 //! Where frames lie in the patient, and what their samples stand for (PS3.3 C.7.6.2, C.7.6.16 and C.11.1).
 
-use super::{DataSet, Tag, damaged, refused, tags};
+use super::{DataSet, Tag, damaged, tags};
 use crate::volume::{Geometry, Rescale, Vector};
-use undula::Result;
+use undula::{Error, Result};
 
 /// In millimetres. Positions are decimal text, often with only two places.
 const NEAR: f64 = 0.01;
@@ -97,8 +97,8 @@ impl Placement {
             (ours, theirs) => ours == theirs,
         };
         match (is_parallel, has_spacing) {
-            (false, _) => Err(refused("its orientation differs")),
-            (_, false) => Err(refused("its pixel spacing differs")),
+            (false, _) => Err(Error::refused("its orientation differs")),
+            (_, false) => Err(Error::refused("its pixel spacing differs")),
             _ => Ok(()),
         }
     }

@@ -2,7 +2,7 @@
 
 use super::file::is_named_dicom;
 use super::placement::{Placement, geometry};
-use super::{Attributes, DicomFile, damaged, is_dicom, refused, syntax, tags, within};
+use super::{Attributes, DicomFile, damaged, is_dicom, syntax, tags, within};
 use crate::volume::{Geometry, Rescale};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
@@ -97,12 +97,14 @@ fn choose<'a>(mut files: Vec<(String, DicomFile<'a>)>, choice: Option<&str>) -> 
     match (&list(&files)[..], choice) {
         ([_], _) => Ok(files),
         ([], Some(choice)) if !all.is_empty() => {
-            Err(refused(format_args!("it has no series {choice}, but {}", all.join("; "))))
+            Err(Error::refused(format_args!("it has no series {choice}, but {}", all.join("; "))))
         }
-        ([], _) => Err(refused("the folder holds no DICOM image")),
+        ([], _) => Err(Error::refused("the folder holds no DICOM image")),
         (several, _) => {
             let (count, names) = (several.len(), several.join("; "));
-            Err(refused(format_args!("it holds {count} series, so choose one by its UID or its number: {names}")))
+            Err(Error::refused(format_args!(
+                "it holds {count} series, so choose one by its UID or its number: {names}"
+            )))
         }
     }
 }
@@ -133,13 +135,13 @@ impl<'a> Series<'a> {
             let mut add = || {
                 let image = file.image()?;
                 let unlike = |error| {
-                    refused(format_args!(
+                    Error::refused(format_args!(
                         "{error} from that of {}, so they make no volume",
                         if index == 0 { "the first frame" } else { &files[0].0 }
                     ))
                 };
                 if shape(image) != shape(files[0].1.image()?) {
-                    return Err(unlike(refused("its size or type differs")));
+                    return Err(unlike(Error::refused("its size or type differs")));
                 }
                 for frame in 0..image.frames {
                     let placement = Placement::of(&file.data, frame)?;
@@ -223,7 +225,7 @@ fn sort(
             _ => continue,
         };
         let [first, second] = [0, 1].map(|side| &files[pair[side].0.0].0);
-        return Err(refused(format_args!("{first} and {second} {fault}, so the series is not one volume")));
+        return Err(Error::refused(format_args!("{first} and {second} {fault}, so the series is not one volume")));
     }
     Ok(())
 }

@@ -2,9 +2,9 @@
 
 use super::frame::cells_of;
 use super::palette::Palette;
-use super::{Cells, Codec, DicomFile, Frame, Photometric, Series, damaged, refused};
+use super::{Cells, Codec, DicomFile, Frame, Photometric, Series, damaged};
 use crate::volume::{Shape, Slice, Slices, Stack, VolumeHeader};
-use undula::{Depth, Image, Result, SampleType, Samples, Warning};
+use undula::{Depth, Error, Image, Result, SampleType, Samples, Warning};
 
 struct Frames<'a> {
     series: Series<'a>,
@@ -70,7 +70,7 @@ impl Slices for Frames<'_> {
         }
         let Frame { bytes, attributes, colour, depth, is_subsampled, .. } = frame;
         if self.is_raw && is_subsampled {
-            return Err(refused("its components differ in size, and so their raw samples make no array"));
+            return Err(Error::refused("its components differ in size, and so their raw samples make no array"));
         }
         // Decoding turns subsampled chroma into RGB by itself.
         let colour = if is_subsampled { Photometric::Rgb } else { colour };

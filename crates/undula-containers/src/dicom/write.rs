@@ -1,13 +1,13 @@
 //! From elements to the bytes of a file in Explicit VR Little Endian.
 
 use super::file::{MARK, PREAMBLE};
-use super::{DataSet, Element, Syntax, Tag, VR, Value, refused, tags, unsupported};
+use super::{DataSet, Element, Syntax, Tag, VR, Value, tags, unsupported};
 use dicom_core::{DataElementHeader, Length};
 use dicom_encoding::Encode;
 use dicom_encoding::encode::explicit_le::ExplicitVRLittleEndianEncoder;
 use dicom_encoding::encode::implicit_le::ImplicitVRLittleEndianEncoder;
 use std::io::{self, Read, Write};
-use undula::Result;
+use undula::{Error, Result};
 
 const IMPLEMENTATION_UID: &str = "2.25.172860583062643886302316647623067728536";
 const IMPLEMENTATION_NAME: &str = concat!("UNDULA_", env!("CARGO_PKG_VERSION"));
@@ -73,7 +73,7 @@ pub(super) fn head(preamble: &[u8; PREAMBLE], meta: &DataSet, data: &DataSet, sy
 pub(super) fn data_set(data: &DataSet, table: Option<&[u8]>, pixels: PixelData, out: &mut impl Write) -> Result<()> {
     let total: u64 = pixels.lengths.iter().sum();
     if pixels.lengths.iter().any(|&length| length > MOST_LENGTH) || table.is_none() && total > MOST_LENGTH {
-        return Err(refused("DICOM cannot hold 4 GiB of pixels in one value: choose a syntax that compresses"));
+        return Err(Error::refused("DICOM cannot hold 4 GiB of pixels in one value: choose a syntax that compresses"));
     }
     let framing = table.map_or(0, |table| table.len() as u64 + ITEM_BYTES * (pixels.lengths.len() as u64 + 2));
     let stated = if table.is_some() { Length::UNDEFINED } else { Length(total as u32) };
@@ -103,7 +103,7 @@ fn header(out: &mut impl Write, tag: Tag, vr: Option<VR>, length: Length) -> Res
         Some(_) => ExplicitVRLittleEndianEncoder::default().encode_element_header(&mut bytes, header),
         None => ImplicitVRLittleEndianEncoder::default().encode_element_header(&mut bytes, header),
     };
-    written.map_err(|_| refused(format_args!("the element {tag} is too long for its VR")))?;
+    written.map_err(|_| Error::refused(format_args!("the element {tag} is too long for its VR")))?;
     Ok(out.write_all(&bytes)?)
 }
 

@@ -1,12 +1,13 @@
 //! Codes tiles again, as JPEG 2000.
 
+use super::Slide;
 use super::tile::{Coding, Tile, TileId};
-use super::{Slide, refused};
 use undula::format::Input;
 use undula::format::layout::Origin;
 use undula::jpeg::Context;
 use undula::{
-    Container, Description, Encoder, Frame, Header, Item, Pixels, Raster, Result, Settings, Transcoded, and_then_batch,
+    Container, Description, Encoder, Error, Frame, Header, Item, Pixels, Raster, Result, Settings, Transcoded,
+    and_then_batch,
 };
 
 impl Slide<'_> {
@@ -24,7 +25,7 @@ impl Slide<'_> {
                 let origins = item.layout().channels.iter().map(|channel| channel.origin);
                 let is_plain = origins.eq((0..item.header().codestream.siz.components.len()).map(Origin::Component));
                 match (settings.keep_chroma, item.header().picture.sycc, is_plain) {
-                    (true, false, _) => Err(refused("it holds no Y, Cb and Cr planes that could be kept")),
+                    (true, false, _) => Err(Error::refused("it holds no Y, Cb and Cr planes that could be kept")),
                     (false, _, false) => Ok(Way::Rendered(item)),
                     _ => Ok(Way::Blocks(&tile.bytes[item.header().codestream.start as usize..])),
                 }

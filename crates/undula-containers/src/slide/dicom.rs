@@ -1,7 +1,7 @@
 //! Slides in DICOM (PS3.3 A.32.8): each level is an instance, or a concatenation of several, whose frames are tiles.
 
 use super::tile::{Coding, Tile, codec_name};
-use super::{Associated, Format, Level, SlideInfo, damaged, not_a_slide, refused, unsupported};
+use super::{Associated, Format, Level, SlideInfo, damaged, not_a_slide, unsupported};
 use crate::dicom::{Codec, DataSet, DicomFile, Photometric, Tag, decode_frames, is_dicom, tags};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -65,7 +65,7 @@ fn open_files(source: Source<'_>) -> Result<Vec<DicomFile<'_>>> {
     let series: BTreeSet<_> = files.iter().filter_map(|file| file.data.text(tags::SERIES_INSTANCE_UID)).collect();
     if series.len() > 1 {
         let names = Vec::from_iter(series).join(", ");
-        return Err(refused(format_args!("the folder holds several slides, of the series {names}")));
+        return Err(Error::refused(format_args!("the folder holds several slides, of the series {names}")));
     }
     Ok(files)
 }

@@ -85,10 +85,6 @@ fn unsupported(feature: impl Display) -> Error {
     Error::new(ErrorKind::Unsupported, format_args!("not supported: {feature}"))
 }
 
-fn refused(reason: impl Display) -> Error {
-    Error::new(ErrorKind::Request, reason)
-}
-
 fn not_a_slide(reason: impl Display) -> Error {
     Error::new(ErrorKind::NotJpeg2000, format_args!("not a slide: {reason}"))
 }

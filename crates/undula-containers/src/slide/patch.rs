@@ -2,7 +2,7 @@
 
 use super::info::MOST_SIDE;
 use super::tile::TileId;
-use super::{Level, Slide, refused};
+use super::{Level, Slide};
 use std::collections::BTreeMap;
 use undula::format::layout::Origin;
 use undula::format::{Rect, Span};
@@ -72,14 +72,14 @@ impl Slide<'_> {
     pub fn select(&self, request: &Request) -> Result<Patch> {
         let Request { reduce, region, .. } = *request;
         if *request != (Request { reduce, region, ..Request::default() }) {
-            return Err(refused("of the options of decoding, a slide takes only a reduction and a region"));
+            return Err(Error::refused("of the options of decoding, a slide takes only a reduction and a region"));
         }
         let (levels, [width, height]) = (&self.info.levels, self.info.levels[0].size());
         let region = region.unwrap_or(Region { x: 0, y: 0, width, height });
         let fits = |start: u32, length: u32, all: u32| length > 0 && u64::from(start) + u64::from(length) <= all.into();
         if !fits(region.x, region.width, width) || !fits(region.y, region.height, height) {
             let Region { x, y, width: across, height: down } = region;
-            return Err(refused(format_args!(
+            return Err(Error::refused(format_args!(
                 "the region {x},{y},{across},{down} is empty or not inside the slide of {width} × {height} pixels"
             )));
         }
@@ -92,7 +92,7 @@ impl Slide<'_> {
         let area =
             Patch { level: 0, reduce: 0, region }.area().map(|span| span.reduce(reduce.min(32))).intersect(inside);
         if area.is_empty() {
-            return Err(refused("no pixel is left in this region at this reduction"));
+            return Err(Error::refused("no pixel is left in this region at this reduction"));
         }
         let patch = Patch::new(level, [area.x.start, area.y.start], [area.width(), area.height()]);
         Ok(Patch { reduce: reduce - times, ..patch })
@@ -102,11 +102,11 @@ impl Slide<'_> {
         let count = self.info.levels.len();
         let level = self.info.levels.get(index);
         let level =
-            level.ok_or_else(|| refused(format_args!("there is no level {index} among the slide's {count}")))?;
+            level.ok_or_else(|| Error::refused(format_args!("there is no level {index} among the slide's {count}")))?;
         let most = level.tile_size.map(u32::trailing_zeros).into_iter().fold(u32::MAX, u32::min);
         if reduce > most {
             let [width, height] = level.tile_size;
-            return Err(refused(format_args!(
+            return Err(Error::refused(format_args!(
                 "the slide has no level that small, and the tiles of level {index}, of {width} × {height}, can be \
                  halved only {most} times"
             )));
@@ -119,7 +119,7 @@ impl Slide<'_> {
         let (inside, Region { x, y, width, height }) = (self.extent(patch.level, patch.reduce)?, patch.region);
         if width == 0 || height == 0 || !inside.x.contains(x) || !inside.y.contains(y) {
             let (level, across, down) = (patch.level, inside.width(), inside.height());
-            return Err(refused(format_args!(
+            return Err(Error::refused(format_args!(
                 "the patch {x},{y},{width},{height} is empty or starts outside level {level}, of {across} × {down} pixels"
             )));
         }
@@ -139,7 +139,9 @@ impl Slide<'_> {
     pub(super) fn check_size(&self, patch: &Patch, bytes: usize) -> Result<()> {
         match self.layout(patch)?.bytes() {
             needed if needed == bytes => Ok(()),
-            needed => Err(refused(format_args!("the output buffer has {bytes} bytes, and the patch has {needed}"))),
+            needed => {
+                Err(Error::refused(format_args!("the output buffer has {bytes} bytes, and the patch has {needed}")))
+            }
         }
     }
 

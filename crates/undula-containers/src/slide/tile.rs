@@ -1,6 +1,6 @@
 //! One tile: checking it against its slide, and decoding it.
 
-use super::{Container, Slide, damaged, refused};
+use super::{Container, Slide, damaged};
 use std::borrow::Cow;
 use undula::format::plan::Style;
 use undula::format::{Input, Rect};
@@ -123,7 +123,7 @@ impl Slide<'_> {
         let item = whole.with_request(Request { reduce, region, ..Request::default() })?;
         match item.layout().size() == Some((area.width(), area.height())) {
             true => Ok(item),
-            false => Err(refused("its origin does not suit this reduction")),
+            false => Err(Error::refused("its origin does not suit this reduction")),
         }
     }
 

@@ -3,13 +3,13 @@
 use super::page::{Field, Page};
 use super::rewrite::{Append, Writer};
 use super::tiff::{APERIO_RGB, APERIO_YCBCR, Kind, RGB, TiffSlide};
-use super::{Container, Format, Patch, Slide, describe, refused};
+use super::{Container, Format, Patch, Slide, describe};
 use crate::dicom::convert::draft::Draft;
 use std::io::{self, BufWriter, Seek, Write};
 use std::path::Path;
 use tiff::tags::Tag;
 use undula::jpeg::Colour;
-use undula::{Encoder, Result, Settings, Warning, and_then_batch};
+use undula::{Encoder, Error, Result, Settings, Warning, and_then_batch};
 
 /// The tags that are about the old coding: Predictor, JPEGTables, and the four of YCbCr.
 const OF_OLD_CODING: [u16; 6] = [317, 347, 529, 530, 531, 532];
@@ -62,7 +62,7 @@ impl Slide<'_> {
         // A link stays, and its target is replaced.
         let place = path.canonicalize().unwrap_or_else(|_| path.into());
         if place.metadata().is_ok_and(|metadata| !metadata.is_file()) {
-            return Err(refused(format_args!("{} is not a regular file", path.display())));
+            return Err(Error::refused(format_args!("{} is not a regular file", path.display())));
         }
         let draft = Draft::new(&place, like)?;
         let result = self.transcode(encoder, settings, BufWriter::with_capacity(1 << 20, &draft.file), progress)?;
@@ -80,7 +80,9 @@ impl Slide<'_> {
         mut progress: impl FnMut(f64) -> Result<()>,
     ) -> Result<Conversion> {
         let Container::Tiff(tiff) = &self.container else {
-            return Err(refused("SVS cannot hold the elements of a DICOM slide: transcode it to a transfer syntax"));
+            return Err(Error::refused(
+                "SVS cannot hold the elements of a DICOM slide: transcode it to a transfer syntax",
+            ));
         };
         settings.check()?;
         let settings = &Settings { container: undula::Container::Codestream, ..settings.clone() };

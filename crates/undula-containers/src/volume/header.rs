@@ -1,7 +1,6 @@
 //! What a volume is, apart from the file that holds it.
 
-use super::refused;
-use undula::{Depth, Result, SampleType, Samples, Warning};
+use undula::{Depth, Error, Result, SampleType, Samples, Warning};
 
 /// In millimetres along DICOM's axes (LPS): towards the patient's left, back and head.
 pub type Vector = [f64; 3];
@@ -83,24 +82,23 @@ impl VolumeHeader {
 
     /// Refuses parts that do not suit each other.
     pub fn check(&self) -> Result<()> {
-        let require = |holds: bool, rule: &str| if holds { Ok(()) } else { Err(refused(rule)) };
         let (Shape { slices, channels, .. }, Geometry { spacing, orientation, positions }) =
             (self.shape, &self.geometry);
-        require(self.bytes() > 0 && channels <= 16384, "a volume must have voxels, of at most 16,384 channels")?;
-        require(self.bytes() < isize::MAX as usize, "the volume is larger than any memory")?;
+        Error::require(self.bytes() > 0 && channels <= 16384, "a volume must have voxels, of at most 16,384 channels")?;
+        Error::require(self.bytes() < isize::MAX as usize, "the volume is larger than any memory")?;
         let bits = 1..=8 * self.sample.size();
-        require(bits.contains(&self.depth.bits.into()), "the depth does not suit the type of the samples")?;
+        Error::require(bits.contains(&self.depth.bits.into()), "the depth does not suit the type of the samples")?;
         let is_for_each =
             [positions.len(), self.rescale.len()].iter().all(|count| [0, slices as usize].contains(count));
-        require(is_for_each, "each slice, or none, must have a position and a rescale")?;
+        Error::require(is_for_each, "each slice, or none, must have a position and a rescale")?;
         let vectors = spacing.iter().chain(orientation.iter().flatten()).chain(positions).flatten().copied();
         let mut numbers = vectors.chain(self.rescale.iter().flat_map(|one| [one.slope, one.intercept]));
-        require(numbers.all(f64::is_finite), "the geometry and the rescale must be finite")
+        Error::require(numbers.all(f64::is_finite), "the geometry and the rescale must be finite")
     }
 
     pub(super) fn check_size(&self, bytes: usize) -> Result<()> {
         let message = format_args!("the buffer has {bytes} bytes, and the volume has {}", self.bytes());
-        if bytes == self.bytes() { Ok(()) } else { Err(refused(message)) }
+        if bytes == self.bytes() { Ok(()) } else { Err(Error::refused(message)) }
     }
 
     /// The caller's buffer, if it has the right size, or a new one.

@@ -11,9 +11,3 @@ pub use files::{Opening, Reader, VolumeInfo, encode_frames, is_volume};
 pub use header::{Geometry, Rescale, Shape, Vector, Volume, VolumeHeader};
 pub use selection::Selection;
 pub use stack::{Correction, Slice, Slices, Stack};
-
-use undula::{Error, ErrorKind};
-
-fn refused(reason: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Request, reason)
-}

@@ -1,8 +1,8 @@
 //! The part of a volume that a caller wants.
 
-use super::{Shape, VolumeHeader, refused};
+use super::{Shape, VolumeHeader};
 use std::ops::Range;
-use undula::{Region, Request, Result};
+use undula::{Error, Region, Request, Result};
 
 /// The default is the whole volume.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -23,7 +23,7 @@ impl Selection {
     pub fn of(request: &Request, slices: Option<Range<u32>>) -> Result<Self> {
         let Request { reduce, region, layers, partial, planar, format, .. } = *request;
         if request.components.is_some() || format.is_some() || planar {
-            return Err(refused("a volume is decoded with all its channels, interleaved, and in its own type"));
+            return Err(Error::refused("a volume is decoded with all its channels, interleaved, and in its own type"));
         }
         Ok(Self { reduce, region, slices, layers, partial })
     }
@@ -38,7 +38,9 @@ impl Selection {
         let Range { start, end } = self.slices.clone().unwrap_or(0..shape.slices);
         if start >= end || end > shape.slices {
             let count = shape.slices;
-            return Err(refused(format_args!("slices {start}..{end} are not a part of the volume's 0..{count}")));
+            return Err(Error::refused(format_args!(
+                "slices {start}..{end} are not a part of the volume's 0..{count}"
+            )));
         }
         Ok(start..end)
     }
@@ -54,7 +56,7 @@ impl Selection {
         };
         match (span(region.x, region.width, width), span(region.y, region.height, height)) {
             (Some(columns), Some(rows)) => Ok([columns, rows]),
-            _ => Err(refused(format_args!("the region is empty, or not inside the slices of {width}x{height}"))),
+            _ => Err(Error::refused(format_args!("the region is empty, or not inside the slices of {width}x{height}"))),
         }
     }
 }

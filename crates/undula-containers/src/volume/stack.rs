@@ -1,6 +1,6 @@
 //! A volume whose slices are stored one by one, and decoded as one batch.
 
-use super::{Selection, Volume, VolumeHeader, refused};
+use super::{Selection, Volume, VolumeHeader};
 use std::borrow::Cow;
 use std::ops::Range;
 use undula::{Decoder, Error, ErrorKind, Image, Item, Result, Warning};
@@ -70,7 +70,7 @@ impl Stack<'_> {
         let (slices, size) = (self.read(decoder, range.clone())?, part.slice_bytes());
         let Some(items) = self.open_direct(decoder, &slices, selection)? else {
             if out.is_some() {
-                return Err(refused("these slices come from the host, and cannot fill a given buffer on a GPU"));
+                return Err(Error::refused("these slices come from the host, and cannot fill a given buffer on a GPU"));
             }
             let volume = Volume::filled(part, |out| self.fill(decoder, &slices, selection, out))?;
             return Ok((decoder.gpu()?.upload(volume.samples.bytes())?, volume.warnings));
@@ -159,7 +159,7 @@ impl Stack<'_> {
 
     fn crop(&self, samples: &[u8], selection: &Selection, out: &mut [u8]) -> Result<()> {
         if selection.reduce > 0 {
-            return Err(refused("only JPEG 2000 can be reduced: transcode the volume first"));
+            return Err(Error::refused("only JPEG 2000 can be reduced: transcode the volume first"));
         }
         if samples.len() != self.header.slice_bytes() {
             return Err(Error::new(ErrorKind::Damaged, "damaged: its size is not that of the volume's slices"));

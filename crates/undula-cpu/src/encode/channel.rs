@@ -4,7 +4,7 @@ use super::filters::Forward;
 use super::lines::{Line, sides_from};
 use fearless_simd::{prelude::*, *};
 use undula_format::encode::{Raster, Strides};
-use undula_format::{Error, ErrorKind, Rect, Result, SampleType, Span};
+use undula_format::{Error, Rect, Result, SampleType, Span};
 use undula_simd::{Lanes, each, join, load, store, table, vectorized};
 
 /// Fails unless the buffer holds a window of a component.
@@ -17,7 +17,7 @@ pub fn check_bounds(raster: &Raster, bytes: &[u8], component: usize, window: Rec
     };
     match window.is_empty() || raster.components.get(component).is_some_and(holds) {
         true => Ok(()),
-        false => Err(Error::new(ErrorKind::Request, "the buffer is too short for the image's samples")),
+        false => Err(Error::refused("the buffer is too short for the image's samples")),
     }
 }
 

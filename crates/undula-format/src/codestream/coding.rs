@@ -2,7 +2,6 @@
 
 use super::marker::{self, COC, COD, POC, QCC, QCD, RGN};
 use super::quantisation::Quantisation;
-use crate::error::refused;
 use crate::fields::Fields;
 use crate::plan::Style;
 use crate::{Error, Result, Wavelet};
@@ -229,6 +228,8 @@ impl FromStr for Order {
 
     fn from_str(name: &str) -> Result<Self> {
         let order = Self::ALL.into_iter().find(|order| order.to_string().eq_ignore_ascii_case(name));
-        order.ok_or_else(|| refused(format_args!("unknown progression {name:?}: use LRCP, RLCP, RPCL, PCRL or CPRL")))
+        order.ok_or_else(|| {
+            Error::refused(format_args!("unknown progression {name:?}: use LRCP, RLCP, RPCL, PCRL or CPRL"))
+        })
     }
 }

@@ -6,7 +6,7 @@ use super::{Blueprint, Coded, CodedBlock, markers};
 use crate::Result;
 use crate::codestream::marker::{self, EOC, EPH, SOD, SOP, SOT};
 use crate::codestream::tile_parts::SOT_LENGTH;
-use crate::error::refused;
+use crate::error::Error;
 use std::ops::Range;
 
 const SOP_LENGTH: u64 = 6;
@@ -81,7 +81,7 @@ impl Assembly {
     fn header(&mut self, write: impl FnOnce(&mut Vec<u8>) -> Result<()>) -> Result<Piece> {
         let start = self.headers.len();
         write(&mut self.headers)?;
-        u32::try_from(self.headers.len()).map_err(|_| refused("the headers and the metadata pass 4 GiB"))?;
+        u32::try_from(self.headers.len()).map_err(|_| Error::refused("the headers and the metadata pass 4 GiB"))?;
         Ok(Piece::own(start..self.headers.len()))
     }
 }
@@ -198,7 +198,7 @@ impl Blueprint {
                 }
                 out.extend(SOD.to_be_bytes());
                 let whole = u32::try_from((out.len() - start) as u64 + body)
-                    .map_err(|_| refused("a packet passes 4 GiB: use tiles or precincts"))?;
+                    .map_err(|_| Error::refused("a packet passes 4 GiB: use tiles or precincts"))?;
                 let numbers =
                     [SOT, 10, index as u16, (whole >> 16) as u16, whole as u16, (part << 8 | parts.len()) as u16];
                 out[start..][..SOT_LENGTH as usize].copy_from_slice(numbers.map(u16::to_be_bytes).as_flattened());

@@ -4,7 +4,7 @@ use super::sequence::Sequence;
 use super::steps::{self, ByLevel, FRACTION_PLANES, band_places};
 use super::{Container, Description, Layers, Loss, Settings, TileParts, markers, step_for_quality};
 use crate::codestream::{Coding, Order, Partition, Siz};
-use crate::error::refused;
+use crate::error::Error;
 use crate::jp2::{ColourSpace, Wrapper};
 use crate::picture::Role;
 use crate::plan::{Band, Coder, Style};
@@ -71,7 +71,7 @@ pub(super) fn block_style(coder: Coder) -> Style {
 }
 
 pub(super) fn bare_refused(lost: &str) -> crate::Error {
-    refused(format_args!("a bare codestream cannot hold {lost}, so the picture would change: write JPH or JP2"))
+    Error::refused(format_args!("a bare codestream cannot hold {lost}, so the picture would change: write JPH or JP2"))
 }
 
 impl Blueprint {
@@ -80,7 +80,7 @@ impl Blueprint {
         settings.check()?;
         description.check()?;
         if description.palette.is_some() && settings.loss != Loss::None {
-            return Err(refused(LOSSY_PALETTE));
+            return Err(Error::refused(LOSSY_PALETTE));
         }
         let wrapper = match (settings.container, description.needs_boxes_for()) {
             (Container::File, _) => Some(Wrapper::new(description, settings.coder)?),
@@ -226,9 +226,9 @@ fn tiled(description: &Description, tile: Option<[u32; 2]>) -> Result<Siz> {
     let siz = Siz { capabilities: 0, image, tile_size, tile_origin, components: description.components.clone() };
     match siz.tiles().area() {
         ..=65535 => Ok(siz),
-        count => {
-            Err(refused(format_args!("the image would have {count} tiles, and the most is 65,535: make them larger")))
-        }
+        count => Err(Error::refused(format_args!(
+            "the image would have {count} tiles, and the most is 65,535: make them larger"
+        ))),
     }
 }
 

@@ -1,7 +1,7 @@
 //! All that a file says of an image, apart from its samples and how they are coded.
 
 use crate::codestream::Component;
-use crate::error::refused;
+use crate::error::Error;
 use crate::jp2::{ColourSpace, MetadataBox};
 use crate::picture::Role;
 use crate::{Depth, Header, Rect, Result, Span};
@@ -105,35 +105,45 @@ impl Description {
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        let require = |holds: bool, rule: &str| if holds { Ok(()) } else { Err(refused(rule)) };
         let (area, count) = (self.area(), self.components.len());
-        require(self.width > 0 && self.height > 0, "the image has no pixels")?;
-        require((area.width(), area.height()) == (self.width, self.height), "the image reaches past 2^32")?;
-        require((1..=16384).contains(&count), "an image must have from 1 to 16,384 components")?;
+        Error::require(self.width > 0 && self.height > 0, "the image has no pixels")?;
+        Error::require((area.width(), area.height()) == (self.width, self.height), "the image reaches past 2^32")?;
+        Error::require((1..=16384).contains(&count), "an image must have from 1 to 16,384 components")?;
         for component in &self.components {
             if let bits @ (0 | 28..) = component.depth.bits {
-                return Err(refused(format_args!("samples must have from 1 to {} bits, not {bits}", Depth::MOST_BITS)));
+                return Err(Error::refused(format_args!(
+                    "samples must have from 1 to {} bits, not {bits}",
+                    Depth::MOST_BITS
+                )));
             }
             let is_subsampling = component.subsampling.iter().all(|step| (1..=255).contains(step));
-            require(is_subsampling, "subsampling must be from 1 to 255")?;
+            Error::require(is_subsampling, "subsampling must be from 1 to 255")?;
         }
-        require(
+        Error::require(
             self.palette.as_ref().is_none_or(|palette| palette.is_valid() && count == 1),
             "a palette needs one component, and from 1 to 1,024 entries within its depth",
         )?;
         let channels = self.palette.as_ref().map_or(count, |palette| palette.columns.len());
-        require(self.roles.len() == channels, "each channel needs a role")?;
-        require(self.registration.is_empty() || self.registration.len() == count, "each component needs a shift")?;
-        require(self.registration.len() < 16384, "shifts can be given for at most 16,383 components")?;
-        require(self.comments.iter().all(|text| text.len() <= 65531), "a comment can have at most 65,531 bytes")?;
+        Error::require(self.roles.len() == channels, "each channel needs a role")?;
+        Error::require(
+            self.registration.is_empty() || self.registration.len() == count,
+            "each component needs a shift",
+        )?;
+        Error::require(self.registration.len() < 16384, "shifts can be given for at most 16,383 components")?;
+        Error::require(
+            self.comments.iter().all(|text| text.len() <= 65531),
+            "a comment can have at most 65,531 bytes",
+        )?;
         let (space, colours) = (self.colour_space, self.colour_space.colours().unwrap_or(0));
         if self.roles.iter().take_while(|&&role| role == Role::Colour).count() < colours {
-            return Err(refused(format_args!("{space} needs {colours} colour components, ahead of any others")));
+            return Err(Error::refused(format_args!("{space} needs {colours} colour components, ahead of any others")));
         }
         match self.icc_profile.as_deref().map(ColourSpace::of_profile) {
-            Some(None) => Err(refused("the ICC profile is damaged, or of a colour space that a file cannot name")),
+            Some(None) => {
+                Err(Error::refused("the ICC profile is damaged, or of a colour space that a file cannot name"))
+            }
             Some(Some(other)) if other != space => {
-                Err(refused(format_args!("the ICC profile is for {other}, but the samples are {space}")))
+                Err(Error::refused(format_args!("the ICC profile is for {other}, but the samples are {space}")))
             }
             _ => Ok(()),
         }

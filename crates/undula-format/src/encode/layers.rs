@@ -6,7 +6,6 @@ use super::blueprint::bytes_at;
 use super::packet::Cut;
 use super::steps::{BandPlace, band_energy, band_places, colour_energy};
 use super::{Assembly, Blueprint, CodedBlock, Layers, Measure};
-use crate::error::refused;
 use crate::{Error, Result, Wavelet};
 
 /// How often the room that the best passes leave is offered to others.
@@ -73,7 +72,7 @@ impl Blueprint {
     /// The error for a budget under the `least` bytes that the file can have.
     pub(super) fn unreachable_rate(&self, least: u64) -> Error {
         let (rate, budget) = (least as f64 * 8.0 / self.siz().image.area() as f64, self.budget().unwrap_or(0));
-        refused(format_args!(
+        Error::refused(format_args!(
             "the rate cannot be reached: it allows {budget} bytes, but the headers, the metadata and any alpha take {least}, or {rate:.4} bits a pixel"
         ))
     }

@@ -3,7 +3,7 @@
 use super::{Blueprint, Description};
 use crate::codestream::marker::{CAP, COC, COD, COM, CRG, PLT, QCC, QCD, RGN, SOC, TLM, write};
 use crate::codestream::{Coding, Partition};
-use crate::error::refused;
+use crate::error::Error;
 use crate::plan::Coder;
 use crate::{Result, Wavelet};
 
@@ -94,7 +94,7 @@ fn partition(partition: &Partition, out: &mut Vec<u8>) {
 /// Of the tile and the length of each tile-part (A.7.1).
 pub fn tile_part_lengths(parts: &[(u16, u32)], out: &mut Vec<u8>) -> Result<()> {
     for (index, parts) in parts.chunks((MOST_INDEX_BYTES - 1) / 6).enumerate() {
-        let index = u8::try_from(index).map_err(|_| refused("there are more tile-parts than TLM can list"))?;
+        let index = u8::try_from(index).map_err(|_| Error::refused("there are more tile-parts than TLM can list"))?;
         write(out, TLM, |out| {
             out.extend([index, 0x60]);
             parts.iter().for_each(|(tile, length)| out.extend(tile.to_be_bytes().iter().chain(&length.to_be_bytes())));
@@ -107,7 +107,7 @@ pub fn tile_part_lengths(parts: &[(u16, u32)], out: &mut Vec<u8>) -> Result<()> 
 pub fn packet_lengths(lengths: impl Iterator<Item = u64>, out: &mut Vec<u8>) -> Result<()> {
     let (mut lengths, mut indices) = (lengths.peekable(), 0..=u8::MAX);
     while lengths.peek().is_some() {
-        let index = indices.next().ok_or_else(|| refused("a tile-part has more packets than PLT can list"))?;
+        let index = indices.next().ok_or_else(|| Error::refused("a tile-part has more packets than PLT can list"))?;
         write(out, PLT, |out| {
             out.push(index);
             let end = out.len() + MOST_INDEX_BYTES - 10;

@@ -1,6 +1,6 @@
 //! Where the samples that an encoder reads lie in their buffer.
 
-use crate::{Depth, Error, ErrorKind, SampleType};
+use crate::{Depth, Error, SampleType};
 
 /// The samples of an image, in any order in memory.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,5 +49,5 @@ impl Raster {
 pub fn out_of_range(value: i64, depth: Depth) -> Error {
     let (bits, least, most) = (depth.bits, depth.least(), depth.most());
     let message = format_args!("a sample has the value {value}, but {bits} bits hold only {least} to {most}");
-    Error::new(ErrorKind::Request, message)
+    Error::refused(message)
 }

@@ -5,7 +5,7 @@ use super::{Blueprint, Container, Description, Loss, Settings, markers};
 use crate::codestream::Coding;
 use crate::codestream::tile_header::TileHeader;
 use crate::codestream::tile_parts::TileParts;
-use crate::error::refused;
+use crate::error::Error;
 use crate::faults::Faults;
 use crate::jp2::Wrapper;
 use crate::plan::Style;
@@ -47,7 +47,7 @@ impl Blueprint {
     pub fn reencoding(input: Input, header: &Header, settings: &Settings, notes: &mut Vec<String>) -> Result<Self> {
         settings.check()?;
         if settings.loss != Loss::None && header.picture.channels.iter().any(|channel| !channel.palette.is_empty()) {
-            return Err(refused(LOSSY_PALETTE));
+            return Err(Error::refused(LOSSY_PALETTE));
         }
         let wrapper = wrapper(input, header, settings, notes)?;
         Self::of_samples(&Description::of(header), settings, wrapper, header.codestream.annotations.clone())

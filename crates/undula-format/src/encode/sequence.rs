@@ -2,7 +2,7 @@
 
 use super::TileParts;
 use crate::codestream::Coding;
-use crate::error::refused;
+use crate::error::Error;
 use crate::packets::for_each_packet;
 use crate::skeleton::Skeleton;
 use crate::{Orientation, Rect, Result, Span};
@@ -73,7 +73,7 @@ impl Sequence {
     ) -> Result<()> {
         let (first_precinct, first_packet) = (self.precincts.len(), self.packets.len());
         if first_packet + count * coding.layers as usize > MOST_PACKETS {
-            return Err(refused(format_args!(
+            return Err(Error::refused(format_args!(
                 "the image would have more than {MOST_PACKETS} packets: make precincts larger"
             )));
         }
@@ -116,7 +116,7 @@ impl Sequence {
 }
 
 pub fn too_many_parts(count: usize) -> crate::Error {
-    refused(format_args!(
+    Error::refused(format_args!(
         "a tile would have {count} parts, and the most is {MOST_TILE_PARTS}: divide it only by what the progression order starts with"
     ))
 }

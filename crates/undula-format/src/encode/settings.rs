@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::codestream::Order;
-use crate::error::refused;
+use crate::error::Error;
 use crate::plan::Coder;
 
 /// The default is a lossless HT codestream. Sizes are across, then down.
@@ -114,31 +114,35 @@ impl Settings {
 
     /// Refuses what would suit no image.
     pub fn check(&self) -> Result<()> {
-        let require = |holds: bool, rule: &str| if holds { Ok(()) } else { Err(refused(rule)) };
         let sides = |size: &[u32; 2], least, most| {
             size.iter().all(|side| side.is_power_of_two() && (least..=most).contains(side))
         };
         let is_rate = |rate: &f64| rate.is_finite() && *rate > 0.0;
         match self.loss {
             Loss::None | Loss::Target { .. } => {}
-            Loss::Quality(quality) => require((1.0..=100.0).contains(&quality), "the quality must be from 1 to 100")?,
-            Loss::Rate(rate) => require(is_rate(&rate), "the rate must be more than 0 bits a pixel")?,
+            Loss::Quality(quality) => {
+                Error::require((1.0..=100.0).contains(&quality), "the quality must be from 1 to 100")?
+            }
+            Loss::Rate(rate) => Error::require(is_rate(&rate), "the rate must be more than 0 bits a pixel")?,
         }
-        require(self.tile.is_none_or(|tile| !tile.contains(&0)), "a tile must have pixels")?;
-        require(
+        Error::require(self.tile.is_none_or(|tile| !tile.contains(&0)), "a tile must have pixels")?;
+        Error::require(
             self.precincts.iter().all(|precinct| sides(precinct, 2, 1 << 15)),
             "the sides of a precinct must be powers of two from 2 to 32,768",
         )?;
-        require(
+        Error::require(
             self.block.is_none_or(|block| sides(&block, 4, 1024) && block[0] * block[1] <= 4096),
             "the sides of a code-block must be powers of two from 4 to 1,024, with at most 4,096 samples in all",
         )?;
-        require(self.levels.is_none_or(|levels| levels <= 32), "there can be at most 32 wavelet levels")?;
-        require((1..=Layers::MOST).contains(&self.layers.count()), "there must be from 1 to 100 layers")?;
-        require(self.layers.count() == 1 || self.coder == Coder::Classic, "only the classic coder has quality layers")?;
+        Error::require(self.levels.is_none_or(|levels| levels <= 32), "there can be at most 32 wavelet levels")?;
+        Error::require((1..=Layers::MOST).contains(&self.layers.count()), "there must be from 1 to 100 layers")?;
+        Error::require(
+            self.layers.count() == 1 || self.coder == Coder::Classic,
+            "only the classic coder has quality layers",
+        )?;
         let Layers::Rates(rates) = &self.layers else { return Ok(()) };
         let all = rates.iter().chain(if let Loss::Rate(rate) = &self.loss { Some(rate) } else { None });
-        require(
+        Error::require(
             rates.iter().all(is_rate) && all.is_sorted_by(|a, b| a < b),
             "the rates of the layers must rise from more than 0, and stay under that of the whole",
         )

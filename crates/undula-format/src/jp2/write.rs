@@ -2,7 +2,6 @@
 
 use super::{Boxes, ColourSpace, Place, SIGNATURE};
 use crate::encode::{Description, Palette};
-use crate::error::refused;
 use crate::picture::Role;
 use crate::plan::Coder;
 use crate::{Error, Input, Reader, Result};
@@ -60,7 +59,8 @@ impl Wrapper {
             Some(profile) if is_restricted(profile) => ([&[2, 0, 0], &profile[..]].concat(), true),
             Some(profile) => ([&[3, 0, 0], &profile[..]].concat(), coder == Coder::Ht && space.colours() != Some(4)),
             None => {
-                let number = space.number().ok_or_else(|| refused(format_args!("{space} needs an ICC profile")))?;
+                let number =
+                    space.number().ok_or_else(|| Error::refused(format_args!("{space} needs an ICC profile")))?;
                 let ranges = description.lab_ranges.filter(|_| space == ColourSpace::CieLab);
                 let ranges = ranges.into_iter().flat_map(|ranges| ranges.into_iter().chain([D50]));
                 let fields = [number].into_iter().chain(ranges).flat_map(u32::to_be_bytes);
@@ -195,7 +195,7 @@ fn definitions(roles: &[Role], colours: usize) -> Vec<u8> {
 /// The nearest numerator, denominator and power of ten (I.5.3.7), by continued fractions. Whole dots an inch are exact.
 fn fraction(value: f64) -> Result<[u8; 5]> {
     if !(1e-100..1e100).contains(&value) {
-        return Err(refused(format_args!("{value} pixels a metre is no resolution")));
+        return Err(Error::refused(format_args!("{value} pixels a metre is no resolution")));
     }
     let nearest = |exponent: i32| {
         let scaled = value / 10f64.powi(exponent);

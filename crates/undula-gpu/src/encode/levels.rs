@@ -1,14 +1,14 @@
 //! The records of the forward wavelet, and of the other kernels that read samples.
 
 use super::jpeg::{FirstLevel, join_windows};
-use super::part::{Goal, Order, refused};
+use super::part::{Goal, Order};
 use super::reads::Reads;
 use super::work::{Work, hull, take, take_area};
 use crate::work::{Area, gain, origin};
 use bytemuck::Pod;
 use undula_format::encode::Raster;
 use undula_format::plan::TileComponent;
-use undula_format::{Depth, Orientation, Plan, Rect, Result, SampleType, Span, Wavelet};
+use undula_format::{Depth, Error, Orientation, Plan, Rect, Result, SampleType, Span, Wavelet};
 use undula_kernels::encode::records::{Band, Channel, Level, SURVEY_PAIRS};
 use undula_kernels::encode::{Source, Step};
 use undula_kernels::records::COLUMNS;
@@ -74,7 +74,8 @@ fn regions(plan: &Plan, raster: &Raster, windows: &[Rect]) -> Result<Vec<Rect>> 
     let mut regions = vec![Rect::default(); raster.components.len()];
     for (component, inputs, _) in components(plan) {
         for input in inputs {
-            let region = regions.get_mut(input.component).ok_or_else(|| refused("a component has no samples"))?;
+            let region =
+                regions.get_mut(input.component).ok_or_else(|| Error::refused("a component has no samples"))?;
             *region = hull(*region, windows[component.resolutions.end - 1]);
         }
     }

@@ -6,7 +6,7 @@ use crate::{Buffer, Gpu};
 use std::sync::Arc;
 use undula_format::encode::Raster;
 use undula_format::plan::{Block, Coder};
-use undula_format::{Error, ErrorKind, Plan, Result};
+use undula_format::{Error, Plan, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Goal {
@@ -45,10 +45,6 @@ impl Part<'_> {
     pub fn jpeg_bytes(&self) -> usize {
         self.order.jpeg.map_or(0, |job| super::jpeg::staged_bytes(job, &self.work))
     }
-}
-
-pub fn refused(cause: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Request, cause)
 }
 
 pub fn coefficient_bytes(plan: &Plan) -> usize {
@@ -96,7 +92,10 @@ impl<'a> Order<'a> {
         if let Some(buffer) = self.kept {
             gpu.check_buffer(buffer, 4)?;
             if work.kept.end > buffer.len() {
-                return Err(refused(format_args!("the image needs {} coefficients", coefficient_bytes(self.plan) / 4)));
+                return Err(Error::refused(format_args!(
+                    "the image needs {} coefficients",
+                    coefficient_bytes(self.plan) / 4
+                )));
             }
         }
         self.jpeg.map_or(Ok(()), |job| job.check(work))

@@ -1,6 +1,5 @@
 //! Which bytes of a job's pixels a part reads, and how they get from the host to the device.
 
-use super::part::refused;
 use crate::staging::Staging;
 use std::ops::Range;
 use undula_format::encode::{Raster, Strides};
@@ -24,7 +23,7 @@ pub struct Reads {
 }
 
 pub fn outside() -> Error {
-    refused("the image reaches outside its buffer")
+    Error::refused("the image reaches outside its buffer")
 }
 
 /// Of the samples of a region that is not empty.

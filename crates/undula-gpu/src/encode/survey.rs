@@ -1,7 +1,7 @@
 //! The least and the most sample of a raster.
 
 use super::levels::flip;
-use super::part::{Goal, Order, refused};
+use super::part::{Goal, Order};
 use super::{Pixels, RangeJob, round};
 use crate::{Gpu, lock};
 use std::sync::Mutex;
@@ -63,7 +63,7 @@ impl Gpu {
             *result = result.clone().and_then(|known| Ok(join(known, found?)));
         });
         let signed = |(result, job): (Result<[u32; 2]>, &RangeJob)| match result? {
-            [least, most] if least > most => Err(refused("the image has no samples")),
+            [least, most] if least > most => Err(Error::refused("the image has no samples")),
             range => Ok(range.map(|sample| i64::from(sample) - i64::from(flip(job.raster.sample)))),
         };
         std::mem::take(&mut *lock(&results)).into_iter().zip(jobs).map(signed).collect()
@@ -85,6 +85,6 @@ impl Gpu {
             Err(error) => Some(error),
         };
         let found = self.sample_range(&jobs, 1).into_iter().zip(&plan.tile_components).find_map(stray);
-        found.unwrap_or_else(|| refused("the pixels changed while they were encoded"))
+        found.unwrap_or_else(|| Error::refused("the pixels changed while they were encoded"))
     }
 }

@@ -2,13 +2,13 @@
 
 use super::jpeg::FirstLevel;
 use super::levels::LevelEntry;
-use super::part::{Goal, Order, Selection, refused, selected};
+use super::part::{Goal, Order, Selection, selected};
 use super::reads::Reads;
 use super::{classic, recode};
 use crate::work::Area;
 use std::ops::Range;
 use undula_format::plan::{Band, Block, Coder, MOST_PLANES};
-use undula_format::{Plan, Rect, Result, Wavelet};
+use undula_format::{Error, Plan, Rect, Result, Wavelet};
 use undula_kernels::encode::ht;
 use undula_kernels::encode::records::{Pieces, Placed, Uncoded, flag};
 use undula_kernels::records::GUARD_WORDS;
@@ -170,6 +170,6 @@ fn check(block: &Block, band: &Band) -> Result<()> {
     if is_inside && has_size && has_planes && block.passes <= if block.plane > 0 { 3 } else { 1 } {
         Ok(())
     } else {
-        Err(refused("the plan has a code-block that cannot be coded"))
+        Err(Error::refused("the plan has a code-block that cannot be coded"))
     }
 }

@@ -3,7 +3,7 @@
 use super::{binding, bindings};
 use crate::launcher::{ALIGNMENT, Binding, Launch};
 use crate::{Buffer, Gpu};
-use undula_format::{Error, ErrorKind, Plan, Result, Wavelet};
+use undula_format::{Error, Plan, Result, Wavelet};
 use undula_kernels::Kernel;
 use undula_kernels::metrics::{Run, Stage, THREADS};
 
@@ -35,7 +35,7 @@ impl Gpu {
             let words = starts[plan.bands.len()];
             self.check_buffer(buffer, 4)?;
             if 4 * words > buffer.len() || u32::try_from(source.max(end) + words).is_err() {
-                return Err(Error::new(ErrorKind::Request, "the coefficients do not suit their plan"));
+                return Err(Error::refused("the coefficients do not suit their plan"));
             }
             for (band, ends) in plan.bands.iter().zip(starts.windows(2)) {
                 let scale = if band.wavelet == Wavelet::Reversible { 0 } else { band.step.recip().to_bits() };

@@ -9,7 +9,7 @@ use crate::{Decoder, Device, Loss, Pixels, SimdLevel, Threads, cpu, gpu};
 pub use files::Decoded;
 pub use picture::Picture;
 use std::sync::Arc;
-use undula_format::{Error, ErrorKind, Result};
+use undula_format::{Error, Result};
 pub use undula_metrics::{Colour, Comparison, Metric, Model, Scores, Shape};
 use undula_metrics::{Pair, Scorer, Sums, Target, View};
 pub use y4m::Y4m;
@@ -187,7 +187,7 @@ impl Sequence<'_> {
         for job in &jobs {
             let first = self.shape.get_or_insert_with(|| job.shape.clone());
             if *first != job.shape {
-                return Err(refused(format_args!(
+                return Err(Error::refused(format_args!(
                     "the frames differ: the first is {first}, and a later one {}",
                     job.shape
                 )));
@@ -198,7 +198,7 @@ impl Sequence<'_> {
     }
 
     pub fn finish(self) -> Result<Comparison> {
-        let shape = self.shape.ok_or_else(|| refused("there are no frames to compare"))?;
+        let shape = self.shape.ok_or_else(|| Error::refused("there are no frames to compare"))?;
         Ok(self.comparer.scorer.compare(&shape, &self.sums))
     }
 }
@@ -220,7 +220,7 @@ impl ErrorMap {
         if self.errors.is_empty() {
             *self = Self { size, errors: crate::image::zeroed(width as usize * height as usize)? };
         } else if size != self.size {
-            return Err(refused("the frames of one map must have one size"));
+            return Err(Error::refused("the frames of one map must have one size"));
         }
         let (first, second) = (reference.pixels.to_host()?, distorted.pixels.to_host()?);
         let [reference, distorted] = [(reference, &first), (distorted, &second)]
@@ -229,8 +229,4 @@ impl ErrorMap {
         undula_metrics::cpu::error_map(SimdLevel::best(), &pair, &mut self.errors);
         Ok(())
     }
-}
-
-fn refused(cause: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Request, cause)
 }

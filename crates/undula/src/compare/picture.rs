@@ -1,8 +1,9 @@
 //! The samples of one picture, wherever they lie.
 
-use super::{Colour, Shape, refused};
+use super::{Colour, Shape};
 use crate::{ColourSpace, Depth, Frame, Header, Image, Layout, Pixels, Result};
 use std::borrow::Cow;
+use undula_format::Error;
 use undula_format::encode::{Raster, Strides};
 use undula_metrics::View;
 
@@ -11,7 +12,9 @@ impl<'a> Pixels<'a> {
         match self {
             Self::Host(bytes) => Ok(bytes),
             #[cfg(feature = "gpu")]
-            Self::Gpu(_) => Err(refused("the samples are on a GPU: compare them there, or copy them to the host")),
+            Self::Gpu(_) => {
+                Err(Error::refused("the samples are on a GPU: compare them there, or copy them to the host"))
+            }
         }
     }
 
@@ -94,7 +97,7 @@ impl<'a> Picture<'a> {
     pub(super) fn shared_shape(&self, other: &Picture) -> Result<Shape> {
         let (ours, theirs) = (&self.shape, &other.shape);
         if ours.sizes.is_empty() || theirs.sizes.is_empty() {
-            return Err(refused("an image has no channels"));
+            return Err(Error::refused("an image has no channels"));
         }
         let is_video = |shape: &Shape| shape.colour == Colour::YCbCr;
         if ours.sizes != theirs.sizes || self.raster.sample != other.raster.sample || is_video(ours) != is_video(theirs)
@@ -117,7 +120,7 @@ impl<'a> Picture<'a> {
 }
 
 pub(super) fn different(reference: &Shape, other: &Shape) -> crate::Error {
-    refused(format_args!("the shapes differ: the reference is {reference}, and the other {other}"))
+    Error::refused(format_args!("the shapes differ: the reference is {reference}, and the other {other}"))
 }
 
 impl<'a> From<Frame<'a>> for Picture<'a> {

@@ -1,6 +1,6 @@
 //! Clips in YUV4MPEG2, read a few frames at a time.
 
-use super::{Colour, Comparer, Comparison, Picture, Shape, refused};
+use super::{Colour, Comparer, Comparison, Picture, Shape};
 use crate::{Depth, Error, Pixels, Result, SampleType};
 use std::io::{BufRead, Read};
 use undula_format::encode::Raster;
@@ -138,7 +138,7 @@ fn read_both<R: BufRead>(clips: &mut [Y4m<R>; 2], frames: &mut [Vec<u8>; 2], don
     while read(longer, frames)? {
         counts[longer] += 1;
     }
-    Err(refused(format_args!(
+    Err(Error::refused(format_args!(
         "the lengths differ: the reference has {} frames, and the other {}",
         counts[0], counts[1]
     )))

@@ -8,7 +8,7 @@ use crate::auto::Load;
 use undula_format::encode::{Blueprint, Container, Estimate, Fitting, Loss, Settings};
 use undula_format::plan::Coder;
 use undula_format::slab::{MOST_BITS, SLICES};
-use undula_format::{Error, ErrorKind, Result};
+use undula_format::{Error, Result};
 
 /// The codestream of each plane, and what the blocks of all take.
 type Planes = (Vec<Vec<u8>>, Estimate);
@@ -17,15 +17,17 @@ impl Encoder {
     /// Gives a codestream for each slice: the planes of slab after slab. The slices have one description. A rate is that
     /// of all planes and `overhead` more bytes, and a quality follows the range of all slices.
     pub fn encode_slabs(&self, slices: &[Frame], settings: &Settings, overhead: u64) -> Result<Vec<Vec<u8>>> {
-        let require = |holds: bool, rule: &str| if holds { Ok(()) } else { Err(Error::new(ErrorKind::Request, rule)) };
-        require(!slices.is_empty(), "the volume has no slices")?;
+        Error::require(!slices.is_empty(), "the volume has no slices")?;
         let description = slices[0].description;
-        require(slices.iter().all(|slice| slice.description == description), "the slices differ in size or type")?;
-        require(settings.coder == Coder::Ht, "slabs are made of HT blocks, never of classic ones")?;
+        Error::require(
+            slices.iter().all(|slice| slice.description == description),
+            "the slices differ in size or type",
+        )?;
+        Error::require(settings.coder == Coder::Ht, "slabs are made of HT blocks, never of classic ones")?;
         let fits = description.components.iter().all(|component| component.depth.bits <= MOST_BITS);
-        require(fits, "the samples of a slab can have at most 24 bits")?;
+        Error::require(fits, "the samples of a slab can have at most 24 bits")?;
         let is_known = matches!(settings.loss, Loss::None | Loss::Quality(_) | Loss::Rate(_));
-        require(is_known, "slabs take a quality or a rate, but no target")?;
+        Error::require(is_known, "slabs take a quality or a rate, but no target")?;
         let blueprint =
             Blueprint::new(description, &Settings { container: Container::Codestream, ..settings.clone() })?;
         let feeds: Vec<_> = slices.iter().map(|slice| Feed::Raster(slice.raster, slice.pixels)).collect();

@@ -40,7 +40,7 @@ impl Encoder {
     ) -> Result<u64> {
         let blueprint = Blueprint::new(description, settings)?;
         if description.components.iter().any(|component| component.subsampling != [1, 1]) {
-            return Err(Error::new(ErrorKind::Request, "subsampled components cannot be encoded in strips"));
+            return Err(Error::refused("subsampled components cannot be encoded in strips"));
         }
         // The metrics take whole pictures.
         let most_samples = if matches!(settings.loss, Loss::Target { .. }) { u64::MAX } else { STRIP_SAMPLES };

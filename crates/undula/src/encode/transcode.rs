@@ -10,7 +10,7 @@ use crate::batch::bounded_runs;
 use crate::source::Opened;
 use crate::{Item, Source, Threads, and_then_batch};
 use undula_format::encode::{Blueprint, Description, Raster, Settings, Strides};
-use undula_format::{Error, ErrorKind, Header, Input, Layout, Plan, Request, Result, Warning};
+use undula_format::{Error, Header, Input, Layout, Plan, Request, Result, Warning};
 use undula_jpeg::{Context, is_jpeg};
 
 /// The most bytes of files, or of decoded samples, that are worked on at once.
@@ -77,11 +77,7 @@ impl Encoder {
         let items = files.into_iter().zip(items).map(|(bytes, item)| {
             let item = item?;
             let refusal = "only a JPEG has chroma planes to keep; JPEG 2000 keeps its components anyway";
-            if settings.keep_chroma {
-                Err(Error::new(ErrorKind::Request, refusal))
-            } else {
-                Ok((Input::Memory(bytes), item))
-            }
+            if settings.keep_chroma { Err(Error::refused(refusal)) } else { Ok((Input::Memory(bytes), item)) }
         });
         and_then_batch(items, |items| match settings.allows_recoding() {
             true => self.recode(&items, settings),

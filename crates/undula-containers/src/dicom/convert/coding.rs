@@ -2,9 +2,9 @@
 
 use super::job::{Job, Route};
 use crate::dicom::frame::{range, to_little_endian};
-use crate::dicom::{Attributes, Cells, Codec, Frame, Photometric, decode_frames, map_owned, refused};
+use crate::dicom::{Attributes, Cells, Codec, Frame, Photometric, decode_frames, map_owned};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use undula::{Depth, Description, Encoder, Loss, Pixels, Raster, Result, Settings, and_then_batch};
+use undula::{Depth, Description, Encoder, Error, Loss, Pixels, Raster, Result, Settings, and_then_batch};
 
 /// A frame in its new syntax.
 pub struct Coded {
@@ -41,7 +41,9 @@ pub fn code(encoder: &Encoder, frames: &[(&Job, u32)]) -> Vec<Result<Coded>> {
     let read = decoder.map(frames, |&(job, index)| {
         let frame = job.file.frame(index)?;
         match &frame.doubt {
-            Some(doubt) => Err(refused(format_args!("{doubt}; other readers may differ, so correct the label first"))),
+            Some(doubt) => {
+                Err(Error::refused(format_args!("{doubt}; other readers may differ, so correct the label first")))
+            }
             None => Ok((job, frame)),
         }
     });
@@ -94,10 +96,10 @@ impl<'a> Step<'a> {
     fn new(job: &'a Job<'a>, frame: Frame<'a>, cells: Cells) -> Result<Self> {
         if job.route == Route::Encode && cells.unmasked.is_some() {
             let cause = "its cells use bits outside Bits Stored, such as an overlay, which compressing would lose";
-            return Err(refused(format_args!("{cause}; the syntax uncompressed keeps them")));
+            return Err(Error::refused(format_args!("{cause}; the syntax uncompressed keeps them")));
         }
         if job.route == Route::Recode && frame.codec != Codec::Jpeg2000 {
-            return Err(refused("it is not JPEG 2000, as the first frame is"));
+            return Err(Error::refused("it is not JPEG 2000, as the first frame is"));
         }
         let stored = job.attributes.depth;
         let fits = |value: i64| {
@@ -105,7 +107,7 @@ impl<'a> Step<'a> {
         };
         let is_wider = cells.depth.bits > stored.bits && !range(&cells.samples).into_iter().all(fits);
         if is_wider && job.attributes.bits_allocated == 1 {
-            return Err(refused("it has one bit allocated, but samples other than 0 and 1"));
+            return Err(Error::refused("it has one bit allocated, but samples other than 0 and 1"));
         }
         let mut settings = job.settings.clone();
         settings.colour_transform &= job.route == Route::Recode || cells.colour != Photometric::YbrFull;

@@ -4,8 +4,8 @@ use super::job::{Job, Route};
 use crate::dicom::data_set::decimal;
 use crate::dicom::frame::to_little_endian;
 use crate::dicom::{Attributes, DataSet, Frame, Photometric, Tag, VR, Value};
-use crate::dicom::{decode_frames, new_uid, refused, tags, unsupported, within};
-use undula::{Decoder, Result};
+use crate::dicom::{decode_frames, new_uid, tags, unsupported, within};
+use undula::{Decoder, Error, Result};
 
 /// All that a conversion may change, at any depth. Those from [`FIRST_OF_LOSS`] change only if it loses something.
 const CHANGING: [Tag; 16] = [
@@ -94,7 +94,7 @@ fn decode_icons(item: &mut DataSet, syntax: &str, decoder: &Decoder) -> Result<(
         let frame = Frame::compressed(attributes, syntax, fragments.concat().into())?;
         let cells = decode_frames(decoder, &[&frame], false).remove(0)?;
         match frame.doubt {
-            Some(doubt) => Err(refused(doubt)),
+            Some(doubt) => Err(Error::refused(doubt)),
             _ if attributes.frames > 1
                 || attributes.bits_allocated == 1
                 || cells.depth.bits > attributes.depth.bits =>

@@ -4,7 +4,7 @@ use super::draft::{self, Draft, folder_of};
 use super::job::Job;
 use super::{BATCH_BYTES, Conversion, convert, elements};
 use crate::dicom::file::is_named_dicom;
-use crate::dicom::{DicomFile, is_dicom, map_owned, refused, tags, within};
+use crate::dicom::{DicomFile, is_dicom, map_owned, tags, within};
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
@@ -96,7 +96,7 @@ fn check_places(pairs: &[(PathBuf, PathBuf)]) -> Result<()> {
             _ if !places.insert(place) => "would be the output of two inputs: transcode them separately",
             _ => continue,
         };
-        return Err(refused(format_args!("{} {fault}", place.display())));
+        return Err(Error::refused(format_args!("{} {fault}", place.display())));
     }
     Ok(())
 }
@@ -117,8 +117,9 @@ fn transcode_group(
         let job = file.filter(|file| file.has_pixels()).map(|file| Job::new(file, conversion, Some(folder_of(place))));
         let job = job.transpose()?;
         if !replaces && place.symlink_metadata().is_ok() {
-            let exists =
-                || refused(format_args!("{} exists, and is not made of it: --force replaces it", place.display()));
+            let exists = || {
+                Error::refused(format_args!("{} exists, and is not made of it: --force replaces it", place.display()))
+            };
             return is_done(source, place, job.as_ref()).then_some((Done::Before, None)).ok_or_else(exists);
         }
         let draft = Draft::new(place, Some(source)).map_err(|error| cannot_write(place, error))?;
@@ -174,7 +175,7 @@ fn copy(source: &Path, mut draft: Draft, place: &Path, replaces: bool) -> Result
     io::copy(&mut File::open(source)?, &mut draft.file)?;
     draft.file.rewind()?;
     if !is_copy(source, &draft.file)? {
-        return Err(refused("the copy differs from it, and was not kept"));
+        return Err(Error::refused("the copy differs from it, and was not kept"));
     }
     Ok(draft.commit(place, replaces)?)
 }

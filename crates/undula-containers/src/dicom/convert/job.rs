@@ -3,7 +3,7 @@
 use super::coding::Coded;
 use super::{Conversion, elements};
 use crate::dicom::write::{self, PixelData};
-use crate::dicom::{Attributes, Codec, DataSet, DicomFile, Photometric, Syntax, refused, tags, within};
+use crate::dicom::{Attributes, Codec, DataSet, DicomFile, Photometric, Syntax, tags, within};
 use std::io::{BufWriter, Seek, Write};
 use std::path::Path;
 use tempfile::SpooledTempFile;
@@ -88,7 +88,7 @@ impl<'a> Job<'a> {
         }
         if route == Route::Encode && attributes.depth.bits > Depth::MOST_BITS {
             let (bits, most) = (attributes.depth.bits, Depth::MOST_BITS);
-            return Err(refused(format_args!(
+            return Err(Error::refused(format_args!(
                 "it stores {bits} bits, and at most {most} can be coded: leave it uncompressed"
             )));
         }
@@ -127,7 +127,7 @@ impl<'a> Job<'a> {
             (Photometric::YbrRct, Photometric::YbrIct) | (Photometric::YbrIct, Photometric::YbrRct) => {
                 Photometric::YbrIct
             }
-            _ => return Err(refused("its colours are not those of the frames before it")),
+            _ => return Err(Error::refused("its colours are not those of the frames before it")),
         });
         for warning in coded.warnings {
             if !self.warnings.contains(&warning) {
@@ -186,7 +186,7 @@ fn check_no_excess(file: &DicomFile, attributes: &Attributes) -> Result<()> {
         (attributes.native_bits().saturating_mul(attributes.frames.into()).div_ceil(8), file.native_length());
     if length > end.saturating_add(1) && file.native(end..length)?.iter().any(|&byte| byte != 0) {
         let excess = length - end;
-        return Err(refused(format_args!(
+        return Err(Error::refused(format_args!(
             "Pixel Data has {excess} bytes after its last frame, which compressing would lose"
         )));
     }

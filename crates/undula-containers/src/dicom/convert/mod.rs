@@ -12,12 +12,12 @@ mod verify;
 
 pub use files::{Done, Outcome, transcode_files, tree};
 
-use super::{DicomFile, Syntax, map_owned, refused};
+use super::{DicomFile, Syntax, map_owned};
 use job::Job;
 use std::io::{Cursor, Read, Seek, Write};
 use std::ops::Range;
 use std::path::Path;
-use undula::{Encoder, Loss, Order, Result, Settings, Source, Transcoded, and_then_batch};
+use undula::{Encoder, Error, Loss, Order, Result, Settings, Source, Transcoded, and_then_batch};
 
 /// About the most bytes of samples that are held at a time.
 const BATCH_BYTES: usize = 64 << 20;
@@ -39,12 +39,12 @@ impl Conversion {
     pub fn check(&self) -> Result<()> {
         let Settings { loss, order, levels, .. } = &self.settings;
         if *loss != Loss::None && self.syntax.is_some_and(|syntax| !syntax.allows_loss()) {
-            return Err(refused("only the syntaxes htj2k and j2k allow loss"));
+            return Err(Error::refused("only the syntaxes htj2k and j2k allow loss"));
         }
         if self.syntax == Some(Syntax::Htj2kRpcl)
             && (order.is_some_and(|order| order != Order::Rpcl) || levels.is_some())
         {
-            return Err(refused("the syntax htj2k-rpcl decides the progression and the levels"));
+            return Err(Error::refused("the syntax htj2k-rpcl decides the progression and the levels"));
         }
         let coder = self.syntax.and_then(Syntax::coder).unwrap_or(self.settings.coder);
         Settings { coder, ..self.settings.clone() }.check()

@@ -4,9 +4,9 @@ use super::coding::digest;
 use super::job::Job;
 use super::{batches, elements};
 use crate::dicom::frame::difference;
-use crate::dicom::{Cells, DataSet, DicomFile, decode_frames, refused, within};
+use crate::dicom::{Cells, DataSet, DicomFile, decode_frames, within};
 use std::io::{Read, Seek};
-use undula::{Decoder, Result, Seekable, and_then_batch};
+use undula::{Decoder, Error, Result, Seekable, and_then_batch};
 
 /// Each comes with the elements that were meant to be written.
 pub fn verify<W: Read + Seek + Send>(decoder: &Decoder, written: &mut [(Job, DataSet, W)]) -> Vec<Result<()>> {
@@ -29,7 +29,7 @@ pub fn verify<W: Read + Seek + Send>(decoder: &Decoder, written: &mut [(Job, Dat
 }
 
 fn require(holds: bool, fault: &str) -> Result<()> {
-    if holds { Ok(()) } else { Err(refused(fault)) }
+    if holds { Ok(()) } else { Err(Error::refused(fault)) }
 }
 
 fn compare_frames(decoder: &Decoder, outputs: &[(&Job, DicomFile)]) -> Vec<Result<()>> {

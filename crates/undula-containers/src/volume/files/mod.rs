@@ -24,5 +24,5 @@ fn unsupported(feature: impl std::fmt::Display) -> Error {
 }
 
 fn not_integers(kind: impl std::fmt::Display) -> Error {
-    super::refused(format_args!("a volume holds integers, and these samples are {kind}: scale and round them first"))
+    Error::refused(format_args!("a volume holds integers, and these samples are {kind}: scale and round them first"))
 }

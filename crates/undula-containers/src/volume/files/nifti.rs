@@ -3,13 +3,13 @@
 use super::content::Content;
 use super::plain::{Element, Plain};
 use super::{damaged, not_integers, unsupported};
-use crate::volume::{Geometry, Rescale, Shape, Stack, Vector, Volume, VolumeHeader, refused};
+use crate::volume::{Geometry, Rescale, Shape, Stack, Vector, Volume, VolumeHeader};
 use flate2::Compression;
 use flate2::bufread::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use nifti::{Endianness, NiftiHeader, NiftiType, Unit};
 use std::io::{self, Read, Write};
-use undula::{Result, SampleType, Samples};
+use undula::{Error, Result, SampleType, Samples};
 
 const GZIP: &[u8] = &[0x1F, 0x8B];
 const MAGIC: &[u8; 4] = b"n+1\0";
@@ -131,7 +131,7 @@ fn grid(geometry: &Geometry) -> Result<Option<[Vector; 4]>> {
             length(std::array::from_fn(|axis| first[axis] + slice as f64 * mean[axis] - at[axis]))
         };
         if !positions.iter().enumerate().all(|slice| miss(slice) < TOLERANCE * length(mean)) {
-            return Err(refused(
+            return Err(Error::refused(
                 "NIfTI cannot hold slices with gaps or repeated positions: write .jpvol or .tif, or choose some slices",
             ));
         }
@@ -152,7 +152,7 @@ fn header_bytes(volume: &VolumeHeader) -> Result<[u8; HEADER_BYTES]> {
     let (Some((kind, ..)), Ok(width), Ok(height), Ok(slices)) =
         (kind, width.try_into(), height.try_into(), slices.try_into())
     else {
-        return Err(refused("NIfTI holds grey or 8-bit RGB voxels, up to 32,767 a side: write .tif or .npy"));
+        return Err(Error::refused("NIfTI holds grey or 8-bit RGB voxels, up to 32,767 a side: write .tif or .npy"));
     };
     let (kind, rescale) = volume.shared_rescale().map_or((NiftiType::Float32, Rescale::IDENTITY), |one| (kind, one));
     let grid = grid(geometry)?.map(|columns| columns.map(other_axes));

@@ -3,10 +3,10 @@
 use super::content::Content;
 use super::plain::{Element, Plain};
 use super::{damaged, not_integers};
-use crate::volume::{Shape, Stack, Volume, refused};
+use crate::volume::{Shape, Stack, Volume};
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
 use std::io::{Seek, Write};
-use undula::Result;
+use undula::{Error, Result};
 
 pub const SIGNATURE: &[u8] = b"\x93NUMPY";
 
@@ -18,7 +18,12 @@ pub fn open(content: Content) -> Result<Stack> {
         [height, width] => Shape { width, height, slices: 1, channels: 1 },
         [slices, height, width] => Shape { width, height, slices, channels: 1 },
         [slices, height, width, channels] => Shape { width, height, slices, channels },
-        _ => return Err(refused(format_args!("the shape is {:?}, and not (slices, height, width)", header.shape()))),
+        _ => {
+            return Err(Error::refused(format_args!(
+                "the shape is {:?}, and not (slices, height, width)",
+                header.shape()
+            )));
+        }
     };
     let kind = match header.dtype() {
         DType::Plain(kind) if matches!(kind.type_char(), TypeChar::Bool | TypeChar::Int | TypeChar::Uint) => kind,

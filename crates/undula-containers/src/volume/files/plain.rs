@@ -1,9 +1,9 @@
 //! Slices that lie uncompressed in a file.
 
 use super::content::Content;
-use crate::volume::{Shape, Slice, Slices, Stack, VolumeHeader, refused};
+use crate::volume::{Shape, Slice, Slices, Stack, VolumeHeader};
 use std::borrow::Cow;
-use undula::{Depth, Result, SampleType};
+use undula::{Depth, Error, Result, SampleType};
 
 /// How a file stores a sample.
 #[derive(Clone, Copy)]
@@ -75,7 +75,7 @@ impl Slices for Plain<'_> {
             let value = if signed { i64::from_ne_bytes(wide).into() } else { i128::from(u64::from_ne_bytes(wide)) };
             let bytes =
                 if signed { value.try_into().map(i32::to_ne_bytes) } else { value.try_into().map(u32::to_ne_bytes) };
-            bytes.map_err(|_| refused(format_args!("a sample has the value {value}, which 32 bits cannot hold")))
+            bytes.map_err(|_| Error::refused(format_args!("a sample has the value {value}, which 32 bits cannot hold")))
         };
         Ok(Slice::Samples(bytes.as_chunks().0.iter().map(narrow).collect::<Result<Vec<_>>>()?.into_flattened().into()))
     }

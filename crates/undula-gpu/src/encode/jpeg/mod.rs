@@ -6,7 +6,7 @@ mod stage;
 pub use merge::Launches;
 pub use stage::{Staged, staged_bytes, upload};
 
-use super::part::{Goal, Order, refused};
+use super::part::{Goal, Order};
 use super::work::{Work, hull};
 use crate::slot::no_room;
 use crate::{Buffer, Gpu};
@@ -102,7 +102,7 @@ impl<'a> JpegJob<'a> {
             level.window.x.end <= width && level.window.y.end <= height
         };
         if !fits || !work.first_levels.iter().all(|level| level.component < count && is_inside(level)) {
-            return Err(refused("the plan does not describe the JPEG's image"));
+            return Err(Error::refused("the plan does not describe the JPEG's image"));
         }
         if staged_bytes(self, work) > MOST_BYTES { Err(no_room()) } else { Ok(()) }
     }

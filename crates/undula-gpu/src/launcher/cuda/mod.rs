@@ -168,10 +168,7 @@ impl Cuda {
             found
         };
         if [0, bytes.max(1) as u64 - 1].iter().any(|&at| ordinal_at(pointer.wrapping_add(at)) != ordinal as i32) {
-            return Err(Error::new(
-                ErrorKind::Request,
-                format_args!("the output is not memory of CUDA device {ordinal}"),
-            ));
+            return Err(Error::refused(format_args!("the output is not memory of CUDA device {ordinal}")));
         }
         let offset = pointer % ALIGNMENT as u64;
         Ok((Box::new(Allocation { address: pointer - offset, owner: None }), offset as usize))

@@ -8,7 +8,7 @@ use crate::{Band, Device, Encoder, and_then_batch};
 use std::borrow::Cow;
 use std::sync::Arc;
 use undula_format::encode::{Blueprint, Container, Description, Loss, Settings};
-use undula_format::{Error, ErrorKind, Rect, Result, Wavelet};
+use undula_format::{Error, Rect, Result, Wavelet};
 use undula_jpeg::{Frame, Grid, Metadata};
 
 /// Quantised DCT blocks, with their geometry, steps and colours.
@@ -63,7 +63,7 @@ impl Encoder {
         let mut last: Option<(Description, Arc<Blueprint>)> = None;
         let planned = images.iter().map(|image| {
             if let Loss::Rate(_) = settings.loss {
-                return Err(Error::new(ErrorKind::Request, "bands have no rate until they are coded: give a quality"));
+                return Err(Error::refused("bands have no rate until they are coded: give a quality"));
             }
             let (description, feed) = image.prepare(settings)?;
             let load = Load::encoding(&description, settings);
@@ -137,7 +137,7 @@ impl Bands {
 
     fn values<T: bytemuck::Pod>(&self, wavelet: Wavelet, refusal: &str) -> Result<Cow<'_, [T]>> {
         if self.wavelet() != wavelet {
-            return Err(Error::new(ErrorKind::Request, refusal));
+            return Err(Error::refused(refusal));
         }
         let count = self.blueprint.plan().band_starts().pop().unwrap_or(0);
         match &self.kept {

@@ -3,18 +3,14 @@
 use undula_format::encode::{Container, Description, Settings};
 use undula_format::jp2::{ColourSpace, MetadataBox};
 use undula_format::picture::Role;
-use undula_format::{Depth, Error, ErrorKind, Result};
+use undula_format::{Depth, Error, Result};
 use undula_jpeg::{Colour, Frame, Metadata};
 
 /// Pixels that are not square, but have no size, get this many to a metre across: 72 to an inch.
 const NOMINAL_RESOLUTION: f64 = 72.0 / 0.0254;
 
-fn refused(message: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Request, message)
-}
-
 fn chroma_refused(reason: &str) -> Error {
-    refused(format_args!("the chroma cannot be kept, since {reason}: transcode without keeping it"))
+    Error::refused(format_args!("the chroma cannot be kept, since {reason}: transcode without keeping it"))
 }
 
 /// Whether the JPEG's planes are coded in place of its pixels. Where those are the same, it is the pixels.
@@ -23,7 +19,7 @@ pub fn keeps_planes(frame: &Frame, settings: &Settings) -> Result<bool> {
         return Ok(false);
     }
     if settings.container == Container::Codestream {
-        return Err(refused("a bare codestream cannot say what kept chroma planes hold: write JPH or JP2"));
+        return Err(Error::refused("a bare codestream cannot say what kept chroma planes hold: write JPH or JP2"));
     }
     let steps: Option<Vec<_>> = (0..frame.components.len()).map(|index| frame.subsampling(index)).collect();
     let steps = steps.ok_or_else(|| chroma_refused("one of its sampling factors does not divide the largest"))?;

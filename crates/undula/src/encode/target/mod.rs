@@ -10,7 +10,7 @@ use super::lossless::try_lossless;
 use super::output::Files;
 use super::task::{Task, follows_range, range_windows};
 use crate::compare::{Comparer, Model, Shape};
-use crate::{Error, ErrorKind, Result, Source, and_then_batch};
+use crate::{Error, Result, Source, and_then_batch};
 use std::sync::Arc;
 use studio::{Form, Held, Studio};
 use undula_format::encode::Settings;
@@ -124,7 +124,7 @@ impl Searcher<'_> {
             let best = target.score(self.comparer.scorer(), &shape, &sums);
             if best < target.value {
                 let message = format_args!("the target {target} cannot be reached: without any loss, it is {best:.6}");
-                return Err(Error::new(ErrorKind::Request, message));
+                return Err(Error::refused(message));
             }
             let range =
                 if follows_range(task.description) { range.map(|[least, most]| most - least)? } else { i64::MAX };

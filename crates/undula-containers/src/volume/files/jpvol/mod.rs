@@ -4,7 +4,7 @@ mod boxes;
 
 use super::content::Content;
 use super::damaged;
-use crate::volume::{Selection, Volume, VolumeHeader, refused};
+use crate::volume::{Selection, Volume, VolumeHeader};
 use boxes::{Entry, Head};
 use std::borrow::Cow;
 use std::ops::Range;
@@ -56,11 +56,11 @@ pub fn encode_frames(
 ) -> Result<Vec<u8>> {
     header.check()?;
     if header.depth.bits > MOST_BITS {
-        return Err(refused(format_args!("a .jpvol holds up to {MOST_BITS} bits, not {}", header.depth.bits)));
+        return Err(Error::refused(format_args!("a .jpvol holds up to {MOST_BITS} bits, not {}", header.depth.bits)));
     }
     let size = |one: &Description| (one.width, one.height, one.origin, one.components.clone());
     if slices.len() != header.shape.slices as usize || size(slices[0].description) != size(&header.describe().0) {
-        return Err(refused("the slices do not have the volume's shape and depth"));
+        return Err(Error::refused("the slices do not have the volume's shape and depth"));
     }
     let index = vec![Entry::default(); slices.len().div_ceil(SLICES)];
     let mut head = Head { header: header.clone(), reversible: true, index };
