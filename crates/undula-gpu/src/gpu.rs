@@ -136,14 +136,8 @@ impl Gpu {
     }
 
     pub(crate) fn check_buffer(&self, buffer: &Buffer, sample_bytes: usize) -> Result<()> {
-        let refused = |cause| Err(Error::refused(cause));
-        if !Arc::ptr_eq(&buffer.gpu().0, &self.0) {
-            Error::refused("the buffer is on another device")
-        } else if !buffer.range.start.is_multiple_of(sample_bytes) {
-            Error::refused("the buffer is not aligned to its samples")
-        } else {
-            Ok(())
-        }
+        Error::require(Arc::ptr_eq(&buffer.gpu().0, &self.0), "the buffer is on another device")?;
+        Error::require(buffer.range.start.is_multiple_of(sample_bytes), "the buffer is not aligned to its samples")
     }
 
     /// Prepares the quickest upload that there is, which bounds the speed of decoding.
