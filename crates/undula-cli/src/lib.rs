@@ -1,0 +1,140 @@
+//! The `undula` command, as a library, so that the Python package can install it too.
+
+#![forbid(unsafe_code)]
+
+mod args;
+mod batch;
+mod coding;
+mod compare;
+mod console;
+mod decode;
+mod dicom;
+mod encode;
+mod info;
+mod inputs;
+mod output;
+mod places;
+mod read;
+mod slides;
+mod transcode;
+mod volumes;
+mod write;
+
+use anyhow::Result;
+use args::{Cli, Command, Common};
+use clap::Parser;
+use console::Console;
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+use std::time::Instant;
+use undula::{Decoder, Encoder, Profile, Request};
+use undula_containers::volume::Opening;
+use write::Strips;
+
+/// A mistake in the arguments, found before any work is done.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Usage(String);
+
+/// Runs the command, and gives its exit status. The first argument is the program's name.
+///
+/// It is meant to be all that a process does: it sets up the global threads, and handles the signals that end it.
+pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
+    let Cli { command, common } = match Cli::try_parse_from(args.into_iter().map(Into::<OsString>::into)) {
+        Ok(cli) => cli,
+        Err(error) => {
+            _ = error.print();
+            return error.exit_code() as u8;
+        }
+    };
+    let (console, start) = (Console::new(common.quiet), Instant::now());
+    let profile = common.profile.then(Profile::start).and_then(Result::ok);
+    let result = dispatch(command, &common, &console);
+    console.finish();
+    if let Some(profile) = profile {
+        let mut report = profile.report();
+        report.stages.push(("elapsed", start.elapsed()));
+        eprint!("{report}");
+    }
+    match result {
+        Ok(()) => console.has_failures().into(),
+        // The reader has seen enough, as `head` does.
+        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) => 1,
+        Err(error) => {
+            console.error(format_args!("{error:#}"));
+            if error.is::<Usage>() { 2 } else { 1 }
+        }
+    }
+}
+
+/// The samples of a PNG, TIFF, PNM, PGX or NumPy file, as `encode` reads them. It is for fuzzing.
+#[doc(hidden)]
+pub fn read_picture(file: &[u8], raw: bool) -> Result<Vec<u8>> {
+    let named = inputs::Input::new("-".into(), "-".as_ref(), &read::PICTURES);
+    let input = inputs::Input { piped: Some(file.to_vec().into()), ..named };
+    let mut picture = read::Picture::open(&input, read::Reading { raw, ..Default::default() })?;
+    let mut samples = undula::format::limit::filled(picture.bytes() as u64, 0u8)?;
+    picture.read(0..picture.description.height, &mut samples)?;
+    Ok(samples)
+}
+
+fn dispatch(command: Command, common: &Common, console: &Console) -> Result<()> {
+    match command {
+        Command::Decode(args) => decode::run(&args, common, console),
+        Command::Encode { coding, reading } if dicom::is_output(&coding) => {
+            dicom::encode(&coding, reading, common, console)
+        }
+        Command::Transcode { keep_chroma, coding } if dicom::is_kept(&coding) => {
+            dicom::transcode(&coding, keep_chroma, common, console)
+        }
+        Command::Encode { coding, reading } => encode::run(&coding, reading, common, console),
+        Command::Transcode { keep_chroma, coding } => transcode::run(&coding, keep_chroma, common, console),
+        Command::Compare(args) => compare::run(&args, common, console),
+        Command::Info { inputs, json } => info::run(&inputs, json, &common.opening(), console),
+        Command::Verify { inputs } => verify(&inputs, common, console),
+        Command::Devices => undula::devices().into_iter().try_for_each(|one| {
+            let description = one.description.unwrap_or_else(|error| format!("not available: {error}"));
+            console.print(format_args!("{:<8}{description}", one.device))
+        }),
+    }
+}
+
+impl Common {
+    fn decoder(&self) -> Result<Decoder> {
+        if let Some(count) = self.threads {
+            // Reading, coding and writing share this pool.
+            rayon::ThreadPoolBuilder::new().num_threads(count.get()).build_global()?;
+        }
+        Ok(Decoder::new(self.device)?)
+    }
+
+    fn opening(&self) -> Opening<'_> {
+        Opening { series: self.series.as_deref(), ..Opening::default() }
+    }
+
+    fn encoder(&self) -> Result<Encoder> {
+        Ok(self.decoder()?.threads(usize::from(rayon::current_num_threads() == 1)).into())
+    }
+}
+
+fn verify(paths: &[PathBuf], common: &Common, console: &Console) -> Result<()> {
+    struct Discard;
+    impl batch::Sink for Discard {
+        fn take(&self, _: &inputs::Input, pixels: &batch::Pixels) -> Result<Vec<undula::Warning>> {
+            pixels.for_each_strip(|_, _| Ok(()))
+        }
+
+        fn verdict(&self, warned: bool) -> Option<&'static str> {
+            Some(if warned { "ok, with warnings" } else { "ok" })
+        }
+    }
+    let request = Request { raw: true, planar: true, ..Request::default() };
+    let decoder = common.decoder()?;
+    let (slides, others) = slides::split(inputs::list(paths, &inputs::DECODABLE, console)?);
+    let (volumes, pictures) = volumes::split(others);
+    batch::run(decoder, &pictures, &request, &Discard, console)?;
+    volumes::verify(&volumes, pictures.len(), decoder, console);
+    slides::verify(&slides, pictures.len() + volumes.len(), decoder, console);
+    Ok(())
+}
