@@ -171,6 +171,7 @@ fn arrange(channels: impl Iterator<Item = (Origin, Depth, Rect)>, planar: bool, 
         return Err(Error::refused("no sample of a component is left in this region at this reduction"));
     }
     if channels.iter().map(area).sum::<u128>() > isize::MAX as u128 / 4 {
+        crate::Limit::Samples.check(channels.iter().map(area).sum::<u128>().try_into().unwrap_or(u64::MAX))?;
         return Err(Error::new(ErrorKind::TooLarge, "too large: the image has more samples than memory can address"));
     }
     let sample = SampleType::fitting(channels.iter().map(|channel| channel.depth));

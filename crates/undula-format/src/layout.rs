@@ -3,7 +3,7 @@
 //! A component sample is the result of the inverse transforms, rounded to the nearest integer, level-shifted and
 //! clamped to its depth. Most layouts just store those. The others take a second stage, the [`Rendering`].
 
-use crate::{Depth, Rect, SampleType};
+use crate::{Depth, Limit, Rect, Result, SampleType};
 
 /// A buffer without padding: interleaved pixels in rows, or one plane after another.
 #[derive(Clone, Debug, PartialEq)]
@@ -91,6 +91,11 @@ impl Layout {
 
     pub fn bytes(&self) -> usize {
         self.samples() * self.sample.size()
+    }
+
+    /// Whether a file of `file_bytes` may give a result of this size.
+    pub fn check_limits(&self, file_bytes: u64) -> Result<()> {
+        Limit::check_result(self.samples().max(self.direct().samples()) as u64, file_bytes)
     }
 
     /// The width and the height, if all channels share them.

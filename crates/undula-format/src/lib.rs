@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod allowance;
 mod arrange;
 pub mod codestream;
 mod coefficients;

@@ -1,6 +1,7 @@
 //! What a file may ask of this process.
 
 use crate::error::{Error, ErrorKind, Result};
+use std::fmt::Display;
 use std::str::FromStr;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -10,7 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 pub enum Limit {
     /// The samples of one result: an image, a region or a volume.
     Samples,
-    /// The samples of a result, for each byte of its file.
+    /// The samples of a result, for each byte of its file. It bounds the code-blocks of a short file too.
     Expansion,
     /// The components of an image.
     Components,
@@ -68,7 +69,7 @@ impl Limit {
             Self::Components => 1 << 14,
             Self::Tiles => 1 << 24,
             Self::Packets => 1 << 28,
-            Self::Blocks => 1 << 26,
+            Self::Blocks => 1 << 27,
             Self::Nesting => 64,
             Self::Memory => 1 << 36,
         }
@@ -79,6 +80,8 @@ impl Limit {
     }
 
     pub fn set(self, value: u64) {
+        // Plans number their bands and precincts in 32 bits.
+        let value = if self == Self::Blocks { value.min(1 << 30) } else { value };
         VALUES[self as usize].store(value, Ordering::Relaxed);
     }
 
@@ -94,6 +97,16 @@ impl Limit {
         Self::Expansion.check(samples.div_ceil(file_bytes.max(1)))
     }
 
+    /// Checks that a file of `file_bytes` is long enough for so many blocks, each of which takes memory.
+    pub fn check_blocks(blocks: u64, file_bytes: u64) -> Result<()> {
+        // By default, 2^18 blocks and 256 more for each byte.
+        let allowed = (file_bytes as u128 + 1024).saturating_mul(Self::Expansion.get().into()) >> 14;
+        if blocks as u128 <= allowed {
+            return Ok(());
+        }
+        Err(Self::Expansion.error(format_args!("{blocks} blocks from {file_bytes} bytes")))
+    }
+
     #[cold]
     fn passed_by(self, count: u64) -> Error {
         let unit = match self {
@@ -104,9 +117,14 @@ impl Limit {
             Self::Memory => "bytes in one buffer",
             _ => self.name(),
         };
+        self.error(format_args!("{count} {unit}"))
+    }
+
+    #[cold]
+    fn error(self, excess: impl Display) -> Error {
         let (name, value) = (self.name(), self.get());
-        let remedy = format_args!("raise it with --limit {name}=N, or with set_limits({name}=N) in a program");
-        Error::new(ErrorKind::TooLarge, format_args!("too large: {count} {unit}, and the limit is {value}; {remedy}"))
+        let remedy = format_args!("raise it with --limit {name}=N, or set_limits({name}=N) in Python");
+        Error::new(ErrorKind::TooLarge, format_args!("too large: {excess}, and the {name} limit is {value}; {remedy}"))
     }
 }
 

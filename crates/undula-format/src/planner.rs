@@ -1,5 +1,6 @@
 //! Makes a [`Plan`]: finds the tiles, bands and blocks that a layout needs, and reads their packets.
 
+use crate::allowance::Allowance;
 use crate::codestream::MainHeader;
 use crate::codestream::marker::{self, EOC};
 use crate::codestream::tile_header::{TileHeader, split_packet_headers};
@@ -15,6 +16,7 @@ impl<'a> Plan<'a> {
     /// `layout` is what `header` gave for `request`.
     pub fn new(input: Input<'a>, header: &Header, request: &Request, layout: &Layout) -> Result<Self> {
         let _span = tracing::info_span!("parse").entered();
+        layout.check_limits(input.size())?;
         let mut plan = Self::read(input, &header.codestream, request, layout)?;
         let is_stated = header.boxes.as_ref().is_some_and(|boxes| boxes.colour_space == ColourSpace::Sycc);
         if !is_stated && layout.rendering.as_ref().is_some_and(|rendering| rendering.sycc) {
@@ -66,6 +68,7 @@ struct Planner<'p, 'a> {
 impl<'p, 'a> Planner<'p, 'a> {
     fn new(input: Input<'a>, main: &'p MainHeader, request: &'p Request, layout: &'p Layout, faults: Faults) -> Self {
         let mut skeleton = Skeleton::new(&main.siz, &main.coding, request.reduce, &layout.windows);
+        skeleton.allowance = Some(Allowance::of_file(input.size()));
         skeleton.plan.data = if let Input::Memory(data) = input { data } else { &[] };
         Self { reader: Reader::new(input), main, request, skeleton, faults }
     }
@@ -74,6 +77,7 @@ impl<'p, 'a> Planner<'p, 'a> {
         let (main, packed) = (self.main, split_packet_headers(self.main)?);
         let (mut packets, mut gather) = (Packets::reused(), Gather::default());
         for (column, row) in tiles.points() {
+            crate::stop::check()?;
             let (index, area) = (main.siz.tiles().index_of(column, row), main.siz.tile(column, row));
             let own_parts = parts.of_tile(index);
             let header = TileHeader::read(&mut self.reader, main, &packed, own_parts, &mut self.faults)?;
@@ -84,7 +88,9 @@ impl<'p, 'a> Planner<'p, 'a> {
             let blocks = self.skeleton.plan.blocks.len() - first_block;
             let tile = TilePackets { blocks, area, header: &header, grids: &self.skeleton.grids, precincts, layers };
             if let End::Early(offset) = packets.read(&mut self.reader, &tile, &self.skeleton.plan, &mut self.faults)? {
-                self.packets_missing(index, offset, parts, header.has_all_parts)?;
+                // A packet takes a byte at least, so no encoder that merely dropped some declares so many.
+                let is_plausible = precincts as u64 * header.coding.layers as u64 / 16 <= self.reader.input().size();
+                self.packets_missing(index, offset, parts, header.has_all_parts && is_plausible)?;
             }
             packets.assemble(&mut self.skeleton.plan, &mut gather, layers)?;
         }
@@ -95,7 +101,7 @@ impl<'p, 'a> Planner<'p, 'a> {
         Ok(Plan { gathered: gather.read(self.reader.input())?, warnings: self.faults.warnings, ..self.skeleton.plan })
     }
 
-    fn packets_missing(&mut self, tile: usize, offset: u64, parts: &TileParts, has_all_parts: bool) -> Result<()> {
+    fn packets_missing(&mut self, tile: usize, offset: u64, parts: &TileParts, seems_whole: bool) -> Result<()> {
         let (size, last) = (self.reader.input().size(), parts.of_tile(tile).last());
         let cause = format_args!("{} packets of tile {tile} are missing", if last.is_none() { "all" } else { "some" });
         let error = match parts.unterminated {
@@ -106,7 +112,7 @@ impl<'p, 'a> Planner<'p, 'a> {
             None if parts.cut || parts.open && marker::peek(&mut self.reader, offset)? != Some(EOC) => {
                 Error::truncated(size, cause)
             }
-            None if !has_all_parts => Error::damaged(offset.max(self.main.end), cause),
+            None if !seems_whole => Error::damaged(offset.max(self.main.end), cause),
             // Encoders drop a tile's last packets to meet a rate, and end it properly.
             None => {
                 self.faults.warn(offset, "a tile has fewer packets than its header declares");

@@ -1,12 +1,10 @@
 //! The geometry of a [`Plan`], tile by tile: its resolutions, bands and blocks, before any has bytes.
 
+use crate::allowance::Allowance;
 use crate::codestream::{Coding, ComponentCoding, Siz};
 use crate::packets::Grid;
 use crate::plan::{Band, Block, Resolution, Tile, TileComponent};
-use crate::{Error, ErrorKind, Orientation, Plan, Rect, Result, Span, Wavelet};
-
-/// The most precincts in a tile, and blocks in a plan. Each takes memory, however short the file.
-const MOST_CELLS: u64 = 1 << 26;
+use crate::{Error, Orientation, Plan, Rect, Result, Span, Wavelet};
 
 pub struct Skeleton<'p, 'a> {
     siz: &'p Siz,
@@ -16,6 +14,8 @@ pub struct Skeleton<'p, 'a> {
     pub plan: Plan<'a>,
     /// Of the latest tile.
     pub grids: Vec<Grid>,
+    /// `None` for geometry that has been through the limits before.
+    pub allowance: Option<Allowance>,
 }
 
 impl<'p> Skeleton<'p, '_> {
@@ -28,7 +28,7 @@ impl<'p> Skeleton<'p, '_> {
         plan.resolutions.reserve(resolutions);
         plan.bands.reserve(3 * resolutions);
         plan.blocks.reserve((whole_blocks + whole_blocks / 4 + 3 * resolutions).min(1 << 16));
-        Self { siz, reduce, windows, plan, grids: Vec::with_capacity(resolutions) }
+        Self { siz, reduce, windows, plan, grids: Vec::with_capacity(resolutions), allowance: None }
     }
 
     /// Adds the geometry of a tile, whose header is at `offset`, and returns how many precincts it has.
@@ -43,15 +43,12 @@ impl<'p> Skeleton<'p, '_> {
             }
             colour_window = self.windows[..3].iter().copied().find(|window| !window.is_empty()).unwrap_or_default();
         }
-        let (first, mut precincts) = (self.plan.tile_components.len(), 0);
-        self.grids.clear();
+        let precincts =
+            self.lay_grids(area, coding).map_err(|error| if offset > 0 { error.at(offset) } else { error })?;
+        let (first, mut next_grid) = (self.plan.tile_components.len(), 0);
         for (index, (component, coding)) in components.iter().zip(&coding.components).enumerate() {
-            let (first_grid, partition) = (self.grids.len(), &coding.partition);
-            for resolution in 0..=partition.levels as usize {
-                let grid = Grid::new(area, (index, component), partition, resolution, precincts as usize);
-                precincts = within_limit(precincts + grid.precincts.area().min(2 * MOST_CELLS), "precincts", offset)?;
-                self.grids.push(grid);
-            }
+            let (first_grid, partition) = (next_grid, &coding.partition);
+            next_grid += partition.levels as usize + 1;
             let wanted = if colour_transform && index < 3 { colour_window } else { self.windows[index] };
             let window = component.samples(area).map(|span| span.reduce(reduce)).intersect(wanted);
             if window.is_empty() {
@@ -76,6 +73,23 @@ impl<'p> Skeleton<'p, '_> {
         let components = first..self.plan.tile_components.len();
         if let Some(first) = self.plan.tile_components.get(first) {
             self.plan.tiles.push(Tile { components, colour_transform: colour_transform && first.component == 0 });
+        }
+        Ok(precincts)
+    }
+
+    /// Returns how many precincts the tile has.
+    fn lay_grids(&mut self, area: Rect, coding: &Coding) -> Result<usize> {
+        let mut precincts = 0u64;
+        self.grids.clear();
+        for (index, (component, coding)) in self.siz.components.iter().zip(&coding.components).enumerate() {
+            for resolution in 0..=coding.partition.levels as usize {
+                let grid = Grid::new(area, (index, component), &coding.partition, resolution, precincts as usize);
+                precincts = precincts.saturating_add(grid.precincts.area());
+                self.grids.push(grid);
+            }
+        }
+        if let Some(allowance) = &mut self.allowance {
+            allowance.take_tile(&self.grids, precincts, coding)?;
         }
         Ok(precincts as usize)
     }
@@ -106,7 +120,7 @@ impl<'p> Skeleton<'p, '_> {
                 .ok_or_else(|| Error::damaged(offset, "QCD or QCC has fewer steps than the tile has bands"))?;
             let (window, area) = (window.band(orientation), area.band(orientation));
             let (cells, first_block) = (window.zip(block_log2, Span::cells), plan.blocks.len());
-            let end = within_limit(first_block as u64 + cells.area(), "code-blocks", offset)? as usize;
+
             let empty = Block { band: plan.bands.len() as u32, style: partition.style, ..Block::default() };
             for row in cells.y.range().filter(|_| !cells.is_empty()) {
                 let y = Span::cell(row, block_log2[1]).intersect(area.y);
@@ -123,7 +137,7 @@ impl<'p> Skeleton<'p, '_> {
                 orientation,
                 wavelet,
                 window,
-                blocks: first_block..end,
+                blocks: first_block..plan.blocks.len(),
                 blocks_across: cells.width() as usize,
                 planes: planes.saturating_add(*roi_shift),
                 roi_shift: *roi_shift,
@@ -133,13 +147,6 @@ impl<'p> Skeleton<'p, '_> {
         plan.resolutions.push(Resolution { window, bands: grid.first_band..plan.bands.len() });
         Ok(())
     }
-}
-
-fn within_limit(count: u64, what: &str, offset: u64) -> Result<u64> {
-    if count <= MOST_CELLS {
-        return Ok(count);
-    }
-    Err(Error::new(ErrorKind::TooLarge, format_args!("too large: more than {MOST_CELLS} {what}")).at(offset))
 }
 
 pub fn too_few_levels(reduce: u32, levels: u8) -> Error {

@@ -7,7 +7,7 @@ use crate::scan::Fault;
 use crate::{Block, Interval, Jpeg, Scan, Stream};
 use fearless_simd::Simd;
 use rayon::prelude::*;
-use undula_format::{Error, ErrorKind, Result};
+use undula_format::{Error, Limit, Result, stop};
 use undula_simd::{SimdLevel, vectorized, with_token};
 
 /// The blocks of a component, row by row.
@@ -63,8 +63,9 @@ impl Jpeg<'_> {
     pub fn coefficients(&self, level: SimdLevel, threads: usize) -> Result<Coefficients> {
         let allocate = |component| {
             let [across, down] = self.frame.padded_blocks(component).map(|count| count as usize);
-            let error = |()| Error::new(ErrorKind::TooLarge, "too large: the JPEG's coefficients do not fit in memory");
-            Ok((bytemuck::try_zeroed_vec(across * down).map_err(error)?, across))
+            let bytes = (across * down * size_of::<Block>()) as u64;
+            Limit::Memory.check(bytes)?;
+            Ok((bytemuck::try_zeroed_vec(across * down).map_err(|()| Error::no_memory(bytes))?, across))
         };
         let mut planes = (0..self.frame.components.len()).map(allocate).collect::<Result<Vec<_>>>()?;
         fn grid((blocks, across): &mut (Vec<Block>, usize)) -> GridMut<'_> {
@@ -94,6 +95,7 @@ impl Jpeg<'_> {
     }
 
     fn decode_scan(&self, level: SimdLevel, threads: usize, scan: &Scan, grids: &mut [GridMut]) -> Result<()> {
+        stop::check()?;
         match (self.coding.arithmetic, self.coding.progressive) {
             (true, _) => add_scan(scan, Arithmetic::new(scan), grids),
             (_, true) => with_token!(level, s => vectorized!(s, add_scan(scan, Progressive::new(scan), grids))),

@@ -5,7 +5,7 @@ use crate::metadata::Applications;
 use crate::tables::{TYPICAL, Tables};
 use crate::{Colour, Component, Frame, Metadata, Scan, ScanComponent};
 use undula_format::fields::Fields;
-use undula_format::{Error, ErrorKind, Result, Warning};
+use undula_format::{Error, Limit, Result, Warning};
 
 #[derive(Clone, Debug)]
 pub struct Jpeg<'a> {
@@ -32,9 +32,6 @@ pub struct Context<'a> {
     /// It overrides what the JPEG's own segments suggest.
     pub colour: Option<Colour>,
 }
-
-/// Their coefficients take 512 MiB.
-const MOST_BLANK_BLOCKS: u64 = 1 << 22;
 
 /// For each coefficient of a component, the lowest bit that has been coded.
 type Progress = [Option<u8>; 64];
@@ -198,6 +195,9 @@ impl<'a> Parser<'a> {
             warnings.push(Warning::new(end, "the JPEG has no EOI marker"));
         }
 
+        let count = frame.components.len() as u64;
+        Limit::Components.check(count)?;
+        Limit::Samples.check(frame.width as u64 * frame.height as u64 * count)?;
         for scan in &mut scans {
             scan.lay_out(&frame);
             check_length(scan, &frame, coding)?;
@@ -212,15 +212,14 @@ impl<'a> Parser<'a> {
 /// coding next to nothing on a blank one.
 fn check_length(scan: &Scan, frame: &Frame, coding: Coding) -> Result<()> {
     let (bytes, Frame { width, height, .. }) = (scan.data.len() as u64, frame);
-    let most_blocks = if coding.arithmetic { MOST_BLANK_BLOCKS + 64 * bytes } else { 8 * bytes };
-    if scan.band.start > 0 || scan.refines || scan.mcu_count() as u64 * scan.blocks_in_mcu() as u64 <= most_blocks {
-        return Ok(());
-    }
-    Err(if coding.arithmetic {
-        let cause = format_args!("too large: {width} x {height} pixels from a JPEG scan of {bytes} bytes");
-        Error::new(ErrorKind::TooLarge, cause).at(scan.offset)
+    let blocks = scan.mcu_count() as u64 * scan.blocks_in_mcu() as u64;
+    if scan.band.start > 0 || scan.refines || blocks <= 8 * bytes {
+        Ok(())
+    } else if coding.arithmetic {
+        // By halves, so that a blank photograph of 24 megapixels passes.
+        Limit::check_blocks(blocks / 2, bytes).map_err(|error| error.at(scan.offset))
     } else {
         let cause = format_args!("a JPEG scan of {bytes} bytes cannot hold {width} x {height} pixels");
-        Error::truncated(scan.offset + bytes, cause)
-    })
+        Err(Error::truncated(scan.offset + bytes, cause))
+    }
 }

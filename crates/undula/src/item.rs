@@ -38,13 +38,17 @@ impl<'a> Item<'a> {
         let opened = source.open(false)?;
         let (header, file_size) = (Header::read(opened.input())?, opened.input().size());
         let piped = if let Opened::Whole(bytes) = opened { Some(Arc::new(bytes)) } else { None };
-        Ok(Self { source, piped, file_size, layout: header.layout(&request)?, header: Arc::new(header), request })
+        Self { source, piped, file_size, layout: header.layout(&request)?, header: Arc::new(header), request }.checked()
     }
 
     /// Another request of the same image, without reading its header again.
     pub fn with_request(&self, request: Request) -> Result<Self> {
         let (layout, header, piped) = (self.header.layout(&request)?, self.header.clone(), self.piped.clone());
-        Ok(Self { request, layout, header, piped, ..*self })
+        Self { request, layout, header, piped, ..*self }.checked()
+    }
+
+    fn checked(self) -> Result<Self> {
+        self.layout.check_limits(self.file_size).map(|()| self)
     }
 
     /// For a container which says that the components are Y, Cb and Cr: they decode to RGB.

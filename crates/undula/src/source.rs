@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
-use undula_format::{Error, ErrorKind, Input, ReadAt, Result};
+use undula_format::{Error, ErrorKind, Input, Limit, ReadAt, Result};
 
 /// A JPEG 2000 file or a bare codestream. Its content tells which, never its name.
 #[derive(Clone, Copy)]
@@ -71,10 +71,10 @@ pub enum Opened<'a> {
 impl<'a> Source<'a> {
     /// It is read at once if `whole` says so, or if it is a pipe, which can be read only once.
     pub fn open(self, whole: bool) -> Result<Opened<'a>> {
-        let mut file = match self {
+        let file = match self {
             Self::Memory(bytes) => return Ok(Opened::Borrowed(Input::Memory(bytes))),
             Self::Seekable(file) if whole => {
-                let mut bytes = vec![0; file.size() as usize];
+                let mut bytes = crate::image::zeroed(file.size() as usize)?;
                 return Ok(file.read_at(0, &mut bytes).map(|()| Opened::Whole(bytes))?);
             }
             Self::Seekable(file) => return Ok(Opened::Borrowed(Input::Seekable(file))),
@@ -84,11 +84,19 @@ impl<'a> Source<'a> {
         if metadata.is_file() && !whole {
             return Ok(Opened::File(Seekable { reader: Mutex::new(file), start: 0, size: metadata.len() }));
         }
+        Limit::Memory.check(metadata.len())?;
         let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes).map_err(|error| match error.kind() {
-            io::ErrorKind::OutOfMemory => Error::new(ErrorKind::TooLarge, "too large: the file does not fit in memory"),
-            _ => error.into(),
+        bytes.try_reserve_exact(metadata.len() as usize).map_err(|_| Error::no_memory(metadata.len()))?;
+        // A pipe or a device may never end.
+        file.take(Limit::Memory.get().saturating_add(1)).read_to_end(&mut bytes).map_err(|error| {
+            match error.kind() {
+                io::ErrorKind::OutOfMemory => {
+                    Error::new(ErrorKind::TooLarge, "too large: the file does not fit in memory")
+                }
+                _ => error.into(),
+            }
         })?;
+        Limit::Memory.check(bytes.len() as u64)?;
         Ok(Opened::Whole(bytes))
     }
 }

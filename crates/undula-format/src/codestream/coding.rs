@@ -20,6 +20,8 @@ pub struct Coding {
     /// If there are any, they replace `order`.
     pub progressions: Vec<Progression>,
     progressions_scope: Scope,
+    /// How many markers have been for all components.
+    sweeps: usize,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -80,6 +82,7 @@ impl Coding {
             components: vec![ComponentCoding::default(); components],
             progressions: Vec::new(),
             progressions_scope: Scope::Main,
+            sweeps: 0,
         }
     }
 
@@ -96,7 +99,11 @@ impl Coding {
         }
         let for_all = matches!(marker, COD | QCD);
         let mut chosen = 0..self.components.len();
-        if !for_all {
+        if for_all {
+            // A few bytes each, they would take time for every component without end.
+            self.sweeps += 1;
+            fields.require(self.sweeps <= 8 || self.sweeps * chosen.end <= 1 << 16, "is repeated too often")?;
+        } else {
             let index = self.component_index(&mut fields)?;
             fields.require(index < chosen.end, "names a component that the image lacks")?;
             chosen = index..index + 1;
@@ -150,6 +157,7 @@ impl Coding {
             self.progressions.clear();
         }
         while !fields.rest.is_empty() {
+            fields.require(self.progressions.len() < 1 << 14, "gives more than 16,384 progressions")?;
             let (resolution, component) = (fields.u8()? as usize, self.component_index(&mut fields)?);
             let (layers, resolution_end) = (fields.u16()?, fields.u8()? as usize);
             let component_end = match self.component_index(&mut fields)? {

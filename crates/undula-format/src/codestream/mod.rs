@@ -15,6 +15,7 @@ use crate::fields::Fields;
 use crate::{Error, Reader, Result};
 use coding::Scope;
 use marker::{CAP, COM, CRG, EOC, PPM, SIZ, SOD, SOT, TLM};
+use std::collections::BTreeMap;
 
 #[derive(Clone, Debug)]
 pub struct MainHeader {
@@ -34,12 +35,12 @@ pub struct MainHeader {
 
 /// The segments of a kind whose first field is its place among the others.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Series(Vec<(u8, Vec<u8>)>);
+pub(crate) struct Series(BTreeMap<u8, Vec<Vec<u8>>>);
 
 impl Series {
     pub fn add(&mut self, mut fields: Fields) -> Result<()> {
         let index = fields.u8()?;
-        self.0.insert(self.0.partition_point(|other| other.0 <= index), (index, fields.rest.to_vec()));
+        self.0.entry(index).or_default().push(fields.rest.to_vec());
         Ok(())
     }
 
@@ -48,7 +49,7 @@ impl Series {
     }
 
     pub fn parts(&self) -> impl Iterator<Item = &[u8]> {
-        self.0.iter().map(|part| &part.1[..])
+        self.0.values().flatten().map(Vec::as_slice)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::marker;
 use crate::fields::Fields;
-use crate::{Depth, Rect, Result, Span};
+use crate::{Depth, Limit, Rect, Result, Span};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Siz {
@@ -57,6 +57,8 @@ impl Siz {
         });
         let siz = Self { capabilities, image, tile_size, tile_origin, components: components.collect::<Result<_>>()? };
         fields.require(siz.tiles().area() <= 65535, "gives more than 65,535 tiles")?;
+        Limit::Components.check(count.into())?;
+        Limit::Tiles.check(siz.tiles().area())?;
         Ok(siz)
     }
 

@@ -3,6 +3,8 @@
 use super::sequence::Sequence;
 use super::steps::{self, ByLevel, FRACTION_PLANES, band_places};
 use super::{Container, Description, Layers, Loss, Settings, TileParts, markers, step_for_quality};
+use crate::Limit;
+use crate::allowance::Allowance;
 use crate::codestream::{Coding, Order, Partition, Siz};
 use crate::error::Error;
 use crate::jp2::{ColourSpace, Wrapper};
@@ -194,6 +196,13 @@ fn plan_rows(fixed: &Fixed, main: &Coding, rows: Span, mut sequence: Option<&mut
     let siz = &fixed.siz;
     let windows: Vec<Rect> = siz.components.iter().map(|component| component.samples(siz.image)).collect();
     let mut skeleton = Skeleton::new(siz, main, 0, &windows);
+    if sequence.is_some() {
+        // At once, and not after many tiles have been planned.
+        let [across, down] = main.components[0].partition.block_log2;
+        Limit::Blocks
+            .check(windows.iter().fold(0, |sum: u64, window| sum.saturating_add(window.area() >> (across + down))))?;
+        skeleton.allowance = Some(Allowance::of_file(u64::MAX));
+    }
     for (column, row) in (Rect { y: rows, ..siz.tiles() }).points() {
         let own = fixed.tile_headers.get(&siz.tiles().index_of(column, row)).and_then(|own| own.coding.as_ref());
         let (area, coding) = (siz.tile(column, row), own.unwrap_or(main));

@@ -43,6 +43,10 @@ fn aim(blueprint: &Blueprint) -> f64 {
         * if blueprint.coder() == Coder::Ht { AIM } else { CLASSIC_EXCESS }
 }
 
+fn moving_bytes(stage: usize, bytes: ByLevel<f64>) -> f64 {
+    (0..3).filter(|&group| STAGES[stage][group]).map(|group| bytes[group]).sum()
+}
+
 impl Fitting {
     /// The blueprint has a budget.
     pub fn new(blueprint: &Blueprint) -> Self {
@@ -91,7 +95,7 @@ impl Fitting {
 
     /// The bytes of the levels whose step moves, and what they should be for the file to go from `size` to its aim.
     fn moving(&self, stage: usize, blocks: &Estimate, size: f64) -> (f64, f64) {
-        let found: f64 = blocks.lossy.iter().zip(STAGES[stage]).filter(|level| level.1).map(|level| level.0).sum();
+        let found = moving_bytes(stage, blocks.lossy);
         (found, found + aim(&self.trial) - size)
     }
 
@@ -108,10 +112,8 @@ impl Fitting {
 
     /// Of the logarithm of the moving levels' bytes against that of their step.
     fn slope(&self, stage: usize) -> Option<f64> {
-        let moving =
-            |bytes: ByLevel<f64>| (0..3).filter(|&group| STAGES[stage][group]).map(|group| bytes[group]).sum::<f64>();
-        let [a, b] =
-            [self.samples[0]?, self.samples[1]?].map(|(step, bytes)| (step.log2(), moving(bytes).max(1.0).log2()));
+        let [a, b] = [self.samples[0]?, self.samples[1]?]
+            .map(|(step, bytes)| (step.log2(), moving_bytes(stage, bytes).max(1.0).log2()));
         ((a.0 - b.0).abs() > 0.03).then(|| (a.1 - b.1) / (a.0 - b.0))
     }
 

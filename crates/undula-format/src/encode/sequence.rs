@@ -9,8 +9,6 @@ use crate::{Orientation, Rect, Result, Span};
 use std::ops::{ControlFlow, Range};
 
 pub const MOST_TILE_PARTS: usize = 255;
-/// Each takes memory, however small the image.
-const MOST_PACKETS: usize = 1 << 26;
 
 #[derive(Debug, Default)]
 pub struct Sequence {
@@ -72,11 +70,6 @@ impl Sequence {
         parts: TileParts,
     ) -> Result<()> {
         let (first_precinct, first_packet) = (self.precincts.len(), self.packets.len());
-        if first_packet + count * coding.layers as usize > MOST_PACKETS {
-            return Err(Error::refused(format_args!(
-                "the image would have more than {MOST_PACKETS} packets: make precincts larger"
-            )));
-        }
         for grid in &tile.grids {
             let partition = &coding.components[grid.component].partition;
             for at in grid.precincts.points() {

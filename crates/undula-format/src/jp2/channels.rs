@@ -82,6 +82,11 @@ impl ChannelBoxes {
             (None, Some((offset, _))) => return Err(Error::damaged(*offset, "the pclr box comes without a cmap box")),
             (None, None) => return Ok(None),
         };
+        // Each channel gets a copy of its column.
+        let entries = self.palette.as_ref().map_or(0, |palette| palette.1[0].entries.len());
+        if entries * mapping.len() > 1 << 22 {
+            return Err(Error::damaged(*offset, "the cmap box has too many channels for a palette of this size"));
+        }
         let channels = mapping.iter().map(|mapping| {
             let mut channel = components.get(mapping.component)?.clone();
             if let Some(column) = mapping.column {

@@ -9,7 +9,8 @@ pub use colour::ColourSpace;
 pub(crate) use write::Wrapper;
 
 use crate::fields::Fields;
-use crate::{Error, Reader, Result, Warning};
+use crate::{Error, Input, Limit, Reader, Result, Warning};
+use std::collections::HashSet;
 use std::ops::Range;
 
 pub(crate) const SIGNATURE: [u8; 12] = *b"\0\0\0\x0CjP  \r\n\x87\n";
@@ -84,7 +85,7 @@ impl MetadataBox {
 
     /// The boxes inside an association box, such as the labels and the XML of GMLJP2.
     pub fn children(&self) -> Vec<Self> {
-        let (mut reader, end) = (Reader::new(crate::Input::Memory(&self.content)), self.content.len() as u64);
+        let (mut reader, end) = (Reader::new(Input::Memory(&self.content)), self.content.len() as u64);
         let (mut children, mut at) = (Vec::new(), if &self.kind == b"asoc" { 0 } else { end });
         while let Ok(Some(place)) = Place::read(&mut reader, at, end)
             && let Some(content) = self.content.get(place.content.start as usize..place.content.end as usize)
@@ -126,6 +127,9 @@ impl Boxes {
                 b"jp2h" => boxes.read_children(reader, place.content, true, warnings)?,
                 b"xml " | b"uuid" | b"uinf" | b"asoc" | b"jp2i" | b"lbl " => {
                     let content = place.fields(reader, "a box")?.rest.to_vec();
+                    if &place.kind == b"asoc" {
+                        Limit::Nesting.check(nesting(&content)).map_err(|error| error.at(place.start))?;
+                    }
                     boxes.metadata.push(MetadataBox { kind: place.kind, content });
                 }
                 b"pclr" | b"cmap" | b"cdef" => {
@@ -142,6 +146,8 @@ impl Boxes {
                 _ => {}
             }
         }
+        let mut seen = HashSet::new();
+        warnings.retain(|warning| seen.insert(warning.message.clone()));
         Ok(Self { codestream_start: codestream.unwrap_or_default(), ..boxes })
     }
 
@@ -188,6 +194,24 @@ impl Boxes {
         self.declared = Some((fields.offset, [width, height, components.into()]));
         Ok(())
     }
+}
+
+/// How deep the association boxes go, the one with this content included.
+fn nesting(content: &[u8]) -> u64 {
+    let (mut reader, mut ends) = (Reader::new(Input::Memory(content)), vec![content.len() as u64]);
+    let (mut at, mut deepest) = (0, 1);
+    while let Some(&end) = ends.last() {
+        match Place::read(&mut reader, at, end).ok().flatten().filter(|place| place.content.end <= end) {
+            Some(Place { kind, content, .. }) if &kind == b"asoc" => {
+                at = content.start;
+                ends.push(content.end);
+                deepest = deepest.max(ends.len() as u64);
+            }
+            Some(place) => at = place.content.end,
+            None => (at, _) = (end, ends.pop()),
+        }
+    }
+    deepest
 }
 
 /// The warning for a box that cannot be used.

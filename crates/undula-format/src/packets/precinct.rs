@@ -97,24 +97,27 @@ impl Precincts {
             });
             let tree = TagTree::new(cells.width(), cells.height());
             let (inclusion, zero_planes) = self.nodes[band.first_node..].split_at_mut(tree.nodes);
-            let rows = self.blocks[band.first_block..].chunks_exact_mut(cells.width() as usize);
-            for (y, blocks) in (0..cells.height()).zip(rows) {
-                let mut next = 0;
+            let (states, width, mut next_row) = (&mut self.blocks[band.first_block..], cells.width() as usize, 0);
+            while next_row < cells.height() {
+                let (y, mut next) = (std::mem::replace(&mut next_row, u32::MAX), 0);
+                let blocks = &mut states[y as usize * width..][..width];
                 while let Some(block) = blocks.get_mut(next as usize) {
                     let x = next;
                     next += 1;
                     if block.included {
+                        next_row = y + 1;
                         if !bits.bit() {
                             continue;
                         }
                     } else if let Err(level) = tree.read(inclusion, bits, x, y, packet.layer + 1) {
-                        // No block under that node is included yet.
+                        // No block under that node is included yet. Rows that have only such nodes are passed over.
                         next = ((x >> level) + 1) << level;
+                        next_row = next_row.min(((y >> level) + 1) << level);
                         continue;
                     } else {
                         let planes = tree.read(zero_planes, bits, x, y, 256);
                         block.zero_planes = planes.map_err(|_| "gives a code-block too many zero bit-planes")? as u8;
-                        block.included = true;
+                        (block.included, next_row) = (true, y + 1);
                     }
                     let (x, y, zero_planes) = (cells.x.start + x, cells.y.start + y, block.zero_planes);
                     let is_wanted = wanted.x.contains(x) && wanted.y.contains(y);
