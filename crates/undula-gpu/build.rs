@@ -14,7 +14,8 @@ fn main() {
             let out = &out;
             let lower_all = move || {
                 let mut list = String::new();
-                for kernel in Kernel::all() {
+                // Clippy runs no kernel, and lowering them takes minutes.
+                for kernel in if cfg!(clippy) { Vec::new() } else { Kernel::all() } {
                     let name = kernel.name();
                     // While one kernel is worked on, the others keep their last sources.
                     let entry = out.join(&name).with_extension(format!("{extension}.entry"));
