@@ -5,6 +5,7 @@ use crate::output::Output;
 use anyhow::Result;
 use std::io::Write;
 use undula::{Channel, Warning};
+use undula_containers::volume::NpyHeader;
 
 pub fn write_pnm(pixels: &impl Strips, output: &Output) -> Result<Vec<Warning>> {
     let (layout, mut out) = (pixels.layout(), output.append()?);
@@ -38,17 +39,10 @@ pub fn write_pgx(pixels: &impl Strips, outputs: &[Output]) -> Result<Vec<Warning
 }
 
 pub fn write_npy(pixels: &impl Strips, output: &Output) -> Result<Vec<Warning>> {
-    const MAGIC: &[u8] = b"\x93NUMPY\x01\x00";
     let (layout, mut out) = (pixels.layout(), output.append()?);
     let Channel { width, height, .. } = layout.channels[0];
-    let channels = if layout.channels.len() > 1 { format!(", {}", layout.channels.len()) } else { String::new() };
-    let order = if cfg!(target_endian = "big") { '>' } else { '<' };
-    let kind = format!("{order}{}{}", if layout.sample.is_signed() { 'i' } else { 'u' }, layout.sample.size());
-    let header = format!("{{'descr': '{kind}', 'fortran_order': False, 'shape': ({height}, {width}{channels}), }}");
-    // The samples start at a multiple of 64 bytes, after the header's length and its line feed.
-    let padded = (MAGIC.len() + 3 + header.len()).next_multiple_of(64) - MAGIC.len() - 3;
-    out.write_all(&[MAGIC, &(padded as u16 + 1).to_le_bytes()].concat())?;
-    writeln!(out, "{header:padded$}")?;
+    let axes = [height, width, layout.channels.len() as u32];
+    NpyHeader::write(&mut out, layout.sample, &axes[..if axes[2] > 1 { 3 } else { 2 }])?;
     let warnings = pixels.for_each_strip(|_, bytes| Ok(out.write_all(bytes)?))?;
     out.flush()?;
     Ok(warnings)

@@ -7,7 +7,7 @@ mod selection;
 mod stack;
 
 #[cfg(feature = "volume")]
-pub use files::{Opening, Reader, VolumeInfo, encode_frames, is_volume};
+pub use files::{NpyHeader, Opening, Reader, VolumeInfo, encode_frames, is_volume};
 pub use header::{Geometry, Rescale, Shape, Vector, Volume, VolumeHeader};
 pub use selection::Selection;
 pub use stack::{Correction, Slice, Slices, Stack};

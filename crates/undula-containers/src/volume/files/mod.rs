@@ -5,12 +5,14 @@ mod info;
 mod jpvol;
 mod nifti;
 mod npy;
+mod npy_header;
 mod plain;
 mod reader;
 mod tiff;
 
 pub use info::VolumeInfo;
 pub use jpvol::encode_frames;
+pub use npy_header::NpyHeader;
 pub use reader::{Opening, Reader, is_volume};
 
 use undula::{Error, ErrorKind};

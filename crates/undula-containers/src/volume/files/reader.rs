@@ -104,7 +104,7 @@ impl<'a> Reader<'a> {
             Self::new("jpvol", Stored::Slabs(Jpvol::open(content)?))
         } else if tiff::has_signature(&start) {
             Self::of_stack("TIFF", tiff::open(content)?)
-        } else if start.starts_with(npy::SIGNATURE) {
+        } else if start.starts_with(super::npy_header::SIGNATURE) {
             Self::of_stack("NumPy", npy::open(content)?)
         } else if nifti::has_signature(&content) {
             Self::of_stack("NIfTI", nifti::open(content)?)
