@@ -12,7 +12,7 @@ use pyo3::types::{PyBytes, PyDict};
 use std::io::Cursor;
 use std::path::PathBuf;
 use std::sync::Arc;
-use undula::{Decoder, Error, ErrorKind, Request, Source};
+use undula::{Decoder, Error, ErrorKind, Limit, Request, Source};
 use undula_containers::slide::{self, Conversion, Patch};
 
 /// A whole slide: Aperio SVS, tiled pyramidal TIFF, or a DICOM file or folder.
@@ -219,7 +219,7 @@ impl Slide {
         patch: Patch,
         out: Option<Object<'py>>,
     ) -> PyResult<Object<'py>> {
-        self.blame(py, self.slide.layout(&patch))?;
+        self.blame(py, self.slide.layout(&patch).and_then(|layout| Limit::Memory.check(layout.bytes() as u64)))?;
         let form = self.form([patch.region.width, patch.region.height]);
         let (array, mut outcomes) = self.fill(py, decoder, &[patch], form, out)?;
         self.settle(py, outcomes.remove(0), None).map(|()| array)

@@ -35,7 +35,7 @@ pub fn microns_per_pixel(first: &Page) -> Option<[f64; 2]> {
     let from_resolution = || {
         // TIFF's default is the inch, but only a unit that is stated is believed.
         let unit = [25_400.0, 10_000.0].get(first.number(Tag::ResolutionUnit)?.checked_sub(2)? as usize)?;
-        let microns = |tag| match first.integers(tag)[..] {
+        let microns = |tag| match Vec::from_iter(first.integers(tag))[..] {
             [pixels @ 1..=u64::MAX, units @ 1..=u64::MAX] => Some(unit * units as f64 / pixels as f64),
             _ => None,
         };

@@ -5,8 +5,9 @@ use super::{Associated, Format, Level, SlideInfo, damaged, not_a_slide, unsuppor
 use crate::dicom::{Codec, DataSet, DicomFile, Photometric, Tag, decode_frames, is_dicom, tags};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use undula::format::stop;
 use undula::jpeg::{Colour, Context};
-use undula::{Decoder, Error, Result, Source, Warning};
+use undula::{Decoder, Error, Limit, Result, Source, Warning};
 
 pub struct DicomSlide<'a> {
     files: Vec<DicomFile<'a>>,
@@ -56,7 +57,9 @@ fn open_files(source: Source<'_>) -> Result<Vec<DicomFile<'_>>> {
         Source::Path(folder) if folder.is_dir() => {
             let named =
                 |path: &Path, error: Error| Error::new(error.kind(), format_args!("{}: {error}", path.display()));
-            let open = |path: PathBuf| DicomFile::open_path(&path).map_err(|error| named(&path, error));
+            let open = |path: PathBuf| {
+                stop::check().and_then(|()| DicomFile::open_path(&path).map_err(|error| named(&path, error)))
+            };
             files_in(folder)?.map(open).collect::<Result<_>>()?
         }
         _ => vec![DicomFile::open(source)?],
@@ -64,7 +67,7 @@ fn open_files(source: Source<'_>) -> Result<Vec<DicomFile<'_>>> {
     let files: Vec<_> = files.into_iter().filter(|file| matrix(file).is_some()).collect();
     let series: BTreeSet<_> = files.iter().filter_map(|file| file.data.text(tags::SERIES_INSTANCE_UID)).collect();
     if series.len() > 1 {
-        let names = Vec::from_iter(series).join(", ");
+        let names = Vec::from_iter(series).join(", ").escape_debug().to_string();
         return Err(Error::refused(format_args!("the folder holds several slides, of the series {names}")));
     }
     Ok(files)
@@ -100,19 +103,22 @@ pub fn open(source: Source<'_>) -> Result<(SlideInfo, DicomSlide<'_>)> {
     };
     let (mut levels, numbers) = (Vec::new(), Vec::from_iter(0..files.len()));
     for parts in numbers.chunk_by(|&a, &b| matrix(&files[a]) == matrix(&files[b])) {
+        Limit::Nesting.check(levels.len() as u64 + 1)?;
         let (level, tiles) = index_level(&info, &files, parts)?;
         info.levels.push(level);
         levels.push(tiles);
     }
     let slide = DicomSlide { files, levels };
-    for (number, (level, tiles)) in info.levels.iter_mut().zip(&slide.levels).enumerate() {
-        let Some((&index, &(file, frame))) = tiles.first_key_value() else { continue };
-        level.codec = match slide.files[file].frame(frame).map(|frame| frame.codec) {
-            Ok(Codec::Rle) => "RLE",
-            Ok(Codec::LosslessJpeg) => "lossless JPEG",
-            Ok(Codec::JpegLs) => "JPEG-LS",
-            _ => codec_name(slide.tile(number, index, false)),
-        };
+    for (level, tiles) in info.levels.iter_mut().zip(&slide.levels) {
+        let Some(&(file, frame)) = tiles.values().next() else { continue };
+        level.codec = slide.files[file].frame(frame).map_or("unknown", |frame| match frame.codec {
+            Codec::Native => "uncompressed",
+            Codec::Rle => "RLE",
+            Codec::Jpeg => "JPEG",
+            Codec::LosslessJpeg => "lossless JPEG",
+            Codec::JpegLs => "JPEG-LS",
+            Codec::Jpeg2000 => codec_name(Ok(Tile::new(frame.bytes, Coding::Jpeg2000 { is_ycc: false }))),
+        });
     }
     Ok((info, slide))
 }
@@ -126,7 +132,9 @@ fn index_level(info: &SlideInfo, files: &[DicomFile], parts: &[usize]) -> Result
     let size = matrix(&files[parts[0]]).unwrap_or_default();
     let mut level = Level::new(size, [first.columns, first.rows], [info.width, info.height])?;
     let (mut tiles, mut is_full) = (Tiles::new(), false);
+    check_concatenation(parts.iter().map(|&part| &files[part]))?;
     for &part in parts {
+        stop::check()?;
         let (data, own) = (&files[part].data, files[part].image()?);
         if ([own.columns, own.rows], own.samples, own.bits_allocated) != (level.tile_size, info.channels, info.bits) {
             return Err(unsupported(
@@ -160,11 +168,33 @@ fn index_level(info: &SlideInfo, files: &[DicomFile], parts: &[usize]) -> Result
     Ok((level, tiles))
 }
 
+/// The frames of a part that is lost would pass for the missing tiles of a sparse level (PS3.3 C.7.6.16.2.2.4).
+fn check_concatenation<'f>(files: impl Iterator<Item = &'f DicomFile<'f>>) -> Result<()> {
+    let mut concatenations = BTreeMap::<_, Vec<_>>::new();
+    for DicomFile { data, .. } in files {
+        let Some(uid) = data.text(tags::CONCATENATION_UID) else { continue };
+        let [number, total] =
+            [tags::IN_CONCATENATION_NUMBER, tags::IN_CONCATENATION_TOTAL_NUMBER].map(|tag| data.integer(tag));
+        concatenations.entry(uid).or_default().push(number.max(total).unwrap_or(0));
+    }
+    // The total need not be stated, but is never 1.
+    match concatenations.values().find(|parts| (parts.len() as i64) < parts.iter().copied().fold(2, i64::max)) {
+        Some(parts) => Err(damaged(format_args!(
+            "a level is a concatenation, of whose files only {} are here: name the folder that has them all",
+            parts.len()
+        ))),
+        None => Ok(()),
+    }
+}
+
 /// The tile of a frame, by its functional groups.
 fn position(level: &Level, groups: Option<&DataSet>) -> Result<u64> {
     let place = groups.and_then(|groups| nested(groups, &[tags::PLANE_POSITION_SLIDE_SEQUENCE]));
     let along = |axis: usize, tag| {
-        let at = place.and_then(|place| place.integer(tag)).ok_or_else(|| damaged("a frame has no position"))? - 1;
+        let at = place
+            .and_then(|place| place.integer(tag))
+            .ok_or_else(|| damaged("a frame has no position"))?
+            .saturating_sub(1);
         let (side, all) = (i64::from(level.tile_size[axis]), i64::from(level.size()[axis]));
         match (0..all).contains(&at) && at % side == 0 {
             true => Ok((at / side) as u64),
@@ -189,9 +219,11 @@ impl DicomSlide<'_> {
         let frame = self.files[file].frame(number)?;
         let (is_ycc, as_warning) = (frame.colour == Photometric::YbrFull, |text| Warning::new(0, text));
         let warnings = frame.warnings.iter().map(as_warning).collect();
+        // The codestream governs. Where its samples are not the slide's, they are widened or lose their sign on the host.
+        let is_plain = !frame.depth.signed && frame.depth.bits.next_multiple_of(8) == frame.attributes.bits_allocated;
         let (coding, bytes) = match frame.codec {
-            Codec::Jpeg2000 => (Coding::Jpeg2000 { is_ycc }, frame.bytes),
-            Codec::Jpeg => {
+            Codec::Jpeg2000 if is_plain => (Coding::Jpeg2000 { is_ycc }, frame.bytes),
+            Codec::Jpeg if is_plain => {
                 let unconverted = if frame.attributes.samples == 3 { Colour::Rgb } else { Colour::Grey };
                 let colour = Some(if is_ycc { Colour::YCbCr } else { unconverted });
                 (Coding::Jpeg(Context { tables: None, colour }), frame.bytes)
@@ -200,6 +232,9 @@ impl DicomSlide<'_> {
                 return Err(unsupported(
                     "RLE, JPEG-LS and lossless JPEG on a GPU: use the CPU, or transcode the slide",
                 ));
+            }
+            Codec::Jpeg2000 | Codec::Jpeg if is_for_gpu => {
+                return Err(unsupported("frames of another sign or depth than their file's on a GPU: use the CPU"));
             }
             _ => {
                 let cells =

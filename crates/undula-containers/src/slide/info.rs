@@ -3,10 +3,8 @@
 use super::{damaged, unsupported};
 use serde::{Serialize, Serializer};
 use std::fmt;
-use undula::{Depth, Error, ErrorKind, Result, SampleType};
+use undula::{Depth, Limit, Result, SampleType};
 
-/// Of a decoded tile.
-const MOST_TILE_BYTES: u128 = 1 << 28;
 /// Of the side of a level or a patch, so that no sum of coordinates overflows.
 pub(super) const MOST_SIDE: u32 = 1 << 30;
 
@@ -82,6 +80,7 @@ impl Level {
         }
         let downsample = (f64::from(first[0]) / f64::from(width) + f64::from(first[1]) / f64::from(height)) / 2.0;
         let level = Self { width, height, downsample, tile_size, missing_tiles: 0, codec: "none" };
+        Limit::Tiles.check(level.tile_count())?;
         Ok(Self { missing_tiles: level.tile_count(), ..level })
     }
 
@@ -137,11 +136,11 @@ impl SlideInfo {
         if !(1..=16).contains(&self.bits) || !matches!(self.channels, 1 | 3 | 4) {
             return Err(unsupported(format_args!("a slide of {} channels of {} bits", self.channels, self.bits)));
         }
-        let bytes =
-            |level: &Level| level.tile_size.map(u128::from).iter().product::<u128>() * self.pixel_bytes() as u128;
-        if self.levels.iter().any(|level| bytes(level) > MOST_TILE_BYTES) {
-            return Err(Error::new(ErrorKind::TooLarge, "too large: a tile of the slide takes more than 256 MiB"));
-        }
-        Ok(())
+        // Missing tiles cost a file next to nothing, but even a sparse slide is far under the limit of expansion.
+        self.levels.iter().try_for_each(|level| {
+            let tile = level.tile_size.map(u64::from).iter().product::<u64>() * self.channels as u64;
+            Limit::Memory.check(tile * self.sample().size() as u64)?;
+            Limit::Expansion.check(tile.saturating_mul(level.tile_count()).div_ceil(self.file_size.max(1)))
+        })
     }
 }

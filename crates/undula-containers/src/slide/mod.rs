@@ -6,6 +6,7 @@
 mod code;
 mod describe;
 mod dicom;
+mod directory;
 #[cfg(feature = "gpu")]
 mod gpu;
 mod info;
@@ -25,6 +26,9 @@ pub use transcode::Conversion;
 
 use std::fmt::Display;
 use undula::{Error, ErrorKind, Result, Source};
+
+/// Of one call. A damaged slide may have another fault in each of its tiles.
+const MOST_WARNINGS: usize = 64;
 
 /// An open slide. It can be read from several threads, and after a fork.
 pub struct Slide<'a> {

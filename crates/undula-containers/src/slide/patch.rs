@@ -6,9 +6,9 @@ use super::{Level, Slide};
 use std::collections::BTreeMap;
 use undula::format::layout::Origin;
 use undula::format::{Rect, Span};
-use undula::{Channel, Error, ErrorKind, Layout, Region, Request, Result};
+use undula::{Channel, Error, ErrorKind, Layout, Limit, Region, Request, Result};
 
-/// Of a patch. It is far more than memory, and keeps the arithmetic in range.
+/// Of a patch, whatever the limits are. It keeps the arithmetic in range.
 const MOST_BYTES: u128 = isize::MAX as u128 / 4;
 
 /// A rectangle of a level. It must start inside the level, and what it has outside is background.
@@ -123,6 +123,7 @@ impl Slide<'_> {
                 "the patch {x},{y},{width},{height} is empty or starts outside level {level}, of {across} × {down} pixels"
             )));
         }
+        Limit::Samples.check((u64::from(width) * u64::from(height)).saturating_mul(self.info.channels as u64))?;
         let bytes = u128::from(width) * u128::from(height) * self.info.pixel_bytes() as u128;
         if width.max(height) > MOST_SIDE || bytes > MOST_BYTES {
             return Err(Error::new(
@@ -163,7 +164,15 @@ impl Slide<'_> {
                 let (part, index) =
                     (tile.intersect(inside), u64::from(row) * u64::from(level.tiles()[0]) + u64::from(column));
                 if !self.has_tile(patch.level, index) {
-                    background.push(target(part));
+                    // A sparse level may have millions of them, so those of a row are joined.
+                    let blank = target(part);
+                    let continues = |last: &&mut Target| {
+                        (last.patch, last.area.y, last.area.x.end) == (number, blank.area.y, blank.area.x.start)
+                    };
+                    match background.last_mut().filter(continues) {
+                        Some(last) => last.area.x.end = blank.area.x.end,
+                        None => background.push(blank),
+                    }
                     continue;
                 }
                 let (id, taken) = ((patch.level, index), within(part, tile));

@@ -2,10 +2,11 @@
 
 use super::patch::{Cut, Rows, Target, within};
 use super::tile::{Coding, Tile, TileId};
-use super::{Container, Patch, Slide};
+use super::{Container, MOST_WARNINGS, Patch, Slide};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::thread::available_parallelism;
-use undula::{Decoder, Encoder, Item, Layout, Region, Result, Samples, Settings, Warning, and_then_batch};
+use undula::format::stop;
+use undula::{Decoder, Encoder, Item, Layout, Limit, Region, Result, Samples, Settings, Warning, and_then_batch};
 
 /// About the most bytes of decoded tiles that are held at a time, for each core, and for a GPU.
 const GROUP_BYTES: usize = 4 << 20;
@@ -35,7 +36,7 @@ impl Slide<'_> {
     pub fn read_batch(&self, decoder: &Decoder, patches: &[Patch]) -> Vec<Result<Pixels>> {
         let blank = |patch: &Patch| {
             let layout = self.layout(patch)?;
-            Ok((*patch, Samples::zeroed(layout.sample, layout.samples())?, layout))
+            Ok((*patch, zeroed(&layout)?, layout))
         };
         and_then_batch(patches.iter().map(blank), |mut blanks| {
             let jobs = blanks.iter_mut().map(|(patch, samples, _)| (*patch, samples.bytes_mut()));
@@ -58,7 +59,10 @@ impl Slide<'_> {
                 let mut out = outs[target.patch].lock().unwrap_or_else(PoisonError::into_inner);
                 out[rows.range].chunks_mut(rows.pitch).for_each(|row| write(&mut row[..rows.width]));
             };
-            cuts.background.iter().for_each(|target| each_row(target, &mut |row| row.fill(self.info.background())));
+            let blank = |target| stop::check().map(|()| each_row(target, &mut |row| row.fill(self.info.background())));
+            if let Err(error) = cuts.background.iter().try_for_each(blank) {
+                return vec![Err(error); patches.len()];
+            }
             let mut outcomes = vec![Ok(Vec::new()); patches.len()];
             for group in self.groups(&cuts.tiles, decoder.device().is_gpu()) {
                 let decoded: Vec<_> = group.iter().zip(self.decode_cuts(decoder, group)).collect();
@@ -98,7 +102,7 @@ impl Slide<'_> {
             let strip = Patch { region: Region { y, height: next - y, ..patch.region }, ..*patch };
             let layout = self.layout(&strip)?;
             if buffer.bytes().len() < layout.bytes() {
-                buffer = Samples::zeroed(layout.sample, layout.samples())?;
+                buffer = zeroed(&layout)?;
             }
             let out = &mut buffer.bytes_mut()[..layout.bytes()];
             merge(&mut warnings, self.read_batch_into(decoder, vec![(strip, &mut *out)]).remove(0)?);
@@ -117,9 +121,9 @@ impl Slide<'_> {
                 let corner = [0, 1].map(|axis| level.place(index)[axis] * level.tile_size[axis]);
                 Patch::new(number, corner, level.visible(index))
             };
-            let cuts = self.cuts(&self.stored_tiles(number).into_iter().map(patch).collect::<Vec<_>>());
-            for group in self.groups(&cuts.tiles, decoder.device().is_gpu()) {
-                for (cut, decoded) in group.iter().zip(self.decode_cuts(decoder, group)) {
+            for indices in self.stored_tiles(number).chunks(self.group_length(number, decoder.device().is_gpu())) {
+                let group = self.cuts(&indices.iter().copied().map(patch).collect::<Vec<_>>()).tiles;
+                for (cut, decoded) in group.iter().zip(self.decode_cuts(decoder, &group)) {
                     self.note(&mut warnings, cut.id, &decoded.map_err(|error| self.blame(cut.id, &error))?.1);
                 }
                 progress(group.len() as f64 / total);
@@ -215,11 +219,16 @@ impl Slide<'_> {
     }
 }
 
+fn zeroed(layout: &Layout) -> Result<Samples> {
+    Limit::Memory.check(layout.bytes() as u64)?;
+    Samples::zeroed(layout.sample, layout.samples())
+}
+
 /// Adds those whose fault is new, whichever tile they name.
 fn merge(warnings: &mut Vec<Warning>, more: Vec<Warning>) {
     for warning in more {
         let fault = warning.message.split_once(": ").map_or("", |parts| parts.1);
-        if !warnings.iter().any(|known| known.message.ends_with(fault)) {
+        if warnings.len() < MOST_WARNINGS && !warnings.iter().any(|known| known.message.ends_with(fault)) {
             warnings.push(warning);
         }
     }

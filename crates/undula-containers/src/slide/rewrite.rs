@@ -1,11 +1,13 @@
 //! Writes the directories of a BigTIFF file.
 
-use super::page::{Field, Page, convert};
+use super::damaged;
+use super::page::{Field, Page};
+use std::collections::BTreeSet;
 use std::io::{Seek, Write};
-use tiff::Directory;
 use tiff::encoder::{DirectoryEncoder, TiffEncoder, TiffKindBig};
 use tiff::tags::{Tag, Type};
-use undula::Result;
+use tiff::{Directory, TiffError};
+use undula::{Error, Result};
 
 /// The tags whose values are places in the old file, other than those that a [`Page`] holds apart: of free space, and
 /// of the streams and the tables of old-style JPEG.
@@ -14,7 +16,7 @@ const PLACES: [u16; 7] = [288, 289, 513, 514, 519, 520, 521];
 pub struct Writer<W: Write + Seek> {
     encoder: TiffEncoder<W, TiffKindBig>,
     /// The tags that were left out.
-    pub dropped: Vec<u16>,
+    pub dropped: BTreeSet<u16>,
 }
 
 /// Appends a tile or a strip, which may be empty.
@@ -22,7 +24,7 @@ pub type Append<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
 
 impl<W: Write + Seek> Writer<W> {
     pub fn new(out: W) -> Result<Self> {
-        Ok(Self { encoder: TiffEncoder::new_big(out).map_err(convert)?, dropped: Vec::new() })
+        Ok(Self { encoder: TiffEncoder::new_big(out).map_err(convert)?, dropped: BTreeSet::new() })
     }
 
     /// Writes the chunks that `fill` gives, and then the tags of `page`. It returns the offset of the directory, which
@@ -48,13 +50,20 @@ impl<W: Write + Seek> Writer<W> {
         }
         for (&tag, Field { kind, bytes }) in &page.fields {
             if PLACES.contains(&tag) || matches!(kind, Type::IFD | Type::IFD8) {
-                self.dropped.push(tag);
+                self.dropped.insert(tag);
             } else {
                 add(&mut directory, Tag::from_u16_exhaustive(tag), *kind, bytes)?;
             }
         }
         align(&mut directory)?;
         Ok(directory.finish_with_offsets().map_err(convert)?.offset)
+    }
+}
+
+fn convert(error: TiffError) -> Error {
+    match error {
+        TiffError::IoError(error) => error.into(),
+        error => damaged(error),
     }
 }
 

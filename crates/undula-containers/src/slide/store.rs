@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
+use undula::format::limit;
 use undula::{Error, ReadAt, Result, Source};
 
 pub enum Store<'a> {
@@ -37,7 +38,7 @@ impl<'a> Store<'a> {
             return Err(Error::truncated(self.size(), format_args!("it ends {lacking} bytes after the file does")));
         }
         let filled = |fill: &dyn Fn(&mut [u8]) -> io::Result<()>| {
-            let mut bytes = vec![0; length as usize];
+            let mut bytes = limit::filled(length, 0)?;
             Ok(fill(&mut bytes).map(|()| bytes.into())?)
         };
         match self {
@@ -47,8 +48,9 @@ impl<'a> Store<'a> {
         }
     }
 
-    pub fn cursor(&self) -> impl Read + Seek {
-        io::BufReader::new(Cursor { store: self, at: 0 })
+    /// Tags may share a value, and blank tiles their bytes. With more than this, a file makes us read it over and over.
+    pub fn most_with_sharing(&self) -> u64 {
+        self.size().saturating_mul(8).saturating_add(1 << 20)
     }
 }
 
@@ -61,29 +63,4 @@ fn read_at(file: &File, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
 fn read_at(file: &File, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
     let count = std::os::windows::fs::FileExt::seek_read(file, bytes, offset)?;
     if count == bytes.len() { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
-}
-
-struct Cursor<'s, 'a> {
-    store: &'s Store<'a>,
-    at: u64,
-}
-
-impl Read for Cursor<'_, '_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let (at, size) = (self.at.min(self.store.size()), self.store.size());
-        let bytes = self.store.read(at, (size - at).min(buffer.len() as u64)).map_err(io::Error::other)?;
-        self.at += bytes.len() as u64;
-        (&bytes[..]).read(buffer)
-    }
-}
-
-impl Seek for Cursor<'_, '_> {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.at = match to {
-            SeekFrom::Start(at) => at,
-            SeekFrom::Current(step) => self.at.saturating_add_signed(step),
-            SeekFrom::End(step) => self.store.size().saturating_add_signed(step),
-        };
-        Ok(self.at)
-    }
 }

@@ -1,13 +1,14 @@
 //! Slides in TIFF: Aperio's, and pyramids whose levels follow the first picture or are its SubIFDs.
 
-use super::page::{self, Page};
+use super::directory::{self, Reader};
+use super::page::Page;
 use super::store::Store;
 use super::tile::{Coding, Tile, codec_name};
 use super::{Associated, Format, Level, SlideInfo, damaged, describe, not_a_slide, unsupported};
-use tiff::decoder::Decoder;
 use tiff::tags::Tag;
+use undula::format::stop;
 use undula::jpeg::{Colour, Context};
-use undula::{Result, Source};
+use undula::{Limit, Result, Source};
 
 const UNCOMPRESSED: u32 = 1;
 const JPEG: u32 = 7;
@@ -39,19 +40,20 @@ pub enum Kind {
 pub fn is_slide(source: Source) -> bool {
     let examine = || {
         let store = Store::open(source).ok()?;
-        // Every input comes this way, so other files must cost little.
-        store.read(0, 2).ok().filter(|start| matches!(**start, [b'I', b'I'] | [b'M', b'M']))?;
-        let mut decoder = Decoder::new(store.cursor()).ok()?;
-        let (compression, size) = (decoder.get_tag_u32(Tag::Compression).ok()?, decoder.dimensions().ok()?);
-        decoder.tile_count().ok().filter(|_| compression == JPEG || JPEG_2000.contains(&compression))?;
-        Some(!decoder.more_images() || decoder.next_image().and_then(|()| decoder.dimensions()).ok() != Some(size))
+        // Every input comes this way, so no long value is read.
+        let (mut reader, is_single) = (Reader::new(&store).ok()?, |count| count == 1);
+        let (first, next) = reader.directory(reader.first, is_single).ok()?;
+        let compression = first.tile_size().and(first.number(Tag::Compression))?;
+        let mut is_stack =
+            || next != 0 && reader.directory(next, is_single).is_ok_and(|(page, _)| page.size() == first.size());
+        Some((compression == JPEG || JPEG_2000.contains(&compression)) && !is_stack())
     };
     !matches!(source, Source::Path(path) if !path.is_file()) && examine() == Some(true)
 }
 
 pub fn open(source: Source<'_>) -> Result<(SlideInfo, TiffSlide<'_>)> {
     let store = Store::open(source)?;
-    let pages = page::read_all(&store)?;
+    let pages = directory::read_all(&store)?;
     let first = pages.first().filter(|first| first.tile_size().is_some());
     let first = first.ok_or_else(|| not_a_slide("the first picture of the TIFF has no tiles"))?;
     let several = || unsupported("a slide with several pyramids, such as focal planes, stains or scenes");
@@ -70,6 +72,7 @@ pub fn open(source: Source<'_>) -> Result<(SlideInfo, TiffSlide<'_>)> {
             (None, _) => levels.push((index, kind_of(page)?)),
         }
     }
+    Limit::Nesting.check(levels.len() as u64)?;
     levels[1..].sort_by_key(|level| std::cmp::Reverse(pages[level.0].size()));
     if levels.windows(2).any(|pair| pages[pair[0].0].size() == pages[pair[1].0].size()) {
         return Err(several());
@@ -90,6 +93,7 @@ pub fn open(source: Source<'_>) -> Result<(SlideInfo, TiffSlide<'_>)> {
         icc_profile: first.bytes(Tag::IccProfile).map(Into::into),
     };
     let slide = TiffSlide { store, pages, levels };
+    slide.check_sharing(info.pixel_bytes() as u64)?;
     let levels = (0..slide.levels.len()).map(|level| slide.describe_level(level)).collect::<Result<_>>()?;
     Ok((SlideInfo { levels, ..info }, slide))
 }
@@ -101,7 +105,10 @@ fn samples_of(page: &Page) -> (u32, u32) {
 
 fn kind_of(page: &Page) -> Result<Kind> {
     let (channels, bits) = samples_of(page);
-    let is_usual = |tag| page.integers(tag).iter().all(|&value| value == 1);
+    let is_usual = |tag| page.integers(tag).all(|value| value == 1);
+    if page.integers(Tag::BitsPerSample).any(|own| own != u64::from(bits)) {
+        return Err(unsupported("a slide whose channels differ in their depth"));
+    }
     if channels > 1 && !is_usual(Tag::PlanarConfiguration) {
         return Err(unsupported("a slide whose channels are stored apart"));
     }
@@ -128,6 +135,29 @@ fn kind_of(page: &Page) -> Result<Kind> {
 impl TiffSlide<'_> {
     pub fn page(&self, level: usize) -> &Page {
         &self.pages[self.levels[level].0]
+    }
+
+    /// The pictures beside the pyramid.
+    fn others(&self) -> impl Iterator<Item = &Page> {
+        let is_level = |page: usize| self.levels.iter().any(|level| level.0 == page);
+        self.pages.iter().enumerate().filter(move |one| !is_level(one.0)).map(|one| one.1)
+    }
+
+    /// A tile may take as many bytes as its pixels do for free, since reading those is a part of the job.
+    fn check_sharing(&self, pixel_bytes: u64) -> Result<()> {
+        let tile_bytes = |page: &Page| {
+            page.tile_size().iter().flatten().fold(pixel_bytes, |all, &side| all.saturating_mul(side.into()))
+        };
+        let levels = (0..self.levels.len()).map(|level| (self.page(level), tile_bytes(self.page(level))));
+        let excesses = levels.chain(self.others().map(|page| (page, 0))).flat_map(|(page, free)| {
+            let inside =
+                page.chunks.iter().filter(|[offset, length]| offset.saturating_add(*length) <= self.store.size());
+            inside.map(move |[_, length]| length.saturating_sub(free))
+        });
+        match excesses.fold(0, u64::saturating_add) <= self.store.most_with_sharing() {
+            true => Ok(()),
+            false => Err(damaged("its tiles or strips overlap, and have many times the bytes of the file")),
+        }
     }
 
     fn describe_level(&self, index: usize) -> Result<Level> {
@@ -164,12 +194,12 @@ impl TiffSlide<'_> {
 
     /// That the pictures beside the pyramid lie inside the file.
     pub fn check_associated(&self) -> Result<()> {
-        let others = (0..self.pages.len()).filter(|&page| self.levels.iter().all(|level| level.0 != page));
-        let mut chunks = others.flat_map(|page| &self.pages[page].chunks).filter(|chunk| chunk[1] > 0);
+        let mut chunks = self.others().flat_map(|page| &page.chunks).filter(|chunk| chunk[1] > 0);
         chunks.try_for_each(|&[offset, length]| self.read_associated(offset, length).map(drop))
     }
 
     pub fn read_associated(&self, offset: u64, length: u64) -> Result<std::borrow::Cow<'_, [u8]>> {
+        stop::check()?;
         let named =
             |error: undula::Error| undula::Error::new(error.kind(), format_args!("a label or the like: {error}"));
         self.store.read(offset, length).map_err(named)

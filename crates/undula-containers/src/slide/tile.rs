@@ -1,9 +1,9 @@
 //! One tile: checking it against its slide, and decoding it.
 
-use super::{Container, Slide, damaged};
+use super::{Container, Format, MOST_WARNINGS, Slide, damaged};
 use std::borrow::Cow;
 use undula::format::plan::Style;
-use undula::format::{Input, Rect};
+use undula::format::{Input, Rect, stop};
 use undula::jpeg::{Context, Jpeg};
 use undula::{Error, Header, Item, Region, Request, Result, Samples, SimdLevel, Warning};
 use undula_jpeg::{Colours, Rows};
@@ -55,6 +55,7 @@ impl<'a> Tile<'a> {
 impl Slide<'_> {
     /// It is not missing. `is_for_gpu` refuses the codecs that only the CPU has.
     pub(super) fn tile(&self, (level, index): TileId, is_for_gpu: bool) -> Result<Tile<'_>> {
+        stop::check()?;
         let tile = match &self.container {
             Container::Tiff(slide) => slide.tile(level, index)?,
             Container::Dicom(slide) => slide.tile(level, index, is_for_gpu)?,
@@ -79,7 +80,8 @@ impl Slide<'_> {
     /// Tiles are alike, so only the first that has a fault is named.
     pub(super) fn note(&self, warnings: &mut Vec<Warning>, id: TileId, more: &[Warning]) {
         for warning in more {
-            if !warnings.iter().any(|known| known.message.ends_with(&warning.message)) {
+            if warnings.len() < MOST_WARNINGS && !warnings.iter().any(|known| known.message.ends_with(&warning.message))
+            {
                 warnings.push(Warning::new(warning.offset, self.place(id, &warning.message)));
             }
         }
@@ -89,8 +91,11 @@ impl Slide<'_> {
     fn check_form(&self, (level, index): TileId, size: [u32; 2], channels: usize, bits: u8) -> Result<()> {
         let (info, level) = (&self.info, &self.info.levels[level]);
         let fits = |axis: usize| (level.visible(index)[axis]..=level.tile_size[axis]).contains(&size[axis]);
-        // Samples of 12 bits lie in a slide of 16, but no slide of 8 bits has fewer.
-        let has_depth = bits == info.bits || (9..=info.bits).contains(&bits);
+        // Samples of 12 bits lie in a slide of 16. Only DICOM has fewer than 8 in a byte.
+        let has_depth = bits == info.bits
+            || bits < info.bits
+                && bits.div_ceil(8) == info.bits.div_ceil(8)
+                && (bits > 8 || info.format == Format::Dicom);
         if fits(0) && fits(1) && channels == info.channels && has_depth {
             return Ok(());
         }
@@ -135,6 +140,7 @@ impl Slide<'_> {
 
     /// An area of a tile that is not JPEG 2000, on the CPU.
     pub(super) fn decode_other(&self, id: TileId, tile: &Tile, area: Rect) -> Result<(Samples, Vec<Warning>)> {
+        stop::check()?;
         let (info, width, channels) = (&self.info, area.width() as usize, self.info.channels);
         let mut samples = Samples::zeroed(info.sample(), area.area() as usize * channels)?;
         let Coding::Jpeg(context) = tile.coding else {

@@ -3,7 +3,7 @@
 use super::page::{Field, Page};
 use super::rewrite::{Append, Writer};
 use super::tiff::{APERIO_RGB, APERIO_YCBCR, Kind, RGB, TiffSlide};
-use super::{Container, Format, Patch, Slide, describe};
+use super::{Container, Format, MOST_WARNINGS, Patch, Slide, describe};
 use crate::dicom::convert::draft::Draft;
 use std::io::{self, BufWriter, Seek, Write};
 use std::path::Path;
@@ -31,7 +31,7 @@ pub struct Conversion {
 
 impl Conversion {
     fn note(&mut self, note: String) {
-        if !self.notes.contains(&note) {
+        if self.notes.len() < MOST_WARNINGS && !self.notes.contains(&note) {
             self.notes.push(note);
         }
     }

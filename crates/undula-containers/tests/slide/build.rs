@@ -10,11 +10,13 @@ use undula_containers::slide::Patch;
 
 pub const SIDE: u32 = 32;
 
-/// A tiled picture, with the RGB pixels of each tile.
+/// A tiled picture, with the pixels of each tile.
 #[derive(Clone)]
 pub struct Page {
     pub size: [u32; 2],
     pub tile: [u32; 2],
+    pub channels: usize,
+    pub bits: u8,
     pub compression: u16,
     pub photometric: u16,
     pub tables: Vec<u8>,
@@ -45,6 +47,8 @@ impl Page {
         Self {
             size,
             tile,
+            channels: 3,
+            bits: 8,
             compression,
             photometric: 2,
             tables: Vec::new(),
@@ -59,6 +63,32 @@ impl Page {
             let pixels = noise(SIDE * SIDE * 3, seed);
             (encode(&rgb_description(), &Raster::interleaved(SampleType::U8, SIDE, 3), &pixels, true), pixels)
         })
+    }
+
+    /// In JPEG 2000.
+    pub fn of(channels: usize, bits: u8) -> Self {
+        let (depth, sample) = (Depth { bits, signed: false }, if bits > 8 { SampleType::U16 } else { SampleType::U8 });
+        let (description, raster) =
+            (Description::new(SIDE, SIDE, channels, depth), Raster::interleaved(sample, SIDE, channels));
+        let page = Self::new([70, 40], [SIDE; 2], 33005, |seed| {
+            let mut pixels = noise(SIDE * SIDE * (channels * sample.size()) as u32, seed);
+            pixels.iter_mut().skip(1).step_by(2).filter(|_| bits == 12).for_each(|high| *high >>= 4);
+            (encode(&description, &raster, &pixels, channels > 1), pixels)
+        });
+        Self { channels, bits, photometric: if channels == 1 { 1 } else { 2 }, ..page }
+    }
+
+    /// Each tile is that fixture as it is.
+    pub fn whole_jpeg(name: &str, photometric: u16) -> Self {
+        let jpeg::Pnm { size, most, planes } = jpeg::expected(name);
+        let (channels, bits) = (planes.len(), most.count_ones() as u8);
+        // The fixture of four channels is stored inverted.
+        let sample =
+            |at: usize| (planes[at % channels][at / channels] ^ if channels == 4 { most } else { 0 }).to_le_bytes();
+        let pixels: Vec<u8> = (0..channels * planes[0].len())
+            .flat_map(|at| sample(at).into_iter().take(bits.div_ceil(8).into()))
+            .collect();
+        Self { channels, bits, photometric, ..Self::new([100, 60], size, 7, |_| (jpeg::jpeg(name), pixels.clone())) }
     }
 
     /// Aperio's YCbCr, with chroma for every `step` pixels across.
@@ -77,17 +107,15 @@ impl Page {
 
     /// Each tile is that fixture without its tables, and with nothing that tells its colours.
     pub fn jpeg(name: &str, photometric: u16) -> Self {
-        let (expected, mut file) = (jpeg::expected(name), jpeg::jpeg(name));
+        let (mut page, mut file) = (Self::whole_jpeg(name, photometric), jpeg::jpeg(name));
         let (frame, scan) = (jpeg::find(&file, jpeg::SOF0).start, jpeg::find(&file, jpeg::SOS).start);
         for component in 0..3 {
             (file[frame + 10 + 3 * component], file[scan + 5 + 2 * component]) = (component as u8, component as u8);
         }
         let (tile, tables) =
             jpeg::take_out(&jpeg::take_out(&file, &[jpeg::APP0, jpeg::APP14]).0, &[jpeg::DQT, jpeg::DHT]);
-        let pixels: Vec<u8> =
-            (0..3 * expected.planes[0].len()).map(|at| expected.planes[at % 3][at / 3] as u8).collect();
-        let page = Self::new([100, 60], expected.size, 7, |_| (tile.clone(), pixels.clone()));
-        Self { photometric, tables, ..page }
+        page.tiles.iter_mut().for_each(|one| one.0.clone_from(&tile));
+        Self { tables, ..page }
     }
 
     pub fn without(mut self, missing: &[usize]) -> Self {
@@ -101,11 +129,13 @@ impl Page {
 
     pub fn expected(&self, Region { x, y, width, height }: Region) -> Vec<u8> {
         let ([across, down], mut pixels) = (self.tile, Vec::new());
+        let pixel = self.channels * usize::from(self.bits.div_ceil(8));
+        let background = vec![if pixel == 3 { 255 } else { 0 }; pixel];
         for (x, y) in (y..y + height).flat_map(|y| (x..x + width).map(move |x| (x, y))) {
             let tile = (x < self.size[0] && y < self.size[1])
                 .then(|| &self.tiles[(y / down * self.size[0].div_ceil(across) + x / across) as usize].1);
-            let at = 3 * (y % down * across + x % across) as usize;
-            pixels.extend(tile.and_then(|tile| tile.get(at..at + 3)).unwrap_or(&[255; 3]));
+            let at = pixel * (y % down * across + x % across) as usize;
+            pixels.extend(tile.and_then(|tile| tile.get(at..at + pixel)).unwrap_or(&background));
         }
         pixels
     }
@@ -127,8 +157,11 @@ pub fn file(pages: &[Page]) -> Vec<u8> {
             .into_iter()
             .zip([page.size, page.tile].concat())
             .for_each(|(tag, side)| out.write_tag(tag, side).unwrap());
-        out.write_tag(Tag::BitsPerSample, &[8u16; 3][..]).unwrap();
-        out.write_tag(Tag::SamplesPerPixel, 3u16).unwrap();
+        out.write_tag(Tag::BitsPerSample, &vec![u16::from(page.bits); page.channels][..]).unwrap();
+        out.write_tag(Tag::SamplesPerPixel, page.channels as u16).unwrap();
+        if page.channels == 4 {
+            out.write_tag(Tag::ExtraSamples, 2u16).unwrap();
+        }
         out.write_tag(Tag::Compression, page.compression).unwrap();
         out.write_tag(Tag::PhotometricInterpretation, page.photometric).unwrap();
         out.write_tag(Tag::ImageDescription, &*page.description).unwrap();
@@ -152,5 +185,13 @@ pub fn kinds() -> Vec<(&'static str, Page)> {
         ("33003, 4:4:4", Page::ycbcr([70, 40], 1)),
         ("JPEG, YCbCr", Page::jpeg("colour", 6).without(&[4])),
         ("JPEG, RGB", Page::jpeg("rgb", 2)),
+        ("grey", Page::of(1, 8).without(&[1])),
+        ("grey, 16 bits", Page::of(1, 16).without(&[1])),
+        ("RGB, 12 bits of 16", Page { bits: 16, ..Page::of(3, 12) }),
+        ("alpha", Page::of(4, 8).without(&[1])),
+        ("alpha, 16 bits", Page::of(4, 16)),
+        ("JPEG, grey", Page::whole_jpeg("grey", 1).without(&[1])),
+        ("JPEG, 12 bits", Page::whole_jpeg("deep", 6)),
+        ("JPEG, alpha", Page::whole_jpeg("cmyk", 2)),
     ]
 }

@@ -1,8 +1,13 @@
 //! Slides that are put together here, read and transcoded on every device.
 
 mod build;
+mod dicom;
+mod hostile;
 #[path = "../../../../tests/support/jpeg.rs"]
 mod jpeg;
+#[allow(dead_code)]
+#[path = "../dicom/make.rs"]
+mod make;
 mod read;
 #[path = "../../../../tests/support/mod.rs"]
 mod shared;

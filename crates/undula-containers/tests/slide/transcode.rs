@@ -2,7 +2,7 @@ use crate::build::{Page, file, kinds};
 use crate::decoders;
 use std::io::Cursor;
 use tiff::tags::Tag;
-use undula::{Decoder, Encoder, Error, ErrorKind, Settings};
+use undula::{Decoder, Encoder, Error, ErrorKind, Loss, Settings};
 use undula_containers::slide::{Format, Slide};
 
 fn transcode(file: &[u8], decoder: Decoder, settings: &Settings) -> Vec<u8> {
@@ -35,7 +35,7 @@ fn no_pixel_changes_and_missing_tiles_stay_missing() {
         assert_eq!(Slide::open(&files[0]).unwrap().info().levels[0].codec, "HTJ2K");
         let tags =
             [Tag::Compression, Tag::PhotometricInterpretation, Tag::JPEGTables].map(|tag| first_tag(&files[0], tag));
-        assert_eq!(tags, [vec![33005], vec![2], vec![]], "{name}");
+        assert_eq!(tags, [vec![33005], vec![page.channels.min(2) as u64], vec![]], "{name}");
         let missing = first_tag(&files[0], Tag::TileByteCounts).into_iter().map(|length| length == 0);
         assert!(missing.eq(page.tiles.iter().map(|tile| tile.0.is_empty())), "{name}");
     }
@@ -71,6 +71,28 @@ fn a_plain_pyramid_becomes_svs_with_its_other_pictures() {
     );
     (0..2).for_each(|level| assert_same_pixels(&converted, level, &pages[level], "plain"));
     assert!(transcode(&converted, Decoder::default(), &Settings::default()) == converted);
+}
+
+#[test]
+fn a_pyramid_of_any_samples_gets_a_thumbnail_and_takes_a_quality() {
+    for (channels, bits) in [(1, 8), (1, 16), (4, 8), (3, 16)] {
+        let page = Page::of(channels, bits);
+        let source = file(&[page.clone(), Page { size: [35, 20], tiles: page.tiles[..2].into(), ..page.clone() }]);
+        let converted =
+            transcode(&source, Decoder::default(), &Settings { loss: Loss::Quality(50.0), ..Settings::default() });
+        let mut decoder = tiff::decoder::Decoder::new(Cursor::new(&converted)).unwrap();
+        let expected = page.expected(page.whole(0).region);
+        let thumbnail =
+            decoder.next_image().and_then(|()| decoder.read_image()).unwrap().as_buffer(0).as_bytes().to_vec();
+        let row = thumbnail.len() / 20;
+        assert!(thumbnail.chunks(row).zip(expected.chunks(2 * row)).all(|(own, whole)| whole.starts_with(own)));
+        let lossy = Slide::open(&converted).unwrap().read(&Decoder::default(), &page.whole(0)).unwrap().samples;
+        assert!(lossy.bytes().len() == expected.len() && lossy.bytes() != expected);
+        assert!(
+            channels < 4 || lossy.bytes().iter().zip(&expected).skip(3).step_by(4).all(|(a, b)| a == b),
+            "alpha is exact"
+        );
+    }
 }
 
 #[test]
