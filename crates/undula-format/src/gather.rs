@@ -59,6 +59,7 @@ impl Gather {
             }
             Input::Seekable(file) => {
                 self.pieces.sort_unstable_by_key(|piece| piece.from);
+                file.expect(&|| self.pieces.iter().map(|piece| piece.from..piece.end()).collect())?;
                 self.read_file(file)
             }
         }

@@ -2,6 +2,7 @@
 
 use crate::Result;
 use std::io;
+use std::ops::Range;
 
 /// A file that can be read at any offset, from several threads.
 pub trait ReadAt: Sync {
@@ -10,6 +11,12 @@ pub trait ReadAt: Sync {
 
     /// Fills `buffer` with the bytes from `offset`, all of which lie inside the file.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
+
+    /// Announces reads, so that a remote file can fetch them together. `ranges` works them out, and may itself read.
+    /// They are only a forecast, and may reach past the end of the file.
+    fn expect(&self, _ranges: &dyn Fn() -> Vec<Range<u64>>) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -25,6 +32,11 @@ impl Input<'_> {
             Self::Memory(bytes) => bytes.len() as u64,
             Self::Seekable(file) => file.size(),
         }
+    }
+
+    #[inline]
+    pub(crate) fn expect(self, ranges: impl Fn() -> Vec<Range<u64>>) -> io::Result<()> {
+        if let Self::Seekable(file) = self { file.expect(&ranges) } else { Ok(()) }
     }
 }
 

@@ -14,6 +14,7 @@ pub mod encode;
 mod error;
 mod faults;
 pub mod fields;
+mod forecast;
 mod gather;
 mod geometry;
 mod header;

@@ -29,6 +29,7 @@ impl<'a> Plan<'a> {
     fn read(input: Input<'a>, main: &MainHeader, request: &Request, layout: &Layout) -> Result<Self> {
         let mut reader = Reader::new(input);
         let tiles = wanted_tiles(main, request.reduce, &layout.windows);
+        input.expect(|| crate::forecast::tile_parts(input, main, request, tiles))?;
         if tiles != main.siz.tiles()
             && let Some(parts) = TileParts::look_up(&mut reader, main)?
         {
@@ -87,6 +88,7 @@ impl<'p, 'a> Planner<'p, 'a> {
             let layers = self.request.layers.unwrap_or(u32::MAX).min(header.coding.layers.into()) as u16;
             let blocks = self.skeleton.plan.blocks.len() - first_block;
             let tile = TilePackets { blocks, area, header: &header, grids: &self.skeleton.grids, precincts, layers };
+            self.reader.input().expect(|| crate::forecast::packets(&tile))?;
             if let End::Early(offset) = packets.read(&mut self.reader, &tile, &self.skeleton.plan, &mut self.faults)? {
                 // A packet takes a byte at least, so no encoder that merely dropped some declares so many.
                 let is_plausible = precincts as u64 * header.coding.layers as u64 / 16 <= self.reader.input().size();
