@@ -19,6 +19,7 @@ mod syntax;
 mod write;
 
 pub use attributes::{Attributes, Photometric};
+pub use convert::draft::{Draft, sweep};
 pub use convert::{Conversion, Done, Outcome, transcode, transcode_batch, transcode_files, tree};
 pub use data_set::{DataSet, Element, Value};
 pub use dicom_core::{Tag, VR};
@@ -26,7 +27,7 @@ pub use dicom_dictionary_std::tags;
 pub use export::series_files;
 pub use file::{DicomFile, is_dicom};
 pub use frame::{Cells, Codec, Frame, decode_frames};
-pub use series::{Series, Summary};
+pub use series::{Series, Summary, choose};
 pub use syntax::{SYNTAXES, Syntax};
 
 use std::fmt::Display;

@@ -93,7 +93,7 @@ impl<'a> Frame<'a> {
         Ok(Self { first_bit, is_subsampled, ..Self::new(attributes, Codec::Native, bytes) }.with_label_checked())
     }
 
-    pub(super) fn compressed(attributes: Attributes, uid: &str, bytes: Cow<'a, [u8]>) -> Result<Self> {
+    pub fn compressed(attributes: Attributes, uid: &str, bytes: Cow<'a, [u8]>) -> Result<Self> {
         let mut frame = Self::new(attributes, Codec::Rle, bytes);
         match *frame.bytes {
             _ if uid == syntax::RLE => {}
