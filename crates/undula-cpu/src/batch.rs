@@ -11,7 +11,7 @@ use crate::{SimdLevel, ht};
 use rayon::prelude::*;
 use std::borrow::Cow;
 use undula_format::plan::Coder;
-use undula_format::{Error, Layout, Plan, Result};
+use undula_format::{Error, Layout, Plan, Result, stop};
 
 /// Small tiles go together up to this many samples, which fill the lanes and still fit the caches.
 const TASK_SAMPLES: u64 = 1 << 21;
@@ -79,6 +79,7 @@ fn run(level: SimdLevel, threads: usize, jobs: &mut [Job], given: &[Given]) {
             && let Some(rendering) = &layout.rendering
         {
             render(level, threads, layout, rendering, &planes.all()[..rendering.planes.bytes()], job.out);
+            job.result = stop::check();
         }
     };
     if threads > 1 && stages.iter().flatten().count() > 1 {
@@ -136,6 +137,9 @@ fn decode_tiles(level: SimdLevel, threads: usize, tiles: Vec<TileWork>, given: &
 }
 
 fn run_task(level: SimdLevel, threads: usize, tiles: Vec<TileWork>, given: &[Given]) -> Vec<(usize, Error)> {
+    if let Err(error) = stop::check() {
+        return tiles.iter().map(|tile| (tile.job, error.clone())).collect();
+    }
     let mut memory = Pooled::default();
     let stored = if given.is_empty() {
         let runs: Vec<_> = tiles.iter().map(TileWork::blocks).collect();

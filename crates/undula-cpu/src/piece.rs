@@ -9,7 +9,7 @@ use crate::rows::Rows;
 use crate::stack::{Slab, Stack, View};
 use crate::strip::Sources;
 use crate::wavelet::Synthesis;
-use undula_format::{Rect, Result};
+use undula_format::{Rect, Result, stop};
 use undula_simd::{Lanes, vectorized};
 
 pub struct Piece<'a, 'o> {
@@ -104,6 +104,9 @@ impl Runner {
         }
         vectorized!(s, {
             for y in window.y.range() {
+                if (y - window.y.start).is_multiple_of(64) {
+                    stop::check()?;
+                }
                 for ((stack, pipeline), views) in stacks.iter().zip(pipelines.iter_mut()).zip(views) {
                     with_kind!(stack.kind, T => pipeline.pull::<S, T>(s, &mut Sources { stack, views, groups, members }, y))?;
                 }

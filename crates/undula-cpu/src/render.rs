@@ -3,7 +3,7 @@
 use crate::interleave::interleave;
 use rayon::prelude::*;
 use undula_format::layout::{Origin, Rendering, Repeat, Source, luma, rescale, sycc_to_rgb};
-use undula_format::{Layout, SampleType};
+use undula_format::{Layout, SampleType, stop};
 use undula_simd::{Lanes, SimdLevel, vectorized, with_token};
 
 /// About how many samples a thread takes at a time.
@@ -71,7 +71,7 @@ impl Renderer<'_> {
         let stride = (width * size).next_multiple_of(32);
         let mut lines = vec![0u32; layout.channels.len() * stride / 4];
         let lines: &mut [u8] = bytemuck::cast_slice_mut(&mut lines);
-        for row in 0..out[0].len() / pitch {
+        for row in (0..out[0].len() / pitch).take_while(|row| row % 64 != 0 || stop::check().is_ok()) {
             vectorized!(s, {
                 for (source, line) in rendering.sources.iter().zip(sources.chunks_exact_mut(width)) {
                     self.read_source(source, (top + row) as u32, &mut scratch, line);

@@ -6,6 +6,7 @@ use crate::ht::WholeDecoder;
 use crate::piece::{Piece, Runner};
 use std::cell::Cell;
 use undula_format::plan::Coder;
+use undula_format::stop;
 use undula_simd::{SimdLevel, with_token};
 
 #[derive(Default)]
@@ -27,8 +28,15 @@ fn with_workspace(work: impl FnOnce(&mut Workspace)) {
 pub fn decode_blocks(level: SimdLevel, blocks: &mut [CodedBlock]) {
     match blocks.first().map(|coded| coded.block.coder) {
         Some(Coder::Classic) => with_workspace(|workspace| workspace.classic.decode(level, blocks)),
-        Some(Coder::Ht) => with_workspace(|workspace| with_token!(level, s => workspace.ht.decode(s, blocks))),
+        Some(Coder::Ht) => with_workspace(|workspace| {
+            for blocks in blocks.chunks_mut(4096).take_while(|_| stop::check().is_ok()) {
+                with_token!(level, s => workspace.ht.decode(s, blocks));
+            }
+        }),
         None => {}
+    }
+    if let Err(error) = stop::check() {
+        blocks.iter_mut().for_each(|coded| coded.result = Err(error.clone()));
     }
 }
 

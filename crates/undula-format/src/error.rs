@@ -24,6 +24,8 @@ pub enum ErrorKind {
     Io,
     /// The call was told to stop.
     Interrupted,
+    /// A fault of undula's own: a panic that a binding has caught.
+    Internal,
 }
 
 /// A failure, in one line, with the place in the file where it has one.

@@ -69,6 +69,7 @@ impl Gather {
     fn read_file(&self, file: &dyn ReadAt) -> Result<Vec<u8>> {
         let (mut gathered, mut buffer, mut pieces) = (vec![0; self.size], Vec::new(), &self.pieces[..]);
         while let Some(first) = pieces.first() {
+            crate::stop::check()?;
             let joins = |[a, b]: &&[Piece; 2]| b.from <= a.end() + BRIDGED_GAP && b.end() <= first.from + LONGEST_READ;
             let (near, later) = pieces.split_at(1 + pieces.array_windows().take_while(joins).count());
             let end = near.iter().map(Piece::end).fold(0, u64::max);

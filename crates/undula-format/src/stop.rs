@@ -6,9 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 thread_local! {
     static FLAG: Cell<Option<&'static AtomicBool>> = const { Cell::new(None) };
+    static POLL: Cell<Option<fn()>> = const { Cell::new(None) };
 }
 
-/// From now on, work on this thread fails with [`ErrorKind::Interrupted`] while `flag` is set.
+/// From now on, work on this thread fails with [`ErrorKind::Interrupted`] while `flag` is set. Once set, it must stay
+/// so until the call has returned: some loops only skip their work, and leave the error to a later check.
 pub fn obey(flag: Option<&'static AtomicBool>) {
     FLAG.set(flag);
 }
@@ -18,11 +20,20 @@ pub fn flag() -> Option<&'static AtomicBool> {
     FLAG.get()
 }
 
+/// For a flag that no other thread can set: this one calls `poll` before it reads the flag, also while it waits for a
+/// pool. That may be very often.
+pub fn watch(poll: Option<fn()>) {
+    POLL.set(poll);
+}
+
 /// Long loops call this several times a second.
 #[inline]
 pub fn check() -> Result<()> {
-    match flag() {
-        Some(flag) if flag.load(Ordering::Relaxed) => Err(Error::new(ErrorKind::Interrupted, "interrupted")),
-        _ => Ok(()),
-    }
+    flag().map_or(Ok(()), read)
+}
+
+#[inline(never)]
+fn read(flag: &AtomicBool) -> Result<()> {
+    POLL.get().inspect(|poll| poll());
+    if flag.load(Ordering::Relaxed) { Err(Error::new(ErrorKind::Interrupted, "interrupted")) } else { Ok(()) }
 }

@@ -117,7 +117,7 @@ fn fill(stream: &Stream, threads: usize, grids: &mut [GridMut]) -> Result<()> {
     each(threads, rows.chunks_mut(share).enumerate().collect(), |(index, rows)| {
         let mut cursor = Cursor::default();
         stream.seek(&mut cursor, (index * share) as u32 * across)?;
-        rows.iter_mut().try_for_each(|grids| stream.read(&mut cursor, *across, grids))
+        rows.iter_mut().try_for_each(|grids| stop::check().and_then(|()| stream.read(&mut cursor, *across, grids)))
     })
 }
 
@@ -130,6 +130,9 @@ fn add_scan(scan: &Scan, mut decoder: impl BlockDecoder, grids: &mut [GridMut]) 
         decoder.restart(&mut bits);
         let end = scan.mcu_count().min(mcu + scan.interval);
         while mcu < end {
+            if column == 0 {
+                stop::check()?;
+            }
             let fail = |fault, at: usize| scan.error(&data, fault, mcu, at / 8);
             for (index, (grid, component)) in grids.iter_mut().zip(&scan.components).enumerate() {
                 let [width, height] = component.blocks.map(usize::from);

@@ -142,7 +142,7 @@ impl Decoder {
             return Threads::run(count, |threads| cpu::decode(self.level(), threads, jobs));
         }
         match gpu::open(self.device) {
-            Ok(gpu) => Threads::run(self.threads, |threads| gpu::decode_to_host(&gpu, threads, jobs)),
+            Ok(gpu) => Threads::drive(self.threads, |threads| gpu::decode_to_host(&gpu, threads, jobs)),
             Err(error) => vec![Err(error); jobs.len()],
         }
     }

@@ -5,7 +5,7 @@ use crate::{Decoder, Device, DeviceInfo, Image, Item, Samples, Source, Threads};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use undula_format::{Error, ErrorKind, Header, Input, Layout, Request, Result, Warning};
 use undula_gpu::Adapter;
-pub use undula_gpu::{Buffer, Gpu, Piece, PieceSource};
+pub use undula_gpu::{Buffer, Gpu, Piece, PieceSource, find_nvrtc_among};
 
 /// The process that first used a GPU.
 static OWNER: OnceLock<u32> = OnceLock::new();
@@ -178,7 +178,7 @@ impl Decoder {
         execute: impl Fn(&Gpu, &[undula_gpu::Item], Vec<Out>, usize) -> Vec<Result<R>> + Sync,
     ) -> Vec<Result<R>> {
         match self.gpu() {
-            Ok(gpu) => Threads::run(self.threads, |threads| {
+            Ok(gpu) => Threads::drive(self.threads, |threads| {
                 run(&gpu, threads, jobs, |items, outs| execute(&gpu, items, outs, threads.0))
             }),
             Err(error) => jobs.iter().map(|_| Err(error.clone())).collect(),

@@ -44,7 +44,7 @@ pub use decoder::Decoder;
 pub use device::{Device, DeviceInfo, devices};
 pub use encode::{Encoder, Frame, Pixels, Transcoded};
 #[cfg(feature = "gpu")]
-pub use gpu::{Buffer as GpuBuffer, Gpu, GpuImage, Piece as GpuPiece, PieceSource as GpuPieceSource};
+pub use gpu::{Buffer as GpuBuffer, Gpu, GpuImage, Piece as GpuPiece, PieceSource as GpuPieceSource, find_nvrtc_among};
 pub use image::{Image, Samples};
 pub use info::{ChannelInfo, ComponentInfo, Info, Metadata, info};
 pub use item::Item;

@@ -97,7 +97,7 @@ mod on_gpu {
                 let (planes, wanted) = (planes.collect::<Result<_>>()?, slab.wanted.clone());
                 Ok(undula_gpu::SlabJob { planes, wanted, out: out.clone() })
             });
-            and_then_batch(jobs, |jobs| Threads::run(self.threads, |threads| gpu.decode_slabs(&jobs, threads.0)))
+            and_then_batch(jobs, |jobs| Threads::drive(self.threads, |threads| gpu.decode_slabs(&jobs, threads.0)))
         }
 
         pub(super) fn decode_slabs_to_host(&self, jobs: &mut [(Slab, &mut [u8])]) -> Vec<Result<()>> {

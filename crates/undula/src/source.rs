@@ -71,6 +71,7 @@ pub enum Opened<'a> {
 impl<'a> Source<'a> {
     /// It is read at once if `whole` says so, or if it is a pipe, which can be read only once.
     pub fn open(self, whole: bool) -> Result<Opened<'a>> {
+        undula_format::stop::check()?;
         let file = match self {
             Self::Memory(bytes) => return Ok(Opened::Borrowed(Input::Memory(bytes))),
             Self::Seekable(file) if whole => {

@@ -10,6 +10,7 @@ use super::slot::{self, Memory, Pass, Progress, Slot};
 use super::{arena, output, serial};
 use crate::coded::CodedBlock;
 use std::cmp::Reverse;
+use undula_format::stop;
 use undula_simd::vectorized;
 
 const SLOTS: usize = 2 * LANES;
@@ -61,7 +62,8 @@ impl Buffers {
         let (Self { memory, slots, order }, mut refining) = (self, false);
         let mut to_code = Queue::new(Significance::new(s, &memory.arena));
         let mut to_refine = Queue::new(Refinement::new(s));
-        let (mut order, mut free, mut ended) = (order.iter(), Vec::from_iter(0..in_flight), Vec::<usize>::new());
+        let mut order = order.iter().take_while(|_| stop::check().is_ok());
+        let (mut free, mut ended) = (Vec::from_iter(0..in_flight), Vec::<usize>::new());
         loop {
             while let Some(index) = ended.pop() {
                 let slot = &mut slots[index];

@@ -15,7 +15,7 @@ use super::stage::{Role, Stage};
 use crate::coefficient::{Coefficient, Stop, with_kind};
 use crate::pool::Pooled;
 use std::ops::Range;
-use undula_format::{Rect, Span};
+use undula_format::{Rect, Span, stop};
 
 /// The length of a ring, for each of several threads.
 const RING_SAMPLES: usize = 1 << 20;
@@ -129,6 +129,6 @@ fn transform<T: Forward>(
             }
             Patch { piece, stage, cells: Rect { x, y }, outputs, input, lows, low_stride: pitch * count }
         };
-        try_each(threads, places.map(patch), Patch::run)
+        try_each(threads, places.map(patch), |patch| stop::check().map_err(Stop::from).and_then(|()| patch.run()))
     })
 }

@@ -11,7 +11,7 @@ use bytemuck::cast_slice;
 use std::ops::{Deref, Range};
 use std::sync::{Mutex, PoisonError};
 use undula_format::encode::Finish;
-use undula_format::{Plan, Rect, Result, Span, Wavelet};
+use undula_format::{Plan, Rect, Result, Span, Wavelet, stop};
 
 /// How many blocks a thread takes at a time.
 const TOGETHER: usize = 16;
@@ -131,6 +131,9 @@ pub fn code(level: SimdLevel, threads: usize, jobs: &[CodeJob], finish: Finish) 
             let (CodeJob { plan, coefficients, measure }, starts) = (jobs[job], jobs[job].plan.band_starts());
             let firsts = (0..plan.blocks.len()).step_by(TOGETHER).collect();
             map(task.threads, firsts, |first| {
+                if stop::check().is_err() {
+                    return;
+                }
                 task.crew.work(|coders, _| {
                     for (index, block) in (first..).zip(&plan.blocks[first..]).take(TOGETHER) {
                         let (band, tag) =
@@ -151,6 +154,6 @@ pub fn code(level: SimdLevel, threads: usize, jobs: &[CodeJob], finish: Finish) 
                 })
             });
         }
-        vec![Ok(()); task.jobs.len()]
+        vec![stop::check(); task.jobs.len()]
     });
 }

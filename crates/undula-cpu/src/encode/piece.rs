@@ -9,7 +9,7 @@ use super::worker::{Coders, Crew, Order, Tag};
 use crate::coefficient::{Kind, Stop, Values};
 use std::ops::Range;
 use undula_format::plan::{Band, Resolution, Tile, TileComponent};
-use undula_format::{Plan, Rect, Result, Span, Wavelet};
+use undula_format::{Plan, Rect, Result, Span, Wavelet, stop};
 
 /// Where the coefficients of a job go.
 #[derive(Clone, Copy)]
@@ -47,6 +47,7 @@ pub struct Piece<'a> {
 }
 
 pub fn transform(crew: &Crew, threads: usize, job: &EncodeJob, target: Target) -> Result<()> {
+    stop::check()?;
     let EncodeJob { plan, pixels, .. } = *job;
     if let Pixels::Raster(raster, bytes) = pixels {
         plan.tile_components.iter().try_for_each(|own| check_bounds(raster, bytes, own.component, own.window))?;

@@ -5,7 +5,7 @@ use super::channel::{Channel, Wanted, check_bounds};
 use super::filters::Forward;
 use super::lines::{Line, MOST_PAIRS};
 use undula_format::encode::Raster;
-use undula_format::{Rect, Result, Span};
+use undula_format::{Rect, Result, Span, stop};
 use undula_simd::{Lanes, SimdLevel, with_token};
 
 const COLUMNS: u32 = 2 * MOST_PAIRS as u32;
@@ -36,6 +36,7 @@ fn scan(level: SimdLevel, threads: usize, job: &RangeJob) -> Result<[i64; 2]> {
         4 => with_token!(level, s => scan_part::<_, i32>(s, job, part, threads)),
         _ => with_token!(level, s => scan_part::<_, i16>(s, job, part, threads)),
     });
+    stop::check()?;
     Ok(Some(parts.into_iter().fold(NOTHING, hull)).filter(|[least, most]| least <= most).unwrap_or_default())
 }
 
@@ -50,7 +51,7 @@ fn scan_part<S: Lanes, T: Forward>(s: S, job: &RangeJob, part: usize, parts: usi
         let edge = |part: usize| window.y.start + (window.height() as u64 * part as u64 / parts as u64) as u32;
         channels.push((Channel::new(job.raster, job.pixels, index, 0), window.x, edge(part)..edge(part + 1)));
     }
-    while channels.iter().any(|(.., rows)| !rows.is_empty()) {
+    while channels.iter().any(|(.., rows)| !rows.is_empty()) && stop::check().is_ok() {
         for (channel, columns, rows) in &mut channels {
             let Some(y) = rows.next() else { continue };
             for left in columns.range().step_by(COLUMNS as usize) {

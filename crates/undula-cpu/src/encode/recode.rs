@@ -11,7 +11,7 @@ use crate::workspace::decode_blocks;
 use std::borrow::Cow;
 use undula_format::encode::Finish;
 use undula_format::plan::{Block, Coder, MOST_PLANES};
-use undula_format::{Error, Plan, Wavelet};
+use undula_format::{Error, Plan, Wavelet, stop};
 
 /// One image of a batch.
 #[derive(Clone, Copy)]
@@ -76,6 +76,9 @@ fn without_region<'a>(plan: &'a Plan<'a>) -> Cow<'a, Plan<'a>> {
 
 /// Returns the failures, with their jobs.
 fn recode_items(task: &Task, jobs: &[RecodeJob], items: &[Item]) -> Vec<(usize, Error)> {
+    if let Err(error) = stop::check() {
+        return items.chunk_by(|a, b| a.job == b.job).map(|own| (own[0].job, error.clone())).collect();
+    }
     let level = task.crew.level;
     let mut memory = Pooled::new::<u8>(items.iter().map(Item::bytes).sum());
     let mut failures = Vec::new();

@@ -118,6 +118,7 @@ impl Blueprint {
         // What goes first depends on the length of the rest.
         file.pieces.push(Piece { buffer: 0, start: 0, length: 0 });
         for (index, tile) in self.sequence.tiles.iter().enumerate() {
+            crate::stop::check()?;
             self.write_packets(&contents, tile, &mut packets, &mut file.headers);
             self.add_tile(index, layers, &packets, &mut file, &mut parts)?;
         }

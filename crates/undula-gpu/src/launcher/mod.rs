@@ -3,7 +3,7 @@
 mod cuda;
 mod webgpu;
 
-pub use cuda::{Cuda, cuda_adapters};
+pub use cuda::{Cuda, cuda_adapters, find_nvrtc_among};
 pub use webgpu::{Wgpu, wgpu_adapters};
 
 use crate::lock;

@@ -43,6 +43,7 @@ impl Gpu {
     }
 
     fn measure_chunk(&self, wanted: &Wanted, pairs: &[Pair], threads: usize) -> Result<Vec<Sums>> {
+        undula_format::stop::check()?;
         let inputs = Inputs::new(self, pairs)?;
         let program = Program::new(self, wanted, pairs, &inputs)?;
         let (totals, _span) = (self.allocate(4 * program.sum_words)?, tracing::info_span!("measure").entered());

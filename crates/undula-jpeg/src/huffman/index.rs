@@ -47,7 +47,7 @@ impl Stream<'_> {
     /// The places since the last fault, for a decoder that starts an MCU at bit `start`.
     fn guess(&self, start: usize, end: usize) -> Vec<Cursor> {
         let (mut places, mut cursor) = (Vec::new(), Cursor { at: start, ..Cursor::default() });
-        while cursor.at < end && cursor.mcu < self.scan.mcu_count() {
+        while cursor.at < end && cursor.mcu < self.scan.mcu_count() && undula_format::stop::check().is_ok() {
             places.push(cursor);
             if self.run(&mut cursor, SPACING, usize::MAX, &mut [], 0).is_err() {
                 places.clear();

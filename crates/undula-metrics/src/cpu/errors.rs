@@ -88,6 +88,9 @@ pub fn error_map(level: SimdLevel, pair: &Pair, map: &mut [u16]) {
         let [across, down] = shape.coverage(channel).map(|factor| factor as usize);
         let mut lines = [(); 2].map(|()| vec![0; size[0] as usize]);
         for (y, row) in map.chunks_exact_mut(shape.size()[0] as usize).enumerate() {
+            if undula_format::stop::check().is_err() {
+                return;
+            }
             for (view, line) in [pair.reference, pair.distorted].into_iter().zip(&mut lines) {
                 read::samples(cpu, view, view.raster.components[channel], y / down, line);
             }

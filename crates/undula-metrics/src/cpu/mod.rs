@@ -30,7 +30,7 @@ use planes::Planes;
 pub use quantise::quantise;
 use rayon::prelude::*;
 use std::ops::Range;
-use undula_format::Result;
+use undula_format::{Result, stop};
 use undula_simd::SimdLevel;
 
 pub type Pair<'a> = crate::Pair<'a, &'a [u8]>;
@@ -53,6 +53,9 @@ pub fn measure(level: SimdLevel, threads: usize, wanted: &Wanted, pairs: &[Pair]
         };
         let group = pairs[results.len()..].iter().take_while(fits).collect();
         results.extend(cpu.map(group, &|pair| cpu.measure(wanted, pair)));
+        if let Err(error) = stop::check() {
+            return pairs.iter().map(|_| Err(error.clone())).collect();
+        }
     }
     results
 }
@@ -101,8 +104,13 @@ impl Cpu {
         Ok(sums)
     }
 
+    /// Once it is told to stop, it leaves items out.
     fn map<T: Send, R: Send>(self, items: Vec<T>, each: &(dyn Fn(T) -> R + Sync)) -> Vec<R> {
-        if self.is_parallel { items.into_par_iter().map(each).collect() } else { items.into_iter().map(each).collect() }
+        let each = |item| stop::check().is_ok().then(|| each(item));
+        match self.is_parallel {
+            true => items.into_par_iter().map(each).collect::<Vec<_>>().into_iter().flatten().collect(),
+            false => items.into_iter().map_while(each).collect(),
+        }
     }
 
     /// Adds up the results of the stripes of so many rows.

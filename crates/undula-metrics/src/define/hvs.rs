@@ -81,7 +81,7 @@ pub fn total(runs: &[[f32; CANDIDATES]], size: [u32; 2], bits: u8) -> f64 {
         }
         sum
     };
-    runs.chunks(runs.len().div_ceil(restarts)).map(add).sum()
+    runs.chunks(runs.len().div_ceil(restarts).max(1)).map(add).sum()
 }
 
 /// Infinite if nothing visible differs.

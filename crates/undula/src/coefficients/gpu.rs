@@ -35,7 +35,7 @@ impl Decoder {
         let buffers = match self.gpu() {
             Ok(device) => {
                 gpu::announce(&device);
-                Threads::run(self.threads, |threads| device.synthesize(&items, threads.0))
+                Threads::drive(self.threads, |threads| device.synthesize(&items, threads.0))
             }
             Err(error) => vec![Err(error); items.len()],
         };

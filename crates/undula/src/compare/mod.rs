@@ -161,7 +161,7 @@ impl Comparer {
     fn measure_on(&self, device: &gpu::Gpu, jobs: &[Job]) -> Vec<Result<Sums>> {
         gpu::announce(device);
         and_then_batch(jobs.iter().map(|job| job.pair(|pixels| Ok(pixels.into()))), |pairs| {
-            Threads::run(self.decoder.threads, |threads| device.measure(self.scorer.wanted(), &pairs, threads.0))
+            Threads::drive(self.decoder.threads, |threads| device.measure(self.scorer.wanted(), &pairs, threads.0))
         })
     }
 
@@ -227,6 +227,6 @@ impl ErrorMap {
             .map(|(picture, pixels)| View { raster: &picture.raster, pixels: &pixels[..] });
         let pair = Pair { shape: &job.shape, reference, distorted, previous: None };
         undula_metrics::cpu::error_map(SimdLevel::best(), &pair, &mut self.errors);
-        Ok(())
+        undula_format::stop::check()
     }
 }

@@ -159,7 +159,7 @@ impl Encoder {
     ) -> Result<R> {
         let gpu = self.0.device.is_gpu().then(|| crate::gpu::open(self.0.device)).transpose()?;
         let count = if gpu.is_some() || auto::threads_pay(loads) { self.0.threads } else { Some(1) };
-        let level = self.0.level();
-        Ok(Threads::run(count, |threads| work(&Executor::new(level, threads, gpu))))
+        let (level, run) = (self.0.level(), if gpu.is_some() { Threads::drive } else { Threads::run });
+        Ok(run(count, |threads| work(&Executor::new(level, threads, gpu))))
     }
 }

@@ -3,6 +3,9 @@
 
 mod nvrtc;
 mod stream;
+mod wheel;
+
+pub use wheel::find_nvrtc_among;
 
 use super::{ALIGNMENT, Adapter, Api, Compiled, Landing, Launcher, MOST_PARTS, Memory, Source, Stream};
 use super::{device_error, out_of_memory};
@@ -56,7 +59,13 @@ pub fn cuda_adapters() -> Result<Vec<Adapter>> {
         };
         (0..result::device::get_count()?).map(describe).collect::<Result<_, DriverError>>()
     };
-    list().map_err(|error| device_error(format_args!("{}; it needs an NVIDIA GPU and its driver", failed(error))))
+    list().map_err(|error| match error.0 {
+        // Another library has started the driver in the parent.
+        CUresult::CUDA_ERROR_NOT_INITIALIZED => {
+            device_error("CUDA cannot start, as after a fork once the parent has used it: start workers with spawn")
+        }
+        _ => device_error(format_args!("{}; it needs an NVIDIA GPU and its driver", failed(error))),
+    })
 }
 
 struct Context {
@@ -142,6 +151,7 @@ impl Cuda {
         let adapters = cuda_adapters()?;
         let missing = || device_error(format_args!("there is no CUDA device {ordinal}: {} found", adapters.len()));
         let adapter = adapters.get(ordinal).ok_or_else(missing)?.clone();
+        wheel::preload();
         nvrtc::require()?;
         // SAFETY: the driver gave the device.
         let open = || unsafe {
