@@ -20,6 +20,8 @@ __all__ = [
     "encode_batch",
     "encode_volume",
     "info",
+    "limits",
+    "set_limits",
     "transcode",
     "transcode_batch",
     "verify",
@@ -198,7 +200,9 @@ class _SlideInfo(TypedDict):
     icc_profile: bytes | None
 
 class Error(Exception):
-    kind: Literal["not_jpeg2000", "truncated", "damaged", "unsupported", "request", "too_large", "device", "io"]
+    kind: Literal[
+        "not_jpeg2000", "truncated", "damaged", "unsupported", "request", "too_large", "device", "io", "internal"
+    ]
     offset: int | None
 
 class Warning(UserWarning): ...
@@ -339,3 +343,6 @@ def compare(
 ) -> dict[str, Any]: ...
 def verify(src: _Source, *, device: str = "cpu", threads: int | None = None) -> list[str]: ...
 def devices() -> dict[str, str]: ...
+def limits() -> dict[str, int]: ...
+def set_limits(**values: int) -> None: ...
+def _run_command(args: Sequence[str]) -> int: ...

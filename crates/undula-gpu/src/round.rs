@@ -177,7 +177,6 @@ impl<'r, 'a> Round<'r, 'a> {
     }
 
     fn perform(&self, task: &Task, slot: &Slot) -> Result<()> {
-        undula_format::stop::check()?;
         let part = &self.parts[task.part];
         if let (Some((piece, parcel)), Some(origin), Bytes::File(file)) = (&task.piece, task.origin, part.bytes) {
             let _span = tracing::info_span!("stage").entered();

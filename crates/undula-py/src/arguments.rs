@@ -1,9 +1,8 @@
 //! From Python's arguments to requests and decoders.
 
-use crate::errors;
-use pyo3::exceptions::PyValueError;
+use crate::{calls, errors};
+use pyo3::exceptions::{PyException, PyValueError};
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::PyList;
 use undula::{Decoder, Device, Region, Request};
 
@@ -54,8 +53,10 @@ impl Errors {
         results: impl IntoIterator<Item = PyResult<Bound<'py, PyAny>>>,
     ) -> PyResult<Bound<'py, PyList>> {
         let keep = |error: PyErr| match self {
-            Self::Return => Ok(error.into_value(py).into_bound(py).into_any()),
-            Self::Raise => Err(error),
+            Self::Return if error.is_instance_of::<PyException>(py) => {
+                Ok(error.into_value(py).into_bound(py).into_any())
+            }
+            _ => Err(error),
         };
         PyList::new(py, results.into_iter().map(|result| result.or_else(keep)).collect::<PyResult<Vec<_>>>()?)
     }
@@ -92,20 +93,16 @@ impl Options {
     }
 }
 
-pub fn preload_nvrtc(py: Python<'_>) -> PyResult<()> {
-    static PRELOAD: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    PRELOAD.import(py, "undula._nvrtc", "preload")?.call0().map(drop)
-}
-
 pub fn decoder(py: Python<'_>, device: &str, threads: Option<i64>) -> PyResult<Decoder> {
     if let Some(count @ ..1) = threads {
         return Err(invalid(format_args!("threads cannot be {count}")));
     }
     let decoder = match device.parse().map_err(invalid)? {
+        // The parent may have used a GPU through another library, and not every driver survives that.
+        Device::Auto if calls::is_forked() => Decoder::new(Device::Cpu),
         // Taking the GIL back may take milliseconds, so it is kept where nothing has to start.
         device @ (Device::Cpu | Device::Auto) => Decoder::new(device),
-        Device::Wgpu => py.detach(|| Decoder::new(Device::Wgpu)),
-        device => preload_nvrtc(py).map(|()| py.detach(|| Decoder::new(device)))?,
+        device => calls::run(py, || Decoder::new(device))?,
     };
     Ok(decoder.map_err(|error| errors::unnamed(py, &error))?.threads(unsigned("threads", threads.unwrap_or(0))?))
 }

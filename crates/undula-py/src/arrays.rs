@@ -5,7 +5,9 @@ use pyo3::buffer::{ElementType, PyUntypedBuffer};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyList, PySlice, PyTuple};
+use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use undula::{Channel, Error, ErrorKind, Item, SampleType};
 
 /// The shape and the type of an array.
@@ -37,7 +39,9 @@ impl Form {
     }
 
     pub fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        py.import("numpy")?.call_method1("dtype", (type_name(self.sample),))
+        static TYPES: [PyOnceLock<Py<PyAny>>; 6] = [const { PyOnceLock::new() }; _];
+        let make = || py.import("numpy")?.call_method1("dtype", (type_name(self.sample),)).map(Bound::unbind);
+        Ok(TYPES[self.sample as usize].get_or_try_init(py, make)?.bind(py).clone())
     }
 
     pub fn too_large(&self) -> Error {
@@ -71,14 +75,32 @@ pub fn is_swapped(buffer: &PyUntypedBuffer) -> bool {
     buffer.format().to_bytes().iter().any(|byte| foreign.contains(byte))
 }
 
-/// A writable and contiguous array in host memory.
+/// The start and the end of each [`HostArray`]. Only a thread with the GIL locks it, so no fork finds it locked.
+fn claims() -> MutexGuard<'static, BTreeMap<usize, usize>> {
+    static CLAIMS: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
+    CLAIMS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// For a forked child, which has none of the threads that made them.
+pub fn forget_claims() {
+    claims().clear();
+}
+
+/// A writable and contiguous array in host memory, which overlaps no other in any thread.
 pub struct HostArray(PyUntypedBuffer);
+
+impl Drop for HostArray {
+    fn drop(&mut self) {
+        claims().remove(&self.addresses().start);
+    }
+}
 
 impl HostArray {
     /// `None` if there is no memory for it.
     pub fn empty<'py>(py: Python<'py>, form: &Form) -> PyResult<Option<Bound<'py, PyAny>>> {
         static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-        Ok(EMPTY.import(py, "numpy", "empty")?.call1((form.shape(py)?, type_name(form.sample))).ok())
+        py.check_signals()?;
+        Ok(EMPTY.import(py, "numpy", "empty")?.call1((form.shape(py)?, form.dtype(py)?)).ok())
     }
 
     pub fn borrow(array: &Bound<PyAny>, form: &Form) -> PyResult<Self> {
@@ -90,7 +112,16 @@ impl HostArray {
         };
         let suits =
             ElementType::from_format(buffer.format()) == element && !is_swapped(&buffer) && buffer.shape() == form.axes;
-        if suits && buffer.is_c_contiguous() && !buffer.readonly() { Ok(Self(buffer)) } else { Err(form.mismatch()) }
+        if !suits || !buffer.is_c_contiguous() || buffer.readonly() {
+            return Err(form.mismatch());
+        }
+        let (start, end) = (buffer.buf_ptr().addr(), buffer.buf_ptr().addr() + buffer.len_bytes());
+        let mut claims = claims();
+        if claims.range(..end).next_back().is_some_and(|(_, &other_end)| other_end > start) {
+            return Err(invalid("out overlaps another output, of this call or of one in another thread"));
+        }
+        claims.insert(start, end);
+        Ok(Self(buffer))
     }
 
     pub fn addresses(&self) -> std::ops::Range<usize> {

@@ -1,10 +1,10 @@
 //! `compare`.
 
 use crate::arguments::{self, Errors, invalid};
-use crate::errors;
 use crate::images::Image;
 use crate::settings::Options;
 use crate::sources::Held;
+use crate::{calls, errors};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyByteArray, PyDict, PyList, PyTuple};
@@ -100,7 +100,7 @@ pub fn compare<'py>(
     let (mean, frames) = if let Some([first, second]) = held.as_deref()
         && let (Some(first), Some(second)) = (clip(first), clip(second))
     {
-        listed(py.detach(|| comparer.compare_clips([first?, second?], watch)).map_err(failed)?)
+        listed(calls::run(py, || comparer.compare_clips([first?, second?], watch))?.map_err(failed)?)
     } else {
         let [first, second] = [0, 1].map(|side| load(&sides[side], is_stack, &comparer, &options));
         let (first, second) = (first?, second?);
@@ -113,20 +113,23 @@ pub fn compare<'py>(
         }
         let pairs = first.into_iter().zip(second).map(|(a, b)| Ok((a?, b?)));
         if is_batch {
-            let frames = and_then_batch(pairs, |loaded| {
-                let pairs = pictures(&loaded);
-                let scores = py.detach(|| comparer.compare_batch(&pairs)).into_iter().zip(&pairs);
-                scores
-                    .map(|(scores, (a, b))| scores.and_then(|scores| watch(a, b).map(|()| scores)).map_err(failed))
-                    .collect()
-            });
+            let loaded: Vec<PyResult<_>> = pairs.collect();
+            let pairs = pictures(loaded.iter().flatten());
+            let scores = calls::batch(py, pairs.len(), |own| {
+                let scores = comparer.compare_batch(&pairs[own.clone()]).into_iter().zip(&pairs[own]);
+                scores.map(|(scores, (a, b))| scores.and_then(|scores| watch(a, b).map(|()| scores))).collect()
+            })?;
+            drop(pairs);
+            let frames = and_then_batch(loaded, |_| scores.into_iter().map(|scores| scores.map_err(failed)).collect());
             (Comparison::new(frames.iter().flatten().cloned().collect()).mean, frames)
         } else {
             let loaded = pairs.collect::<PyResult<Vec<_>>>()?;
             let pairs = pictures(&loaded);
-            let comparison = py.detach(|| comparer.compare_sequence(&pairs)).map_err(failed)?;
-            pairs.iter().try_for_each(|(a, b)| watch(a, b)).map_err(failed)?;
-            listed(comparison)
+            let compare = || {
+                let comparison = comparer.compare_sequence(&pairs)?;
+                pairs.iter().try_for_each(|(a, b)| watch(a, b)).map(|()| comparison)
+            };
+            listed(calls::run(py, compare)?.map_err(failed)?)
         }
     };
     let frames = frames.into_iter().enumerate().map(|(index, scores)| match scores {
@@ -153,8 +156,8 @@ fn listed(comparison: Comparison) -> (Scores, Vec<PyResult<Scores>>) {
     (comparison.mean, comparison.frames.into_iter().map(Ok).collect())
 }
 
-fn pictures(loaded: &[(Loaded, Loaded)]) -> Vec<(Picture<'_>, Picture<'_>)> {
-    loaded.iter().map(|(reference, distorted)| (reference.picture(), distorted.picture())).collect()
+fn pictures<'a>(loaded: impl IntoIterator<Item = &'a (Loaded, Loaded)>) -> Vec<(Picture<'a>, Picture<'a>)> {
+    loaded.into_iter().map(|(reference, distorted)| (reference.picture(), distorted.picture())).collect()
 }
 
 fn is_list(object: &Object) -> bool {
@@ -196,7 +199,8 @@ fn load(side: &Object, is_stack: bool, comparer: &Comparer, options: &Options) -
         (true, false, None) => return Err(invalid("several pictures can be compared only with a list or a stack")),
     };
     let held = Held::all(objects.iter().filter(|object| axes(object).is_none()).cloned())?;
-    let decoded = py.detach(|| comparer.decode(&held.iter().map(Held::source).collect::<Vec<_>>()));
+    let decoded =
+        calls::batch(py, held.len(), |own| comparer.decode(&held[own].iter().map(Held::source).collect::<Vec<_>>()))?;
     let mut decoded = decoded.into_iter().zip(&held).map(|(decoded, source)| {
         let decoded = decoded.map_err(|error| errors::exception(py, &error, source, None))?;
         errors::warn(py, decoded.warnings(), source, None).map(|()| Loaded::File(decoded))

@@ -3,16 +3,16 @@
 use crate::arguments::invalid;
 use crate::arrays::{Form, HostArray};
 use crate::decode::{Call, Destination, Filled, Object, Outcome, check_apart};
-use crate::errors;
 use crate::images::{self, Array, Memory};
-use dlpark::ffi::{DLDataType, DLDataTypeCode, DLDevice, DLDeviceType, DLManagedTensor, DLManagedTensorVersioned};
+use crate::{calls, errors};
+use dlpark::ffi::{DLDataType, DLDataTypeCode, DLDevice, DLDeviceType};
 use dlpark::metadata::Dynamic;
 use dlpark::python::consumer::stream;
-use dlpark::python::{self, DlpackExporter, DlpackStream, ExportRequest, ImportedDlpack, StreamArg};
+use dlpark::python::{self, DlpackStream, ExportRequest, ImportedDlpack, StreamArg};
 use dlpark::{DlpackFlags, Managed, ManagedTensorBase};
 use pyo3::exceptions::{PyBufferError, PyTypeError};
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyTuple};
+use pyo3::types::{IntoPyDict, PyList, PyTuple};
 use std::rc::Rc;
 use undula::{Channel, Decoder, Device, Gpu, GpuBuffer, GpuImage, Item, SampleType, and_then_batch};
 
@@ -26,16 +26,19 @@ pub struct CudaArray {
 
 #[pymethods]
 impl CudaArray {
+    /// The length of each axis.
     #[getter]
     fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         self.form.shape(py)
     }
 
+    /// NumPy's type for the samples.
     #[getter]
     fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         self.form.dtype(py)
     }
 
+    /// Such as "cuda:0".
     #[getter(device)]
     fn device_name(&self) -> String {
         Device::Cuda(self.buffer.gpu().adapter().index).to_string()
@@ -43,14 +46,17 @@ impl CudaArray {
 
     /// A copy in host memory.
     fn numpy<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        self.check_process(py)?;
         let array = HostArray::empty(py, &self.form)?.ok_or_else(|| errors::unnamed(py, &self.form.too_large()))?;
         let mut host = HostArray::borrow(&array, &self.form)?;
         // SAFETY: nothing else has the new array.
         let bytes = unsafe { host.bytes() };
-        py.detach(|| self.buffer.download(bytes)).map_err(|error| errors::unnamed(py, &error))?;
+        calls::run(py, || self.buffer.download(bytes))?.map_err(|error| errors::unnamed(py, &error))?;
         Ok(array)
     }
 
+    /// Hands the samples over. No stream has to wait for them, and their memory is used again only after the work that
+    /// was queued before their last user let go. `copy=True` or the host as `dl_device` gives a copy.
     #[pyo3(signature = (*, stream=None, max_version=None, dl_device=None, copy=None))]
     fn __dlpack__(
         &self,
@@ -60,9 +66,26 @@ impl CudaArray {
         dl_device: Option<(u32, i32)>,
         copy: Option<bool>,
     ) -> PyResult<Py<PyAny>> {
-        python::export_dlpack(self, py, ExportRequest::parse(stream.as_ref(), max_version, dl_device, copy)?)
+        self.check_process(py)?;
+        if dl_device == Some((DLDeviceType::CPU.0, 0)) && copy != Some(false) {
+            let options = max_version.map(|version| [("max_version", version)].into_py_dict(py)).transpose()?;
+            if let (Some(options), Some(true)) = (&options, copy) {
+                options.set_item("copy", true)?;
+            }
+            return Ok(self.numpy(py)?.call_method("__dlpack__", (), options.as_ref())?.unbind());
+        }
+        let request = ExportRequest::parse(stream.as_ref(), max_version, dl_device, None)?;
+        let copied = (copy == Some(true)).then(|| calls::run(py, || self.buffer.duplicate())).transpose()?;
+        let copied = copied.transpose().map_err(|error| errors::unnamed(py, &error))?;
+        let (buffer, flags) = match copied {
+            Some(copied) => (copied, DlpackFlags::IS_COPIED),
+            None => (self.buffer.clone(), DlpackFlags::empty()),
+        };
+        let (legacy, versioned) = (|| self.export(&buffer, flags), || self.export(&buffer, flags));
+        request.export_zero_copy(py, self.device(), DlpackFlags::empty(), legacy, versioned)
     }
 
+    /// The type of the device in DLPack, and its ordinal.
     fn __dlpack_device__(&self) -> (u32, i32) {
         (self.device().device_type.0, self.device().device_id)
     }
@@ -102,35 +125,26 @@ impl CudaArray {
         Ok(PyList::new(py, layout.channels.iter().map(plane).collect::<PyResult<Vec<_>>>()?)?.into_any())
     }
 
-    fn export<M: ManagedTensorBase>(&self) -> PyResult<Managed<M>> {
-        let tensor = Dynamic::compact(self.form.axes.as_slice()).initialize_as::<M>(Box::new(self.buffer.clone()));
+    fn export<M: ManagedTensorBase>(&self, buffer: &GpuBuffer, flags: DlpackFlags) -> PyResult<Managed<M>> {
+        let tensor = Dynamic::compact(self.form.axes.as_slice()).initialize_as::<M>(Box::new(buffer.clone()));
         let mut tensor = tensor.map_err(|error| PyBufferError::new_err(error.to_string()))?;
-        let pointer = self.buffer.cuda_pointer().expect("the buffer is on a CUDA device");
+        let pointer = buffer.cuda_pointer().expect("the buffer is on a CUDA device");
         tensor.set_data(pointer as *mut _).set_dtype(data_type(self.form.sample)).set_device(self.device());
-        // SAFETY: the tensor describes exactly the buffer, and owns a clone that keeps its memory.
-        Ok(unsafe { tensor.finish() })
+        // SAFETY: the tensor describes exactly the buffer, and owns a clone that keeps its memory. Nothing else keeps a copy.
+        unsafe {
+            tensor.set_flags_unchecked(flags);
+            Ok(tensor.finish())
+        }
     }
-}
 
-impl DlpackExporter for CudaArray {
     fn device(&self) -> DLDevice {
         DLDevice { device_type: DLDeviceType::CUDA, device_id: self.buffer.gpu().adapter().index as i32 }
     }
 
-    fn flags(&self) -> DlpackFlags {
-        DlpackFlags::empty()
-    }
-
-    fn prepare_export(&self, _: Python<'_>, _: &ExportRequest<'_>) -> PyResult<()> {
-        Ok(())
-    }
-
-    fn export_legacy(&self, _: Python<'_>) -> PyResult<Managed<DLManagedTensor>> {
-        self.export()
-    }
-
-    fn export_versioned(&self, _: Python<'_>) -> PyResult<Managed<DLManagedTensorVersioned>> {
-        self.export()
+    /// A forked child inherits the array, but not its memory.
+    fn check_process(&self, py: Python<'_>) -> PyResult<()> {
+        let opened = Decoder::new(Device::Cuda(self.buffer.gpu().adapter().index));
+        opened.map(drop).map_err(|error| errors::unnamed(py, &error))
     }
 }
 
@@ -144,7 +158,7 @@ unsafe impl DlpackStream for LegacyDefaultStream {
 }
 
 pub fn is_on_cuda(array: &Object) -> bool {
-    array.hasattr("__dlpack_device__").unwrap_or(false)
+    array.hasattr(pyo3::intern!(array.py(), "__dlpack_device__")).unwrap_or(false)
         && python::dlpack_device(array.as_borrowed()).is_ok_and(|device| device.device_type == DLDeviceType::CUDA)
 }
 
@@ -245,15 +259,18 @@ impl<'py> Call<'_, 'py> {
     pub fn allocate_on_cuda(&self, form: &Form) -> PyResult<undula::Result<Object<'py>>> {
         let bytes = form.axes.iter().try_fold(form.sample.size(), |bytes, &axis| bytes.checked_mul(axis));
         let decoder = self.decoder;
-        match self.py.detach(|| decoder.gpu()?.allocate(bytes.ok_or_else(|| form.too_large())?)) {
+        match calls::run(self.py, || decoder.gpu()?.allocate(bytes.ok_or_else(|| form.too_large())?))? {
             Ok(buffer) => CudaArray::object(self.py, buffer, form.clone()).map(Ok),
             Err(error) => Ok(Err(error)),
         }
     }
 
     pub fn each_on_cuda(&self, items: &[undula::Result<Item>]) -> PyResult<Vec<Filled<'py>>> {
-        let (decoder, opened) = (self.decoder, items.iter().map(|item| item.as_ref().map_err(Clone::clone)));
-        let images = self.py.detach(|| and_then_batch(opened, |items| decoder.decode_items_on_gpu(items)));
+        let decoder = self.decoder;
+        let images = calls::batch(self.py, items.len(), |own| {
+            let opened = items[own].iter().map(|item| item.as_ref().map_err(Clone::clone));
+            and_then_batch(opened, |items| decoder.decode_items_on_gpu(items))
+        })?;
         let present = |(item, image): (&undula::Result<Item>, undula::Result<GpuImage>)| match (item, image) {
             (Ok(item), Ok(image)) => Ok(Ok((CudaArray::present(self.py, item, &image)?, image.warnings))),
             (Err(error), _) => Ok(Err(error.clone())),
@@ -284,7 +301,7 @@ impl<'py> Call<'_, 'py> {
                 .enumerate()
                 .map(move |(index, item)| (item, buffer.slice(index * size..(index + 1) * size)))
         });
-        let (decoder, jobs) = (self.decoder, jobs.collect());
-        Ok(Some(self.py.detach(|| decoder.decode_batch_into_gpu(jobs))))
+        let (decoder, jobs): (_, Vec<_>) = (self.decoder, jobs.collect());
+        calls::batch(self.py, jobs.len(), |own| decoder.decode_batch_into_gpu(jobs[own].into())).map(Some)
     }
 }

@@ -2,8 +2,8 @@
 
 use crate::arguments::invalid;
 use crate::arrays::{self, Form, HostArray};
-use crate::errors;
 use crate::sources::Held;
+use crate::{calls, errors};
 use pyo3::prelude::*;
 use std::ops::Range;
 use undula::{Decoder, Error, Item, Request, Source, Warning, and_then_batch};
@@ -29,8 +29,11 @@ pub struct Destination<'a, 'py> {
 
 impl<'a, 'py> Call<'a, 'py> {
     /// A result for each item, in `outs` if they are given.
-    pub fn each(&self, requests: Vec<Request>, outs: Option<Vec<Object<'py>>>) -> PyResult<Vec<PyResult<Object<'py>>>> {
-        let items = self.open(requests);
+    pub fn each(
+        &self,
+        items: &[undula::Result<Item>],
+        outs: Option<Vec<Object<'py>>>,
+    ) -> PyResult<Vec<PyResult<Object<'py>>>> {
         let results = match outs {
             Some(outs) if outs.len() != items.len() => {
                 return Err(invalid(format_args!("out has {} arrays for {} items", outs.len(), items.len())));
@@ -40,7 +43,7 @@ impl<'a, 'py> Call<'a, 'py> {
                 check_one_size(item).map(|()| (item, out))
             }))?,
             #[cfg(feature = "gpu")]
-            None if self.is_cuda() => self.each_on_cuda(&items)?,
+            None if self.is_cuda() => self.each_on_cuda(items)?,
             None => {
                 let allocate = |item| match Result::as_ref(item) {
                     Ok(item) => self.allocate(&Form::of(item)).map(|array| array.map(|array| (item, array))),
@@ -57,8 +60,8 @@ impl<'a, 'py> Call<'a, 'py> {
     }
 
     /// One array with a leading batch axis.
-    pub fn stacked(&self, requests: Vec<Request>, out: Option<Object<'py>>) -> PyResult<Object<'py>> {
-        let items = self.open(requests).into_iter().enumerate().map(|(index, item)| self.blame(index, item));
+    pub fn stacked(&self, items: Vec<undula::Result<Item>>, out: Option<Object<'py>>) -> PyResult<Object<'py>> {
+        let items = items.into_iter().enumerate().map(|(index, item)| self.blame(index, item));
         let items = items.collect::<PyResult<Vec<_>>>()?;
         let mut form = Form::of(items.first().ok_or_else(|| invalid("an empty batch cannot be stacked"))?);
         for (index, item) in items.iter().enumerate() {
@@ -79,11 +82,12 @@ impl<'a, 'py> Call<'a, 'py> {
         Ok(array)
     }
 
-    fn open(&self, requests: Vec<Request>) -> Vec<undula::Result<Item<'a>>> {
+    /// Reads the header of each source.
+    pub fn open(&self, requests: &[Request]) -> PyResult<Vec<undula::Result<Item<'a>>>> {
         let (decoder, sources) = (self.decoder, self.sources);
-        let open = || decoder.open_batch(sources.iter().map(Held::source).zip(requests));
-        // One header in memory takes less time than taking the GIL back may.
-        if matches!(sources, [Held::Buffer(_)]) { open() } else { self.py.detach(open) }
+        let open = |own: Range<usize>| decoder.open_batch(own.map(|at| (sources[at].source(), requests[at].clone())));
+        let open = || calls::apart(sources.len(), open);
+        if let [only] = sources { only.look(self.py, open) } else { calls::run(self.py, open) }
     }
 
     fn allocate(&self, form: &Form) -> PyResult<undula::Result<Object<'py>>> {
@@ -127,8 +131,10 @@ impl<'a, 'py> Call<'a, 'py> {
             // SAFETY: no other array of this call overlaps it. Other threads must leave it alone during the call.
             one.items.iter().zip(unsafe { array.bytes() }.chunks_mut(one.items[0].layout().bytes()))
         });
-        let (decoder, jobs) = (self.decoder, jobs.collect());
-        Ok(self.py.detach(|| decoder.decode_batch_into(jobs)))
+        let (decoder, mut jobs): (_, Vec<_>) = (self.decoder, jobs.collect());
+        calls::batch(self.py, jobs.len(), |own| {
+            decoder.decode_batch_into(jobs[own].iter_mut().map(|(item, out)| (*item, &mut **out)).collect())
+        })
     }
 
     fn blame<T>(&self, index: usize, result: undula::Result<T>) -> PyResult<T> {

@@ -1,11 +1,11 @@
 //! `encode`, `transcode` and their batches.
 
 use crate::arguments::Errors;
-use crate::errors;
 use crate::images::Image;
 use crate::settings::{Operation, Options};
 use crate::slides::{self, Slide};
 use crate::sources::Held;
+use crate::{calls, errors};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList};
 use std::cell::Cell;
@@ -48,7 +48,7 @@ thread_local! {
     target=None, format='j2c', device='cpu', threads=None, **options)")]
 pub fn encode<'py>(image: &Bound<'py, PyAny>, options: Option<&Bound<PyDict>>) -> PyResult<Bound<'py, PyAny>> {
     let options = Options::parse(image.py(), options, Operation::Encode)?;
-    encode_all(image.py(), &[Image::of(image, &options)?], &options).remove(0)
+    encode_all(image.py(), &[Image::of(image, &options)?], &options)?.remove(0)
 }
 
 /// Encodes many images at once, which is much quicker than one by one for small images and on a GPU.
@@ -66,7 +66,9 @@ pub fn encode_batch<'py>(
 ) -> PyResult<Bound<'py, PyList>> {
     let (py, errors) = (images.py(), Errors::parse(errors)?);
     let options = Options::parse(py, options, Operation::Encode)?;
-    let results = and_then_batch(Image::all(images, &options)?, |images| encode_all(py, &images, &options));
+    let images = Image::all(images, &options)?;
+    let files = encode_all(py, images.iter().flatten(), &options)?;
+    let results = and_then_batch(images, |_| files);
     errors.list(
         py,
         results
@@ -76,11 +78,17 @@ pub fn encode_batch<'py>(
     )
 }
 
-fn encode_all<'py>(py: Python<'py>, images: &[Image], options: &Options) -> Vec<PyResult<Bound<'py, PyAny>>> {
-    let (frames, mut files): (Vec<_>, _) = (images.iter().map(Image::frame).collect(), FILES.take());
+fn encode_all<'a, 'py>(
+    py: Python<'py>,
+    images: impl IntoIterator<Item = &'a Image>,
+    options: &Options,
+) -> PyResult<Vec<PyResult<Bound<'py, PyAny>>>> {
+    let (frames, mut files): (Vec<_>, _) = (images.into_iter().map(Image::frame).collect(), FILES.take());
     files.resize(frames.len(), Vec::new());
     let (encoder, settings) = (undula::Encoder::from(options.decoder), &options.settings);
-    let results = py.detach(|| encoder.encode_batch_into(&frames, settings, &mut files));
+    let results = calls::batch(py, frames.len(), |own| {
+        encoder.encode_batch_into(&frames[own.clone()], settings, &mut files[own])
+    })?;
     let results = results.into_iter().zip(&files).map(|(result, file)| match result {
         Ok(()) => Ok(PyBytes::new(py, file).into_any()),
         Err(error) => Err(errors::unnamed(py, &error)),
@@ -89,7 +97,7 @@ fn encode_all<'py>(py: Python<'py>, images: &[Image], options: &Options) -> Vec<
     if files.iter().map(Vec::capacity).sum::<usize>() <= MOST_KEPT_BYTES {
         FILES.set(files);
     }
-    results
+    Ok(results)
 }
 
 /// Turns JPEG or JPEG 2000 into HTJ2K or JPEG 2000, and returns the bytes. No decoded sample changes unless a quality or
@@ -109,7 +117,7 @@ fn encode_all<'py>(py: Python<'py>, images: &[Image], options: &Options) -> Vec<
 pub fn transcode<'py>(src: &Bound<'py, PyAny>, options: Option<&Bound<PyDict>>) -> PyResult<Bound<'py, PyAny>> {
     let mut sources = Held::all([src.clone()])?;
     let has_syntax = options.map_or(Ok(false), |options| options.contains("syntax"))?;
-    if !has_syntax && slides::is_slide(src.py(), &sources[0]) {
+    if !has_syntax && slides::is_slide(src.py(), &sources[0])? {
         return Slide::open(src, sources.remove(0))?.transcode_to_bytes(src.py(), options);
     }
     transcode_all(src.py(), &sources, options, false)?.remove(0)
@@ -140,14 +148,15 @@ fn transcode_all<'py>(
     let options = Options::parse(py, options, Operation::Transcode)?;
     let (encoder, conversion, has_format) =
         (undula::Encoder::from(options.decoder), options.conversion(), options.has_format());
-    let results = py.detach(|| {
+    let results = calls::batch(py, sources.len(), |own| {
+        let sources = &sources[own];
         let is_dicom = |held: &Held| conversion.syntax.is_some() || !has_format && dicom::is_dicom(held.source());
         let kinds: Vec<bool> = sources.iter().map(is_dicom).collect();
         let of_kind = |kind| sources.iter().zip(&kinds).filter(move |pair| *pair.1 == kind).map(|pair| pair.0.source());
         let pictures = encoder.transcode_batch(of_kind(false), &conversion.settings);
         let mut results = [pictures, dicom::transcode_batch(&encoder, of_kind(true), &conversion)].map(Vec::into_iter);
-        kinds.iter().filter_map(|&kind| results[usize::from(kind)].next()).collect::<Vec<_>>()
-    });
+        kinds.iter().filter_map(|&kind| results[usize::from(kind)].next()).collect()
+    })?;
     let finish = |(index, (result, source)): (usize, (undula::Result<Transcoded>, _))| {
         let index = is_batch.then_some(index);
         let result = result.map_err(|error| errors::exception(py, &error, source, index))?;

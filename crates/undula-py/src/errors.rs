@@ -40,6 +40,9 @@ pub fn unnamed(py: Python<'_>, error: &undula::Error) -> PyErr {
 
 /// Makes its text name the item of a batch.
 pub fn of_item(py: Python<'_>, error: PyErr, index: usize) -> PyErr {
+    if !error.is_instance_of::<PyException>(py) {
+        return error;
+    }
     let value = error.value(py);
     value.setattr("args", (format!("item {index}: {value}"),)).err().unwrap_or(error)
 }
@@ -54,6 +57,7 @@ fn with_message(py: Python<'_>, error: &undula::Error, message: String) -> PyErr
         ErrorKind::TooLarge => "too_large",
         ErrorKind::Device => "device",
         ErrorKind::Io => "io",
+        ErrorKind::Internal => "internal",
         _ => "other",
     };
     let exception = Error::new_err(message);

@@ -126,7 +126,10 @@ impl Image {
             let stack = crate::cuda::array_of(images, options.decoder)?;
             return Ok(crate::cuda::unstack(&stack)?.map(|array| Self::of_array(array, options)).collect());
         }
-        images.try_iter()?.map(|image| Ok(Self::of(&image?, options))).collect()
+        images
+            .try_iter()?
+            .map(|image| images.py().check_signals().and(image).map(|image| Self::of(&image, options)))
+            .collect()
     }
 
     fn new(array: Array, mut description: Description, raster: Raster, options: &Options) -> Self {

@@ -2,13 +2,17 @@
 
 mod arguments;
 mod arrays;
+mod calls;
 mod compare;
 #[cfg(feature = "gpu")]
 mod cuda;
 mod decode;
 mod encode;
 mod errors;
+mod file;
 mod images;
+mod picture;
+mod process;
 mod settings;
 mod slides;
 mod sources;
@@ -18,10 +22,10 @@ use arguments::{Errors, Options, PerItem};
 use decode::Call;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList};
+use pyo3::types::PyList;
 use slides::Slide;
 use sources::Held;
-use undula::{Item, Request};
+use undula::{ErrorKind, Item, Request};
 use undula_containers::volume::Opening;
 use volumes::Volume;
 
@@ -32,26 +36,29 @@ use volumes::Volume;
 #[pyo3(signature = (src, *, series=None))]
 fn info<'py>(src: &Bound<'py, PyAny>, series: Option<&str>) -> PyResult<Bound<'py, PyAny>> {
     let (py, held) = (src.py(), Held::all([src.clone()])?.remove(0));
-    if slides::is_slide(py, &held) {
+    let error = match held.look(py, || Item::open(held.source(), Request::default()))? {
+        Ok(item) => {
+            let info = item.info();
+            errors::warn(py, &info.warnings, &held, None)?;
+            return Ok(picture::dict(py, &info, &arrays::Form::of(&item))?.into_any());
+        }
+        Err(error) => may_be_container(py, error, &held)?,
+    };
+    if slides::is_slide(py, &held)? {
         return Slide::open(src, held)?.info(py);
     }
-    if let Some(volume) = Volume::open(py, &held, &Opening { series, ..Opening::default() }, false)? {
-        return volume.info();
+    let volume = Volume::open(py, &held, &Opening { series, ..Opening::default() }, false)?;
+    volume.ok_or_else(|| errors::exception(py, &error, &held, None))?.info()
+}
+
+/// Raises the error of opening a source as a picture, unless it may be a slide or a volume, or a folder of either.
+/// Looking for those first would cost every picture several reads.
+fn may_be_container(py: Python<'_>, error: undula::Error, held: &Held) -> PyResult<undula::Error> {
+    match error.kind() {
+        ErrorKind::NotJpeg2000 => Ok(error),
+        ErrorKind::Io if held.path().is_some() => Ok(error),
+        _ => Err(errors::exception(py, &error, held, None)),
     }
-    let item = py.detach(|| Item::open(held.source(), Request::default()));
-    let item = item.map_err(|error| errors::exception(py, &error, &held, None))?;
-    let info = item.info();
-    errors::warn(py, &info.warnings, &held, None)?;
-    let json = serde_json::to_string(&info).expect("every key is a string");
-    let fields = py.import("json")?.call_method1("loads", (json,))?;
-    let undula::Metadata { icc_profile, exif, geo_jp2, .. } = info.metadata;
-    for (name, bytes) in [("icc_profile", icc_profile), ("exif", exif), ("geo_jp2", geo_jp2)] {
-        fields.set_item(name, bytes)?;
-    }
-    let form = arrays::Form::of(&item);
-    fields.set_item("shape", form.shape(py)?)?;
-    fields.set_item("dtype", form.dtype(py)?)?;
-    Ok(fields)
 }
 
 /// Decodes a JPEG 2000 or HTJ2K image from bytes, a path or a seekable file object.
@@ -95,15 +102,23 @@ fn decode_one<'py>(
     out: Option<Bound<'py, PyAny>>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let (py, options) = (src.py(), Options::new(raw, partial, planar, format)?);
-    let requests = vec![options.request(reduce, region, layers, components)?];
+    let request = options.request(reduce, region, layers, components)?;
     let (decoder, mut sources) = (arguments::decoder(py, device, threads)?, Held::all([src.clone()])?);
-    if slices.is_none() && slides::is_slide(py, &sources[0]) {
-        return Slide::open(src, sources.remove(0))?.decode(py, decoder, &requests[0], out);
+    let mut refusal = None;
+    if slices.is_none() {
+        let call = Call { py, decoder, sources: &sources, is_batch: false };
+        refusal = match call.open(std::slice::from_ref(&request))?.remove(0) {
+            Ok(item) => return call.each(&[Ok(item)], out.map(|out| vec![out]))?.remove(0),
+            Err(error) => Some(may_be_container(py, error, &sources[0])?),
+        };
+        if slides::is_slide(py, &sources[0])? {
+            return Slide::open(src, sources.remove(0))?.decode(py, decoder, &request, out);
+        }
     }
-    if let Some(volume) = Volume::open(py, &sources[0], &Opening { raw, series, decoder }, slices.is_some())? {
-        return volume.decode(decoder, &requests[0], slices, out);
+    match Volume::open(py, &sources[0], &Opening { raw, series, decoder }, slices.is_some())? {
+        Some(volume) => volume.decode(decoder, &request, slices, out),
+        None => Err(errors::exception(py, &refusal.expect("slices make anything a volume"), &sources[0], None)),
     }
-    Call { py, decoder, sources: &sources, is_batch: false }.each(requests, out.map(|out| vec![out]))?.remove(0)
 }
 
 /// Decodes many images at once, which is much quicker than one by one for small images and on a GPU.
@@ -154,12 +169,13 @@ fn decode_batch<'py>(
             components.get("components", index, count)?,
         )
     };
-    let requests = (0..count).map(request).collect::<PyResult<_>>()?;
+    let requests = (0..count).map(request).collect::<PyResult<Vec<_>>>()?;
     let call = Call { py, decoder: arguments::decoder(py, device, threads)?, sources: &sources, is_batch: true };
+    let items = call.open(&requests)?;
     if stack {
-        return call.stacked(requests, out);
+        return call.stacked(items, out);
     }
-    Ok(errors.list(py, call.each(requests, outs)?)?.into_any())
+    Ok(errors.list(py, call.each(&items, outs)?)?.into_any())
 }
 
 /// Decodes every sample of a file and keeps none. Damage raises Error; lesser faults are returned as texts.
@@ -168,23 +184,14 @@ fn decode_batch<'py>(
 fn verify(src: &Bound<'_, PyAny>, device: &str, threads: Option<i64>) -> PyResult<Vec<String>> {
     let py = src.py();
     let (decoder, held) = (arguments::decoder(py, device, threads)?, Held::all([src.clone()])?.remove(0));
-    if slides::is_slide(py, &held) {
+    if slides::is_slide(py, &held)? {
         return Slide::open(src, held)?.verify(py, decoder);
     }
     if let Some(volume) = Volume::open(py, &held, &Opening { decoder, ..Opening::default() }, false)? {
         return volume.verify(decoder);
     }
-    let warnings = py.detach(|| decoder.verify(held.source()));
+    let warnings = calls::run(py, || decoder.verify(held.source()))?;
     Ok(warnings.map_err(|error| errors::exception(py, &error, &held, None))?.iter().map(ToString::to_string).collect())
-}
-
-/// The devices that can be used here: a dict from each name to a description.
-#[pyfunction]
-fn devices(py: Python<'_>) -> PyResult<Bound<'_, PyDict>> {
-    arguments::preload_nvrtc(py)?;
-    let present =
-        py.detach(undula::devices).into_iter().filter_map(|one| Some((one.device.to_string(), one.description.ok()?)));
-    pyo3::types::IntoPyDict::into_py_dict(present, py)
 }
 
 #[pymodule]
@@ -199,13 +206,20 @@ mod _undula {
     #[pymodule_export]
     use super::errors::{Error, Warning};
     #[pymodule_export]
+    use super::process::{devices, limits, set_limits};
+    #[pymodule_export]
     use super::slides::Slide;
     #[pymodule_export]
     use super::volumes::encode_volume;
     #[pymodule_export]
-    use super::{decode_batch, decode_one, devices, info, verify};
+    use super::{decode_batch, decode_one, info, verify};
 
     #[pymodule_export]
     #[allow(non_upper_case_globals)]
     const __version__: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_init]
+    fn start(module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        super::process::start(module)
+    }
 }

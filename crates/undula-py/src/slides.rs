@@ -12,7 +12,7 @@ use pyo3::types::{PyBytes, PyDict};
 use std::io::Cursor;
 use std::path::PathBuf;
 use std::sync::Arc;
-use undula::{Decoder, Error, ErrorKind, Limit, Request, Source};
+use undula::{Decoder, Limit, Request, Source};
 use undula_containers::slide::{self, Conversion, Patch};
 
 /// A whole slide: Aperio SVS, tiled pyramidal TIFF, or a DICOM file or folder.
@@ -28,10 +28,9 @@ pub struct Slide {
     src: Py<PyAny>,
 }
 
-/// Whether `open` would take it. A look at bytes in memory takes less time than taking the GIL back may.
-pub fn is_slide(py: Python<'_>, held: &Held) -> bool {
-    let look = || slide::is_slide(held.source());
-    if matches!(held, Held::Buffer(_)) { look() } else { py.detach(look) }
+/// Whether `open` would take it.
+pub fn is_slide(py: Python<'_>, held: &Held) -> PyResult<bool> {
+    held.look(py, || slide::is_slide(held.source()))
 }
 
 #[pymethods]
@@ -153,8 +152,8 @@ impl Slide {
         let (py, held) = (src.py(), Arc::new(held));
         // SAFETY: the slide is stored beside this allocation, is dropped before it, and lends nothing for longer.
         let source = unsafe { &*Arc::as_ptr(&held) }.source();
-        let slide =
-            py.detach(|| slide::Slide::open(source)).map_err(|error| errors::exception(py, &error, &held, None))?;
+        let slide = crate::calls::run(py, || slide::Slide::open(source))?
+            .map_err(|error| errors::exception(py, &error, &held, None))?;
         Ok(Self { slide, held, src: src.clone().unbind() })
     }
 
@@ -184,7 +183,11 @@ impl Slide {
     }
 
     pub fn verify(&self, py: Python<'_>, decoder: Decoder) -> PyResult<Vec<String>> {
-        Ok(self.blame(py, py.detach(|| self.slide.verify(&decoder, drop)))?.iter().map(ToString::to_string).collect())
+        Ok(self
+            .blame(py, crate::calls::run(py, || self.slide.verify(&decoder, drop))?)?
+            .iter()
+            .map(ToString::to_string)
+            .collect())
     }
 
     pub fn transcode_to_bytes<'py>(&self, py: Python<'py>, options: Option<&Bound<PyDict>>) -> PyResult<Object<'py>> {
@@ -200,14 +203,7 @@ impl Slide {
         py: Python<'_>,
         work: impl FnOnce(&mut dyn FnMut(f64) -> undula::Result<()>) -> undula::Result<Conversion> + Send,
     ) -> PyResult<()> {
-        let mut raised = None;
-        let result = py.detach(|| {
-            work(&mut |_| {
-                raised = Python::attach(|py| py.check_signals()).err();
-                raised.as_ref().map_or(Ok(()), |_| Err(Error::new(ErrorKind::Io, "interrupted")))
-            })
-        });
-        let conversion = raised.map_or_else(|| self.blame(py, result), Err)?;
+        let conversion = self.blame(py, crate::calls::run(py, || work(&mut |_| undula::format::stop::check()))?)?;
         errors::warn(py, &conversion.warnings, &self.held, None)?;
         errors::warn(py, &conversion.notes, &self.held, None)
     }
@@ -244,10 +240,10 @@ impl Slide {
             let gpu = self.blame(py, decoder.gpu())?;
             let (buffer, _owner) = match &out {
                 Some(out) => crate::cuda::import(&gpu, out, &form)?,
-                None => (self.blame(py, py.detach(|| gpu.allocate(size * patches.len())))?, None),
+                None => (self.blame(py, crate::calls::run(py, || gpu.allocate(size * patches.len()))?)?, None),
             };
             let jobs = patches.iter().enumerate().map(|(at, patch)| (*patch, buffer.slice(at * size..(at + 1) * size)));
-            let outcomes = py.detach(|| slide.read_batch_into_gpu(&decoder, jobs.collect()));
+            let outcomes = crate::calls::run(py, || slide.read_batch_into_gpu(&decoder, jobs.collect()))?;
             return Ok((out.map_or_else(|| crate::cuda::CudaArray::object(py, buffer, form), Ok)?, outcomes));
         }
         let array = match out {
@@ -263,7 +259,7 @@ impl Slide {
         }
         // SAFETY: the source does not overlap it. Other threads must leave it alone during the call.
         let jobs = patches.iter().copied().zip(unsafe { host.bytes() }.chunks_mut(size)).collect();
-        Ok((array, py.detach(|| slide.read_batch_into(&decoder, jobs))))
+        Ok((array, crate::calls::run(py, || slide.read_batch_into(&decoder, jobs))?))
     }
 }
 

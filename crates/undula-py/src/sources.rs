@@ -1,16 +1,16 @@
 //! What `src` may be: bytes-like, a path or a seekable file object.
 
 use crate::arguments::invalid;
+use crate::file::File;
+use crate::{calls, errors};
 use pyo3::buffer::PyUntypedBuffer;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyByteArray, PyBytes, PyMemoryView, PyString};
 use std::collections::hash_map::{Entry, HashMap};
-use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
-use undula::{Seekable, Source};
+use std::sync::Arc;
+use undula::Source;
 
 /// Keeps a source alive while the GIL is released.
 pub enum Held {
@@ -24,10 +24,12 @@ impl Held {
         // Items that share a file object share its position, and so must share one lock.
         let mut files = HashMap::new();
         let hold = |object: Bound<PyAny>| {
+            object.py().check_signals()?;
             if !object.is_instance_of::<PyBytes>()
-                && (object.is_instance_of::<PyString>() || object.hasattr("__fspath__")?)
+                && (object.is_instance_of::<PyString>() || object.hasattr(pyo3::intern!(object.py(), "__fspath__"))?)
             {
-                return Ok(Self::Path(object.py().import("os")?.call_method1("fsdecode", (object,))?.extract()?));
+                let from_bytes = |_| object.py().import("os")?.call_method1("fsdecode", (&object,))?.extract();
+                return object.extract().or_else(from_bytes).map(Self::Path);
             }
             if let Ok(buffer) = PyUntypedBuffer::get(&object) {
                 return if buffer.is_c_contiguous() {
@@ -72,7 +74,15 @@ impl Held {
                 Source::Memory(unsafe { std::slice::from_raw_parts(buffer.buf_ptr().cast(), buffer.len_bytes()) })
             }
             Self::Path(path) => Source::Path(path),
-            Self::File(file) => Source::from(&file.reader),
+            Self::File(file) => Source::Seekable(&**file),
+        }
+    }
+
+    /// For work on a header. In memory, that takes less time than taking the GIL back may.
+    pub fn look<R: Send>(&self, py: Python<'_>, work: impl FnOnce() -> R + Send) -> PyResult<R> {
+        match self {
+            Self::Buffer(_) => calls::caught(work).map_err(|error| errors::unnamed(py, &error)),
+            _ => calls::run(py, work),
         }
     }
 
@@ -88,66 +98,7 @@ impl Held {
                 .import("io")
                 .and_then(|io| io.call_method1("FileIO", (path.as_os_str(),))?.call_method0("close"))
                 .err(),
-            Self::File(file) => file.raised.get().map(|error| error.clone_ref(py)),
+            Self::File(file) => file.raised(py),
         }
-    }
-}
-
-pub struct File {
-    reader: Seekable<FileObject>,
-    /// The first exception that its methods raised.
-    raised: Arc<OnceLock<PyErr>>,
-}
-
-impl File {
-    fn new(object: &Bound<PyAny>) -> PyResult<Self> {
-        let (start, raised) = (object.call_method0("tell")?.extract()?, Arc::<OnceLock<PyErr>>::default());
-        let reader = Seekable::new(FileObject { object: object.clone().unbind(), start, raised: raised.clone() });
-        let reader = reader.map_err(|error| raised.get().map_or(error.into(), |own| own.clone_ref(object.py())))?;
-        Ok(Self { reader, raised })
-    }
-}
-
-/// It is read from where it stood, and is put back there.
-struct FileObject {
-    object: Py<PyAny>,
-    start: u64,
-    raised: Arc<OnceLock<PyErr>>,
-}
-
-impl FileObject {
-    fn call<T>(&self, method: impl FnOnce(&Bound<PyAny>) -> PyResult<T>) -> io::Result<T> {
-        Python::attach(|py| {
-            method(self.object.bind(py)).map_err(|error| {
-                let text = io::Error::other(error.to_string());
-                _ = self.raised.set(error);
-                text
-            })
-        })
-    }
-}
-
-impl Read for FileObject {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let bytes: PyBackedBytes = self.call(|file| Ok(file.call_method1("read", (buffer.len(),))?.extract()?))?;
-        (&bytes[..]).read(buffer)
-    }
-}
-
-impl Seek for FileObject {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        let (offset, whence) = match to {
-            SeekFrom::Start(offset) => (offset as i64, 0),
-            SeekFrom::Current(offset) => (offset, 1),
-            SeekFrom::End(offset) => (offset, 2),
-        };
-        // Not every file object returns its position from `seek`.
-        self.call(|file| file.call_method1("seek", (offset, whence)).and_then(|_| file.call_method0("tell")?.extract()))
-    }
-}
-
-impl Drop for FileObject {
-    fn drop(&mut self) {
-        _ = self.seek(SeekFrom::Start(self.start));
     }
 }

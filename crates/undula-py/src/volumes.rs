@@ -49,12 +49,10 @@ fn range(slices: &Object, count: u32) -> PyResult<Range<u32>> {
 impl<'a, 'py> Volume<'a, 'py> {
     /// `None` for a picture, unless `always` makes that a volume of one slice.
     pub fn open(py: Python<'py>, held: &'a Held, opening: &Opening, always: bool) -> PyResult<Option<Self>> {
-        let is_volume = || volume::is_volume(held.source());
-        // A look at bytes in memory takes less time than taking the GIL back may.
-        if !always && !if matches!(held, Held::Buffer(_)) { is_volume() } else { py.detach(is_volume) } {
+        if !always && !held.look(py, || volume::is_volume(held.source()))? {
             return Ok(None);
         }
-        let reader = py.detach(|| Reader::open_with(held.source(), opening));
+        let reader = crate::calls::run(py, || Reader::open_with(held.source(), opening))?;
         Ok(Some(Self { py, held, reader: reader.map_err(|error| errors::exception(py, &error, held, None))? }))
     }
 
@@ -76,7 +74,11 @@ impl<'a, 'py> Volume<'a, 'py> {
 
     pub fn verify(&self, decoder: Decoder) -> PyResult<Vec<String>> {
         let reader = &self.reader;
-        Ok(self.blame(self.py.detach(|| reader.verify(&decoder)))?.iter().map(ToString::to_string).collect())
+        Ok(self
+            .blame(crate::calls::run(self.py, || reader.verify(&decoder))?)?
+            .iter()
+            .map(ToString::to_string)
+            .collect())
     }
 
     pub fn decode(
@@ -99,7 +101,8 @@ impl<'a, 'py> Volume<'a, 'py> {
             let gpu = self.blame(decoder.gpu())?;
             let imported = out.as_ref().map(|out| crate::cuda::import(&gpu, out, &form)).transpose()?;
             let given = imported.as_ref().map(|imported| imported.0.clone());
-            let (buffer, warnings) = self.blame(py.detach(|| reader.decode_on_gpu(&decoder, &selection, given)))?;
+            let (buffer, warnings) =
+                self.blame(crate::calls::run(py, || reader.decode_on_gpu(&decoder, &selection, given))?)?;
             errors::warn(py, &warnings, self.held, None)?;
             return out.map_or_else(|| crate::cuda::CudaArray::object(py, buffer, form), Ok);
         }
@@ -114,7 +117,7 @@ impl<'a, 'py> Volume<'a, 'py> {
         }
         // SAFETY: the source does not overlap it. Other threads must leave it alone during the call.
         let bytes = unsafe { host.bytes() };
-        let warnings = self.blame(py.detach(|| reader.decode_into(&decoder, &selection, bytes)))?;
+        let warnings = self.blame(crate::calls::run(py, || reader.decode_into(&decoder, &selection, bytes))?)?;
         errors::warn(py, &warnings, self.held, None).map(|()| array)
     }
 }
@@ -162,6 +165,6 @@ pub fn encode_volume<'py>(
         rescale: rescale.into_iter().map(|[slope, intercept]| Rescale { slope, intercept }).collect(),
     };
     let (encoder, settings) = (options.decoder.into(), &options.settings);
-    let file = py.detach(|| volume::encode_frames(&encoder, &header, &frames, settings));
+    let file = crate::calls::run(py, || volume::encode_frames(&encoder, &header, &frames, settings))?;
     Ok(PyBytes::new(py, &file.map_err(|error| errors::unnamed(py, &error))?))
 }

@@ -157,7 +157,6 @@ impl<'r> Round<'r> {
     }
 
     fn start(&self, chunk: usize) -> Result<(Slot, Flight)> {
-        undula_format::stop::check()?;
         let (kept, chunk) = (lock(&self.gpu.0.idle_slots).pop(), &self.chunks[chunk]);
         let mut slot = kept.map_or_else(|| Slot::new(&*self.gpu.0.launcher), Ok)?;
         let parts = (chunk, &self.parts[chunk.parts.clone()]);
