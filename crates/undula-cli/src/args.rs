@@ -8,7 +8,7 @@ use clap::{Args, Parser, Subcommand};
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::ops::Range;
 use std::path::PathBuf;
-use undula::{Device, PIXEL_FORMATS, PixelFormat, Region, Request};
+use undula::{Device, Limit, PIXEL_FORMATS, PixelFormat, Region, Request};
 
 /// JPEG 2000 and HTJ2K on the GPU and the CPU.
 #[derive(Parser)]
@@ -38,6 +38,9 @@ pub struct Common {
     /// Of a folder with several DICOM series, the one with this UID or Series Number
     #[arg(long, global = true, value_name = "UID")]
     pub series: Option<String>,
+    /// Set a limit on what files may ask for: samples, expansion, components, tiles, packets, blocks, nesting or memory
+    #[arg(long, global = true, value_name = "NAME=N", value_delimiter = ',', value_parser = limit)]
+    pub limit: Vec<(Limit, u64)>,
     /// Print no warnings and no progress
     #[arg(short, long, global = true)]
     pub quiet: bool,
@@ -97,6 +100,11 @@ pub enum Command {
     },
     /// List the devices, and say why any is missing
     Devices,
+    /// Print the script that completes this command in a shell
+    #[command(after_help = "Examples:
+  undula completions bash > ~/.local/share/bash-completion/completions/undula
+  undula completions fish > ~/.config/fish/completions/undula.fish")]
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -149,6 +157,12 @@ impl Decode {
             format: self.pixels,
         }
     }
+}
+
+fn limit(text: &str) -> Result<(Limit, u64), String> {
+    let parts = text.split_once('=').and_then(|(name, value)| Some((name, value.trim().parse().ok()?)));
+    let (name, value) = parts.ok_or("expected a name and a whole number, as in tiles=100000")?;
+    Ok((name.trim().parse().map_err(|error: undula::Error| error.to_string())?, value))
 }
 
 fn region(text: &str) -> Result<Region, &'static str> {

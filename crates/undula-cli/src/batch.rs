@@ -7,7 +7,9 @@ use crate::write::Strips;
 use anyhow::{Result, anyhow};
 use memmap2::MmapMut;
 use rayon::prelude::*;
-use undula::{Decoder, ErrorKind, Item, Layout, Request, STRIP_BYTES, Warning, and_then_batch};
+use undula::{
+    Decoder, ErrorKind, Item, Layout, Limit, Request, STRIP_BYTES, Warning, alone, and_then_batch, each_alone,
+};
 
 /// The most headers that are held at a time. The device is chosen for all of them together.
 const MOST_ITEMS: usize = 8192;
@@ -63,10 +65,12 @@ pub fn run(decoder: Decoder, inputs: &[Input], request: &Request, sink: &dyn Sin
     let threads = rayon::current_num_threads();
     let in_our_pool = |decoder: Decoder| decoder.threads(usize::from(threads == 1));
     for inputs in inputs.chunks(MOST_ITEMS) {
-        let opened = in_our_pool(decoder).open_batch(inputs.iter().map(|input| (input.source(), request.clone())));
+        let opened = each_alone(inputs, |inputs| {
+            in_our_pool(decoder).open_batch(inputs.iter().map(|&input| (input.source(), request.clone())))
+        });
         let check = |(item, input): (undula::Result<_>, _)| {
             let item = item?;
-            sink.check(input, &item).map(|()| (input, item))
+            alone(|| sink.check(input, &item)).map(|()| (input, item))
         };
         let items = opened.into_iter().zip(inputs).map(check).collect::<Vec<Result<_>>>();
         let decoder = in_our_pool(decoder.threads(threads).choose(items.iter().flatten().map(|(_, item)| item)));
@@ -100,9 +104,14 @@ pub fn by_file_size(mut inputs: &[Input]) -> impl Iterator<Item = &[Input]> {
     })
 }
 
-/// How many of the next items, of these sizes, go together. One that needs strips goes alone.
+/// Whether a picture of this size needs strips, or is more than one buffer may hold.
+fn goes_alone(size: usize) -> bool {
+    size > STRIP_BYTES || size as u64 > Limit::Memory.get()
+}
+
+/// How many of the next items, of these sizes, go together.
 fn batch_length(sizes: impl Iterator<Item = usize>) -> usize {
-    let totals = sizes.take_while(|&size| size <= STRIP_BYTES).scan(0, |total, size| {
+    let totals = sizes.take_while(|&size| !goes_alone(size)).scan(0, |total, size| {
         *total += size;
         Some(*total)
     });
@@ -113,7 +122,7 @@ fn decode(decoder: Decoder, batch: &[(&Input, Item)], sink: &dyn Sink, console: 
     let take = |(input, item): &(&Input, Item), decoded: undula::Result<Option<(&[u8], _)>>| {
         let taken = decoded
             .map_err(Into::into)
-            .and_then(|decoded| sink.take(input, &Pixels { item, decoded, decoder, console }));
+            .and_then(|decoded| alone(|| sink.take(input, &Pixels { item, decoded, decoder, console })));
         taken.map_err(|error| match error.downcast_ref().map(undula::Error::kind) {
             Some(ErrorKind::Truncated) if !item.request().partial => {
                 anyhow!("{error}; decode --partial gives what arrived")
@@ -131,8 +140,9 @@ fn decode(decoder: Decoder, batch: &[(&Input, Item)], sink: &dyn Sink, console: 
         Err(error) => return batch.iter().map(|_| Err(anyhow!("{error}"))).collect(),
     };
     let mut outs = memory.parts();
-    let results =
-        decoder.decode_batch_into(batch.iter().zip(&mut outs).map(|(one, out)| (&one.1, &mut **out)).collect());
+    let results = each_alone(batch.iter().zip(&mut outs), |jobs| {
+        decoder.decode_batch_into(jobs.iter_mut().map(|(one, out)| (&one.1, &mut ***out)).collect())
+    });
     let decoded = results.into_par_iter().zip(outs).map(|(result, out)| result.map(|warnings| Some((&*out, warnings))));
     batch.par_iter().zip(decoded).map(|(one, decoded)| take(one, decoded)).collect()
 }
@@ -144,9 +154,11 @@ pub struct BatchMemory {
 }
 
 impl BatchMemory {
-    pub fn new(sizes: impl Iterator<Item = usize>) -> std::io::Result<Self> {
+    pub fn new(sizes: impl Iterator<Item = usize>) -> undula::Result<Self> {
         let sizes: Vec<_> = sizes.collect();
-        let memory = MmapMut::map_anon(sizes.iter().map(|size| size.next_multiple_of(ALIGNMENT)).sum())?;
+        sizes.iter().try_for_each(|&size| Limit::Memory.check(size as u64))?;
+        let bytes = sizes.iter().map(|size| size.next_multiple_of(ALIGNMENT)).sum();
+        let memory = MmapMut::map_anon(bytes).map_err(|_| undula::Error::no_memory(bytes as u64))?;
         #[cfg(target_os = "linux")]
         let _ = memory.advise(memmap2::Advice::HugePage);
         Ok(Self { memory, sizes })

@@ -88,8 +88,11 @@ impl Console {
 }
 
 /// Escapes control characters and those that reorder text, in a way that also keeps JSON valid.
-fn printable(text: impl Display) -> String {
-    let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
+pub fn printable(text: impl Display) -> String {
+    let is_unsafe = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{61C}' | '\u{200E}' | '\u{200F}' | '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{206F}')
+    };
     let escape = |c: char| if is_unsafe(c) { format!("\\u{:04x}", c as u32) } else { c.into() };
     text.to_string().chars().map(escape).collect()
 }

@@ -10,7 +10,9 @@ use crate::places::Places;
 use crate::read::{PICTURES, Picture, Reading, pgx};
 use anyhow::{Result, anyhow};
 use rayon::prelude::*;
-use undula::{Container, Encoder, ErrorKind, Frame, Loss, Pixels, STRIP_BYTES, Settings, and_then_batch};
+use undula::{
+    Container, Encoder, ErrorKind, Frame, Loss, Pixels, STRIP_BYTES, Settings, alone, and_then_batch, each_alone,
+};
 
 struct Run<'a> {
     encoder: Encoder,
@@ -39,7 +41,7 @@ pub fn run(coding: &Coding, reading: Reading, common: &Common, console: &Console
         Run { encoder: common.encoder()?, settings, reading: Reading { keeps_palette, ..reading }, places, console };
     console.start(inputs.len());
     for inputs in batch::by_file_size(&inputs) {
-        let opened: Vec<_> = inputs.par_iter().map(|input| Ok((input, run.open(input)?))).collect();
+        let opened: Vec<_> = inputs.par_iter().map(|input| Ok((input, alone(|| run.open(input))?))).collect();
         let size = |(_, picture): &(_, Picture)| picture.bytes();
         for (result, input) in batch::in_batches(opened, size, |batch| run.encode(batch)).zip(inputs) {
             match result {
@@ -67,7 +69,7 @@ impl Run<'_> {
     fn encode(&self, mut batch: Vec<(&Input, Picture)>) -> Vec<Result<Vec<String>>> {
         let results = match &mut batch[..] {
             [(input, picture)] if picture.bytes() > STRIP_BYTES && !picture.is_subsampled() => {
-                vec![self.encode_strips(input, picture)]
+                vec![alone(|| self.encode_strips(input, picture))]
             }
             batch => self.encode_together(batch),
         };
@@ -80,7 +82,7 @@ impl Run<'_> {
             Err(error) => return batch.iter().map(|_| Err(anyhow!("{error}"))).collect(),
         };
         let read = batch.par_iter_mut().zip(memory.parts()).map(|((input, picture), samples)| {
-            let raster = picture.read(0..picture.description.height, samples)?;
+            let raster = alone(|| picture.read(0..picture.description.height, samples))?;
             Ok((*input, &picture.description, raster, &*samples))
         });
         and_then_batch(read.collect::<Vec<Result<_>>>(), |read| {
@@ -89,7 +91,7 @@ impl Run<'_> {
                 raster,
                 pixels: Pixels::Host(samples),
             });
-            let files = self.encoder.encode_batch(&frames.collect::<Vec<_>>(), &self.settings);
+            let files = each_alone(frames, |frames| self.encoder.encode_batch(frames, &self.settings));
             let save = |(file, input): (undula::Result<Vec<u8>>, _)| {
                 self.places.save(input, &file?).map(|()| self.console.advance(1.0))
             };

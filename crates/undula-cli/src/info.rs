@@ -8,38 +8,36 @@ use serde::Serialize;
 use std::path::PathBuf;
 use undula::{Depth, Info};
 use undula_containers::slide::Slide;
-use undula_containers::volume::{Opening, Reader};
+use undula_containers::volume::Opening;
 
 pub fn run(paths: &[PathBuf], json: bool, opening: &Opening, console: &Console) -> Result<()> {
     for input in crate::dicom::list(paths, &inputs::DECODABLE, true, console)? {
-        if slides::is_slide(&input) {
-            match Slide::open(input.source()) {
-                Ok(slide) => show(&input, slides::describe(slide.info()), json.then_some(slide.info()), console)?,
-                Err(error) => console.error(format_args!("{input}: {error}")),
-            }
-            continue;
-        }
-        if volumes::is_volume(&input) {
-            let warn = |reader: &Reader| reader.warnings().iter().for_each(|warning| console.warn(&input, warning));
-            match volumes::open(&input, opening).inspect(warn).map(|reader| reader.info()) {
-                Ok(info) => show(&input, volumes::describe(&info), json.then_some(info), console)?,
-                Err(error) => console.error(format_args!("{input}: {error}")),
-            }
-            continue;
-        }
-        match undula::info(input.source()) {
-            Ok(info) => {
-                info.warnings.iter().for_each(|warning| console.warn(&input, warning));
-                show(&input, describe(&info), json.then_some(info), console)?;
-            }
+        match undula::alone(|| lines(&input, json, opening, console)) {
+            Ok(lines) => lines.iter().try_for_each(|line| console.print(line))?,
             Err(error) => console.error(format_args!("{input}: {error}")),
         }
     }
     Ok(())
 }
 
-/// Prints `json` if there is one, and else the lines.
-fn show(input: &Input, lines: Vec<(&str, String)>, json: Option<impl Serialize>, console: &Console) -> Result<()> {
+fn lines(input: &Input, json: bool, opening: &Opening, console: &Console) -> Result<Vec<String>> {
+    if slides::is_slide(input) {
+        let slide = Slide::open(input.source())?;
+        return show(input, slides::describe(slide.info()), json.then_some(slide.info()));
+    }
+    if volumes::is_volume(input) {
+        let reader = volumes::open(input, opening)?;
+        reader.warnings().iter().for_each(|warning| console.warn(input, warning));
+        let info = reader.info();
+        return show(input, volumes::describe(&info), json.then_some(info));
+    }
+    let info = undula::info(input.source())?;
+    info.warnings.iter().for_each(|warning| console.warn(input, warning));
+    show(input, describe(&info), json.then_some(info))
+}
+
+/// One line of `json` if there is one, and else the table.
+fn show(input: &Input, lines: Vec<(&str, String)>, json: Option<impl Serialize>) -> Result<Vec<String>> {
     #[derive(Serialize)]
     struct Named<T> {
         file: String,
@@ -47,10 +45,10 @@ fn show(input: &Input, lines: Vec<(&str, String)>, json: Option<impl Serialize>,
         info: T,
     }
     if let Some(info) = json {
-        return console.print(serde_json::to_string(&Named { file: input.to_string(), info })?);
+        return Ok(vec![serde_json::to_string(&Named { file: input.to_string(), info })?]);
     }
-    console.print(input)?;
-    lines.iter().try_for_each(|(name, text)| console.print(format_args!("  {name:<13}{text}")))
+    let rows = lines.iter().map(|(name, text)| format!("  {name:<13}{text}"));
+    Ok(std::iter::once(input.to_string()).chain(rows).collect())
 }
 
 fn describe(info: &Info) -> Vec<(&'static str, String)> {

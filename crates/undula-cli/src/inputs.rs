@@ -8,7 +8,7 @@ use std::fmt;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use undula::{ErrorKind, Source};
+use undula::{ErrorKind, Limit, Source};
 use walkdir::WalkDir;
 
 /// The files of a folder that a command takes.
@@ -56,6 +56,9 @@ impl Input {
             .to_str()
             .and_then(|name| name.strip_suffix(".nii.gz").or(name.strip_suffix(".dcm")))
             .map_or(stem, PathBuf::from);
+        // Of a name such as `.dcm` nothing would be left, and its output would lie outside the folder.
+        let is_name = stem.file_name().is_some() && stem.parent() == relative.parent();
+        let stem = if is_name { stem } else { relative.file_name().map_or(Path::new("input"), |_| relative).into() };
         Self { path, piped: None, parts: Vec::new(), stem }
     }
 
@@ -85,14 +88,20 @@ pub fn is_dash(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 
+/// A stream has no size to check beforehand.
+pub fn read_all(stream: impl Read) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    stream.take(Limit::Memory.get().saturating_add(1)).read_to_end(&mut bytes)?;
+    Ok(Limit::Memory.check(bytes.len() as u64).map(|()| bytes)?)
+}
+
 pub fn list(paths: &[PathBuf], kind: &Kind, console: &Console) -> Result<Vec<Input>> {
     let dashes = paths.iter().filter(|path| is_dash(path)).count();
     ensure!(dashes <= 1, Usage("standard input can be read only once".into()));
     let mut inputs = Vec::new();
     for path in paths {
         if is_dash(path) {
-            let mut bytes = Vec::new();
-            std::io::stdin().read_to_end(&mut bytes).context("standard input")?;
+            let bytes = read_all(std::io::stdin()).context("standard input")?;
             inputs.push(Input { piped: Some(bytes.into()), ..Input::new(path.clone(), Path::new("stdin"), kind) });
         } else if is_folder(path) {
             add_folder(path, kind, &mut inputs, console);
@@ -101,6 +110,11 @@ pub fn list(paths: &[PathBuf], kind: &Kind, console: &Console) -> Result<Vec<Inp
         }
     }
     Ok(inputs)
+}
+
+/// The answer to a question about a file, or none if it panics. That is reported when the file is read.
+pub fn is_so(question: impl FnOnce() -> bool) -> Option<bool> {
+    undula::alone(|| anyhow::Ok(question())).ok()
 }
 
 /// Takes each file, at any depth, whose name or content says that it is of this kind.
@@ -115,7 +129,7 @@ fn add_folder(folder: &Path, kind: &Kind, inputs: &mut Vec<Input>, console: &Con
                 continue;
             }
         };
-        if kind.has_extension(&path) || (kind.has_content)(&path) {
+        if kind.has_extension(&path) || is_so(|| (kind.has_content)(&path)).unwrap_or(true) {
             inputs.push(Input::new(path.clone(), path.strip_prefix(folder).expect("it was found there"), kind));
         } else {
             skipped += 1;

@@ -15,6 +15,7 @@ mod inputs;
 mod output;
 mod places;
 mod read;
+mod signals;
 mod slides;
 mod transcode;
 mod volumes;
@@ -22,10 +23,10 @@ mod write;
 
 use anyhow::Result;
 use args::{Cli, Command, Common};
-use clap::Parser;
-use console::Console;
+use clap::{CommandFactory, Parser};
+use console::{Console, printable};
 use std::ffi::OsString;
-use std::io;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Instant;
 use undula::{Decoder, Encoder, Profile, Request};
@@ -41,21 +42,30 @@ struct Usage(String);
 ///
 /// It is meant to be all that a process does: it sets up the global threads, and handles the signals that end it.
 pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
-    let Cli { command, common } = match Cli::try_parse_from(args.into_iter().map(Into::<OsString>::into)) {
+    let args: Vec<OsString> = args.into_iter().map(Into::into).collect();
+    let Cli { command, common } = match Cli::try_parse_from(&args) {
         Ok(cli) => cli,
         Err(error) => {
+            // It would quote the arguments as they are, and a shell may have made those from the names of files.
+            let error = Cli::try_parse_from(args.iter().map(|arg| printable(arg.display()))).err().unwrap_or(error);
             _ = error.print();
             return error.exit_code() as u8;
         }
     };
+    signals::handle();
+    // The message may quote a file. It is printed, escaped, as the error of its item.
+    std::panic::set_hook(Box::new(|panic| {
+        _ = panic.location().map(|place| writeln!(io::stderr(), "undula: a panic at {place}"));
+    }));
+    common.limit.iter().for_each(|(limit, value)| limit.set(*value));
     let (console, start) = (Console::new(common.quiet), Instant::now());
     let profile = common.profile.then(Profile::start).and_then(Result::ok);
-    let result = dispatch(command, &common, &console);
+    let result = undula::alone(|| dispatch(command, &common, &console));
     console.finish();
     if let Some(profile) = profile {
         let mut report = profile.report();
         report.stages.push(("elapsed", start.elapsed()));
-        eprint!("{report}");
+        _ = write!(io::stderr(), "{report}");
     }
     match result {
         Ok(()) => console.has_failures().into(),
@@ -97,6 +107,12 @@ fn dispatch(command: Command, common: &Common, console: &Console) -> Result<()> 
             let description = one.description.unwrap_or_else(|error| format!("not available: {error}"));
             console.print(format_args!("{:<8}{description}", one.device))
         }),
+        Command::Completions { shell } => {
+            // The library panics where it cannot write.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "undula", &mut script);
+            Ok(io::stdout().write_all(&script).and_then(|()| io::stdout().flush())?)
+        }
     }
 }
 

@@ -2,38 +2,11 @@
 
 use crate::inputs::is_dash;
 use anyhow::{Result, ensure};
-use std::collections::HashSet;
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use tempfile::TempPath;
-
-/// The temporary files that exist, which are removed if the process is told to end.
-static UNFINISHED: LazyLock<Mutex<HashSet<PathBuf>>> = LazyLock::new(|| {
-    // It declines where a signal is ignored, as under nohup.
-    _ = ctrlc::try_set_handler(|| {
-        let paths = unfinished();
-        paths.iter().for_each(|path| _ = std::fs::remove_file(path));
-        _ = io::stderr().write_all(b"\nundula: interrupted; unfinished outputs are removed\n");
-        // At once: the exit handlers of a GPU driver would crash the threads that still use it.
-        signal_hook::low_level::exit(130);
-    });
-    Mutex::default()
-});
-
-fn unfinished() -> MutexGuard<'static, HashSet<PathBuf>> {
-    UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// An entry of [`UNFINISHED`].
-pub struct Listed(PathBuf);
-
-impl Drop for Listed {
-    fn drop(&mut self) {
-        unfinished().remove(&self.0);
-    }
-}
+use undula_containers::unfinished::{self, Listed};
 
 /// It holds no file open, since an image may have thousands of components, each with an output.
 pub enum Output {
@@ -64,15 +37,13 @@ impl Output {
         // A link stays, and its target is replaced.
         let place = path.canonicalize().or_else(|_| std::path::absolute(path))?;
         // Unlike those of `tempfile`, this file gets the usual permissions.
-        let create = |path: &Path| {
-            let mut paths = unfinished();
-            File::create_new(path).inspect(|_| _ = paths.insert(path.into()))
-        };
-        let file = tempfile::Builder::new().prefix(".undula-").make_in(place.parent().unwrap_or(&place), create)?;
+        let create = |path: &Path| unfinished::create(path, |path| File::create_new(path));
+        let made = tempfile::Builder::new().prefix(".undula-").make_in(place.parent().unwrap_or(&place), create)?;
+        let ((file, listed), temporary) = made.into_parts();
         if let Some(permissions) = place.metadata().ok().map(|old| old.permissions()).filter(|old| !old.readonly()) {
-            file.as_file().set_permissions(permissions)?;
+            file.set_permissions(permissions)?;
         }
-        Ok(Self::Beside { _listed: Listed(file.path().into()), temporary: file.into_temp_path(), place })
+        Ok(Self::Beside { temporary, place, _listed: listed })
     }
 
     /// Continues after what has been written.

@@ -86,7 +86,8 @@ impl<'a> Places<'a> {
         let outputs = outputs.with_context(cannot_write)?;
         let result =
             write(&outputs).map_err(|error| if is_of_input(&error) { error } else { error.context(cannot_write()) })?;
-        outputs.into_iter().try_for_each(|output| output.commit(self.force)).with_context(cannot_write)?;
+        let commit = || outputs.into_iter().try_for_each(|output| output.commit(self.force));
+        crate::signals::uninterrupted(commit).with_context(cannot_write)?;
         Ok(result)
     }
 }

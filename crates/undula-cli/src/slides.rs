@@ -26,7 +26,7 @@ pub fn is_slide(input: &Input) -> bool {
 
 /// The slides, and the other inputs.
 pub fn split(inputs: Vec<Input>) -> (Vec<Input>, Vec<Input>) {
-    inputs.into_par_iter().partition(is_slide)
+    inputs.into_par_iter().partition(|input| inputs::is_so(|| is_slide(input)) == Some(true))
 }
 
 pub fn verify(inputs: &[Input], before: usize, decoder: Decoder, console: &Console) {

@@ -11,7 +11,7 @@ use crate::read::{PICTURES, first_bytes};
 use crate::{slides, volumes};
 use anyhow::{Result, anyhow};
 use rayon::prelude::*;
-use undula::{ErrorKind, Settings, Transcoded, and_then_batch};
+use undula::{ErrorKind, Settings, Transcoded, alone, and_then_batch, each_alone};
 
 const COMPRESSED: Kind = Kind {
     name: "JPEG or JPEG 2000",
@@ -53,8 +53,9 @@ pub fn run(coding: &Coding, keep_chroma: bool, common: &Common, console: &Consol
     for inputs in batch::by_file_size(&inputs) {
         let wanted = inputs.iter().map(|input| Output::check(&places.path(input), places.force).map(|()| input));
         let results = and_then_batch(wanted, |inputs| {
-            let results = encoder.transcode_batch(inputs.iter().map(|input| input.source()), &settings);
-            results.into_par_iter().zip(inputs).map(save).collect()
+            let sources = inputs.iter().map(|input| input.source());
+            let results = each_alone(sources, |sources| encoder.transcode_batch(sources.iter().copied(), &settings));
+            results.into_par_iter().zip(inputs).map(|one| alone(|| save(one))).collect()
         });
         for (result, input) in results.into_iter().zip(inputs) {
             match result {

@@ -36,14 +36,14 @@ pub fn open<'a>(input: &'a Input, opening: &Opening) -> Result<Reader<'a>> {
 
 /// The volumes, and the others.
 pub fn split(inputs: Vec<Input>) -> (Vec<Input>, Vec<Input>) {
-    inputs.into_par_iter().partition(is_volume)
+    inputs.into_par_iter().partition(|input| crate::inputs::is_so(|| is_volume(input)) == Some(true))
 }
 
 /// Each fails alone. `before` counts the other inputs of the command, which are done.
 pub fn each(inputs: &[Input], before: usize, console: &Console, work: impl Fn(&Input) -> Result<Vec<Warning>>) {
     console.start(before + inputs.len());
     for input in inputs {
-        match work(input) {
+        match undula::alone(|| work(input)) {
             Ok(warnings) => {
                 warnings.iter().for_each(|warning| console.warn(input, warning));
                 console.advance(1.0);

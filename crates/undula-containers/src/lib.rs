@@ -6,4 +6,5 @@
 pub mod dicom;
 #[cfg(feature = "slide")]
 pub mod slide;
+pub mod unfinished;
 pub mod volume;

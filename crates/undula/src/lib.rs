@@ -11,7 +11,7 @@
 //! ```
 //!
 //! The functions here use the CPU. A [`Decoder`] chooses the device and the threads, and decodes into the caller's
-//! buffers or in strips. The `gpu` feature adds CUDA and wgpu.
+//! buffers or in strips. The `gpu` feature adds CUDA and wgpu, and `image` a decoder for the crate of that name.
 
 #![forbid(unsafe_code)]
 
@@ -27,10 +27,13 @@ mod encode;
 #[cfg_attr(not(feature = "gpu"), path = "no_gpu.rs")]
 mod gpu;
 mod image;
+#[cfg(feature = "image")]
+pub mod image_hook;
 mod info;
 mod item;
 pub mod jpeg;
 pub mod names;
+mod panics;
 mod profile;
 mod slabs;
 mod source;
@@ -49,6 +52,7 @@ pub use image::{Image, Samples};
 pub use info::{ChannelInfo, ComponentInfo, Info, Metadata, info};
 pub use item::Item;
 pub use names::{PIXEL_FORMATS, pixel_format};
+pub use panics::{alone, each_alone};
 pub use profile::{Profile, Report};
 pub use slabs::Slab;
 pub use source::{Opened, Seekable, Source};

@@ -56,8 +56,7 @@ impl Opened {
                 return Ok(Self::Clip(clip.into(), count));
             }
             if is_stream {
-                stream.read_to_end(&mut bytes)?;
-                input.piped = Some(std::mem::take(&mut bytes).into());
+                input.piped = Some(crate::inputs::read_all(bytes.as_slice().chain(stream))?.into());
             }
             let pages = read::pages(&input, input.piped.as_deref().unwrap_or(&bytes))?;
             let pages = if pages.len() > 1 { pages.into_iter().map(Some).collect() } else { vec![None] };
@@ -149,7 +148,8 @@ impl Run<'_> {
 
     /// Those that need decoding are one batch.
     fn load_each(&self, all: &[(&Input, Option<usize>)]) -> Vec<Result<Loaded>> {
-        let read = |&(input, page): &(&Input, _)| (!is_compressed(input)).then(|| self.read(input, page));
+        let read =
+            |&(input, page): &(&Input, _)| (!is_compressed(input)).then(|| undula::alone(|| self.read(input, page)));
         let read: Vec<_> = all.par_iter().map(read).collect();
         let compressed = all.iter().zip(&read).filter(|one| one.1.is_none()).map(|(one, _)| one.0);
         let mut decoded = self.decode(&compressed.collect::<Vec<_>>()).into_iter();
@@ -161,6 +161,7 @@ impl Run<'_> {
 
     fn read(&self, input: &Input, page: Option<usize>) -> Result<Loaded> {
         let mut picture = read::Picture::open(input, Reading { page, ..Reading::default() })?;
+        undula::Limit::Memory.check(picture.bytes() as u64)?;
         let mut bytes = bytemuck::allocation::try_zeroed_vec(picture.bytes())
             .ok()
             .context("too large: it does not fit in memory")?;
@@ -170,7 +171,7 @@ impl Run<'_> {
     }
 
     fn decode(&self, inputs: &[&Input]) -> Vec<Result<Loaded>> {
-        let decoded = self.comparer.decode(&inputs.iter().map(|input| input.source()).collect::<Vec<_>>());
+        let decoded = undula::each_alone(inputs.iter().map(|input| input.source()), |all| self.comparer.decode(all));
         let warn = |decoded: Decoded, input| {
             decoded.warnings().iter().for_each(|warning| self.console.warn(input, warning));
             Loaded::Decoded(decoded)

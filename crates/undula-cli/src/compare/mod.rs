@@ -163,13 +163,16 @@ impl Run<'_> {
                 }
                 Ok(Some(self.sequence(opened, path.as_deref())?.mean))
             };
-            results.push(compare_now().transpose());
+            results.push(undula::alone(&mut compare_now).transpose());
         }
         let scores = and_then_batch(self.load(&stills), |loaded| {
             let frames: Vec<_> = loaded.iter().map(|[a, b]| (a.picture(), b.picture())).collect();
             let pixels = frames.iter().map(|pair| pair.0.shape.size().map(f64::from).iter().product::<f64>());
             self.comparer = self.comparer.choose(groups * pixels.sum::<f64>());
-            self.comparer.compare_batch(&frames).into_iter().map(|scores| Ok(scores?)).collect()
+            undula::each_alone(frames, |frames| self.comparer.compare_batch(frames))
+                .into_iter()
+                .map(|scores| Ok(scores?))
+                .collect()
         });
         self.console.advance(scores.len() as f64);
         let mut scores = scores.into_iter();

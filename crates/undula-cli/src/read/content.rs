@@ -5,8 +5,7 @@ use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::Arc;
-use tiff_reader::TiffError;
-use tiff_reader::source::TiffSource;
+use undula::format::limit::filled;
 use undula::{ReadAt, Seekable};
 
 /// A smaller file is read at once, so that a batch holds few files open.
@@ -19,13 +18,17 @@ pub enum Content {
 }
 
 impl Content {
-    pub fn open(path: &Path) -> io::Result<Self> {
+    pub fn open(path: &Path) -> Result<Self> {
         let mut file = File::open(path)?;
-        if file.metadata().map(|metadata| metadata.is_file() && metadata.len() >= LEAST_KEPT_OPEN)? {
+        let (metadata, mut bytes) = (file.metadata()?, Vec::new());
+        if !metadata.is_file() {
+            bytes = crate::inputs::read_all(file)?;
+        } else if metadata.len() < LEAST_KEPT_OPEN {
+            file.read_to_end(&mut bytes)?;
+        } else {
             return Ok(Self::File(Seekable::new(file)?.into()));
         }
-        let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes).map(|_| Self::Memory(bytes.into()))
+        Ok(Self::Memory(bytes.into()))
     }
 
     pub fn size(&self) -> u64 {
@@ -50,9 +53,9 @@ impl Content {
     }
 
     /// Up to `most` bytes.
-    pub fn bytes(&self, offset: u64, most: u64) -> io::Result<Vec<u8>> {
-        let mut bytes = vec![0; self.size().saturating_sub(offset).min(most) as usize];
-        self.read_at(offset, &mut bytes).map(|()| bytes)
+    pub fn bytes(&self, offset: u64, most: u64) -> Result<Vec<u8>> {
+        let mut bytes = filled(self.size().saturating_sub(offset).min(most), 0)?;
+        Ok(self.read_at(offset, &mut bytes).map(|()| bytes)?)
     }
 
     pub fn reader(&self) -> BufReader<Cursor> {
@@ -82,17 +85,5 @@ impl Seek for Cursor {
             SeekFrom::End(offset) => self.content.size().saturating_add_signed(offset),
         };
         Ok(self.position)
-    }
-}
-
-impl TiffSource for Content {
-    fn len(&self) -> u64 {
-        self.size()
-    }
-
-    fn read_exact_at(&self, offset: u64, length: usize) -> Result<Vec<u8>, TiffError> {
-        self.require(u128::from(offset) + length as u128)
-            .and_then(|()| Ok(self.bytes(offset, length as u64)?))
-            .map_err(|error| TiffError::Other(error.to_string()))
     }
 }

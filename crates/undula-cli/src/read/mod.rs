@@ -20,7 +20,7 @@ use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 use undula::names::COLOUR_SPACES;
-use undula::{ColourSpace, Depth, Description, Raster, SampleType, Strides};
+use undula::{ColourSpace, Depth, Description, Limit, Raster, SampleType, Strides};
 
 pub const PICTURES: Kind = Kind {
     name: "PNG, TIFF, PNM, PGX or NumPy",
@@ -94,7 +94,7 @@ pub fn first_bytes(path: &Path) -> Vec<u8> {
     start
 }
 
-fn content(input: &Input) -> std::io::Result<Content> {
+fn content(input: &Input) -> Result<Content> {
     input.piped.clone().map_or_else(|| Content::open(&input.path), |bytes| Ok(Content::Memory(bytes)))
 }
 
@@ -107,10 +107,10 @@ impl Picture {
     /// Reads the header and the metadata.
     pub fn open(input: &Input, reading: Reading) -> Result<Self> {
         let _span = tracing::info_span!("headers").entered();
-        let mut picture = if input.parts.is_empty() {
+        let (mut picture, file_bytes) = if input.parts.is_empty() {
             let content = content(input)?;
             let start = content.bytes(0, 8)?;
-            match (opener(&start), &start[..]) {
+            let picture = match (opener(&start), &start[..]) {
                 _ if undula_containers::dicom::is_dicom(input.source()) => dicom::open(input, reading)?,
                 (Some(open), _) => open(&content, reading)?,
                 (_, []) => bail!("the file is empty"),
@@ -119,10 +119,14 @@ impl Picture {
                     bail!("it is JPEG or JPEG 2000 already: use undula transcode")
                 }
                 _ => bail!("not a {} file (at byte 0)", PICTURES.name),
-            }
+            };
+            (picture, content.size())
         } else {
-            pgx::open(&input.parts.iter().map(|path| Content::open(path)).collect::<Result<Vec<_>, _>>()?)?
+            Limit::Components.check(input.parts.len() as u64)?;
+            let parts = input.parts.iter().map(|path| Content::open(path)).collect::<Result<Vec<_>>>()?;
+            (pgx::open(&parts)?, parts.iter().map(Content::size).sum())
         };
+        Limit::check_result(picture.description.samples(), file_bytes)?;
         if let Some(bits) = reading.bits {
             let most = 8 * picture.sample.size();
             ensure!(usize::from(bits) <= most, "--bits is {bits}, but the samples have only {most}");
@@ -136,6 +140,7 @@ impl Picture {
         let [Ok(width @ 1..), Ok(height @ 1..)] = size.map(u32::try_from) else {
             bail!("a picture cannot have {} × {} pixels", size[0], size[1])
         };
+        Limit::Components.check(channels)?;
         ensure!((1..=16384).contains(&channels), "a picture cannot have {channels} channels");
         let sample = SampleType::fitting([depth].into_iter());
         let description = Description::new(width, height, channels as usize, codable(depth));
@@ -164,9 +169,10 @@ impl Picture {
         }
         let gather = [gather::<1>, gather::<2>, gather::<4>][self.sample.size() / 2];
         let row_bytes = out.len() / rows.len();
-        let (step, mut piece) = ((PIECE_BYTES / row_bytes).max(1), Vec::new());
+        let step = (PIECE_BYTES / row_bytes).clamp(1, rows.len());
+        let mut piece = undula::format::limit::filled((step * row_bytes) as u64, 0)?;
         for (top, out) in rows.step_by(step).zip(out.chunks_mut(step * row_bytes)) {
-            piece.resize(out.len(), 0);
+            piece.truncate(out.len());
             let raster = self.read(top..top + (out.len() / row_bytes) as u32, &mut piece)?;
             out.chunks_exact_mut(row_bytes).zip(top..).for_each(|(row, y)| gather(&piece, &raster.components, y, row));
         }

@@ -23,7 +23,10 @@ fn without(path: &Path, suffix: &str) -> Option<PathBuf> {
 /// Whether these are `x_0.pgx`, `x_1.pgx` and so on, in any order.
 pub fn is_one_set(paths: &[PathBuf]) -> bool {
     let whole = paths.iter().find_map(|path| whole_of(path));
-    whole.is_some_and(|whole| (0..paths.len()).all(|index| paths.contains(&numbered(&whole, index))))
+    whole.is_some_and(|whole| {
+        let listed: HashSet<_> = paths.iter().collect();
+        (0..paths.len()).all(|index| listed.contains(&numbered(&whole, index)))
+    })
 }
 
 /// `x.pgx` for `x_0.pgx`.

@@ -3,15 +3,18 @@
 use super::content::Cursor;
 use super::stored::Packing;
 use super::{Content, Order, Picture, Reading, Rows};
-use anyhow::{Context, Result, ensure};
-use png::{ColorType, Decoder, Info, Limits, Reader, Transformations, Unit};
+use anyhow::{Context, Result, anyhow, ensure};
+use png::{ColorType, Decoder, DecodingError, Info, Limits, Reader, Transformations, Unit};
 use std::io::BufReader;
 use std::ops::Range;
 use undula::format::jp2::MetadataBox;
-use undula::{Depth, Description, SampleType};
+use undula::format::limit::filled;
+use undula::{Depth, Description, Limit, SampleType};
 
 /// No deflate stream grows more.
 const MOST_EXPANSION: u64 = 1032;
+/// Of a row and all the metadata together.
+const MOST_HELD: u64 = 1 << 30;
 
 struct Png {
     content: Content,
@@ -23,21 +26,36 @@ struct Png {
     interlaced: Vec<u8>,
 }
 
+fn most_held() -> usize {
+    Limit::Memory.get().min(MOST_HELD) as usize
+}
+
+fn too_much() -> anyhow::Error {
+    let unsupported = || anyhow!("not supported: a PNG with over {MOST_HELD} bytes in a row and its metadata");
+    Limit::Memory.check(most_held() as u64 + 1).err().map_or_else(unsupported, Into::into)
+}
+
+fn explained(error: DecodingError) -> anyhow::Error {
+    if matches!(error, DecodingError::LimitsExceeded) { too_much() } else { anyhow!(error).context("damaged PNG") }
+}
+
 fn start(content: &Content, transformations: Transformations) -> Result<Reader<BufReader<Cursor>>> {
-    let mut decoder = Decoder::new_with_limits(content.reader(), Limits { bytes: 1 << 30 });
+    let mut decoder = Decoder::new_with_limits(content.reader(), Limits { bytes: most_held() });
+    let info = decoder.read_header_info().map_err(explained)?;
+    let (width, height) = info.size();
+    let bits = (u64::from(width) * info.bits_per_pixel() as u64).saturating_mul(height.into());
+    ensure!(content.size() >= bits / 8 / MOST_EXPANSION, "damaged PNG: it is too short for {width} × {height} pixels");
     decoder.set_transformations(transformations);
-    decoder.read_info().context("damaged PNG")
+    decoder.read_info().map_err(explained)
 }
 
 pub fn open(content: &Content, reading: Reading) -> Result<Picture> {
     let mut scan = start(content, Transformations::IDENTITY)?;
     // Metadata may follow the rows.
-    scan.finish().context("damaged PNG")?;
+    scan.finish().map_err(explained)?;
     let info = scan.info();
     let frames = info.animation_control.map_or(1, |animation| animation.num_frames);
     ensure!(frames <= 1, "it is an animation of {frames} frames, and the output holds one: give each a file");
-    let least_size = (info.raw_row_length() as u64).saturating_mul(info.height.into()) / MOST_EXPANSION;
-    ensure!(content.size() >= least_size, "damaged PNG: it is too short for {} × {} pixels", info.width, info.height);
 
     // A transparent colour becomes alpha.
     let is_indexed = info.color_type == ColorType::Indexed;
@@ -75,11 +93,20 @@ fn describe(info: &Info, described: &mut Description, notes: &mut Vec<String>) -
         .metadata
         .extend(info.exif_metadata.as_deref().map(|exif| super::tiff_tags::uuid(MetadataBox::EXIF, exif)));
     let plain = info.uncompressed_latin1_text.iter().map(|chunk| (&chunk.keyword, Ok(chunk.text.clone())));
-    let compressed = info.compressed_latin1_text.iter().map(|chunk| (&chunk.keyword, chunk.get_text()));
-    let unicode = info.utf8_text.iter().map(|chunk| (&chunk.keyword, chunk.get_text()));
+    // The library inflates a text without a bound, unless it is given one.
+    let room = std::cell::Cell::new(most_held());
+    let compressed = info.compressed_latin1_text.iter().map(|stored| {
+        let mut chunk = stored.clone();
+        (&stored.keyword, chunk.decompress_text_with_limit(room.get()).and_then(|()| chunk.get_text()))
+    });
+    let unicode = info.utf8_text.iter().map(|stored| {
+        let mut chunk = stored.clone();
+        (&stored.keyword, chunk.decompress_text_with_limit(room.get()).and_then(|()| chunk.get_text()))
+    });
     let mut gml = Vec::new();
     for (keyword, text) in plain.chain(compressed).chain(unicode) {
-        let text = text.with_context(|| format!("damaged PNG: the text {keyword}"))?;
+        let text = text.with_context(|| format!("damaged PNG, or past the limit memory: the text {keyword}"))?;
+        room.set(room.get().saturating_sub(text.len()));
         // Decoding numbers the documents after the first.
         match keyword.trim_end_matches(|c: char| c.is_ascii_digit()).trim_end() {
             "XML:com.adobe.xmp" => described.metadata.push(super::tiff_tags::uuid(MetadataBox::XMP, text.as_bytes())),
@@ -129,7 +156,7 @@ impl Rows for Png {
         };
         let (height, is_interlaced) = (reader.info().height, reader.info().interlaced);
         if is_interlaced && self.interlaced.is_empty() {
-            self.interlaced = vec![0; reader.output_buffer_size().context("too large for memory")?];
+            self.interlaced = filled(reader.output_buffer_size().map_or(u64::MAX, |size| size as u64), 0)?;
             reader.next_frame(&mut self.interlaced).context("damaged PNG")?;
         }
         for (y, out) in rows.clone().zip(out.chunks_exact_mut(out.len() / rows.len())) {

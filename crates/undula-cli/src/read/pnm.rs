@@ -13,7 +13,7 @@ pub fn open(content: &Content, _: Reading) -> Result<Picture> {
     let channels = u64::from(decoder.color_type().channel_count());
     let (mut reader, header) = decoder.into_inner();
     let ([width, height], most) = ([header.width(), header.height()].map(u64::from), header.maximal_sample());
-    ensure!(most <= 0xFFFF, "damaged: the header has the maximum {most}, but PNM ends at 65535");
+    ensure!((1..=0xFFFF).contains(&most), "damaged: the header has the maximum {most}, but PNM ends at 65535");
     let (is_bitmap, mut start) = (matches!(header.subtype(), PnmSubtype::Bitmap(_)), reader.stream_position()?);
     let packing = |bits| Packing { bits, signed: false, big_endian: true };
     let whole_bytes = packing(if most > 0xFF { 16 } else { 8 });

@@ -3,6 +3,7 @@
 use super::{Content, Rows};
 use anyhow::{Result, ensure};
 use std::ops::Range;
+use undula::format::limit::filled;
 use undula::{Depth, SampleType};
 
 /// How a file stores one sample. Samples that do not fill whole bytes have their highest bit first.
@@ -67,6 +68,7 @@ fn swapped_32(bytes: [u8; 4]) -> [u8; 4] {
 pub struct Plane {
     content: Content,
     start: u64,
+    end: u64,
     packing: Packing,
     /// The samples of a line.
     length: usize,
@@ -76,13 +78,15 @@ pub struct Plane {
 impl Plane {
     pub fn new(content: &Content, start: u64, packing: Packing, length: u64, lines: u64) -> Result<Self> {
         let line_bytes = (u128::from(length) * u128::from(packing.bits)).div_ceil(8);
-        content.require(line_bytes.saturating_mul(lines.into()).saturating_add(start.into()))?;
-        Ok(Self { content: content.clone(), start, packing, length: length as usize, lines: lines as usize })
+        let end = line_bytes.saturating_mul(lines.into()).saturating_add(start.into());
+        content.require(end)?;
+        let (end, length, lines) = (end as u64, length as usize, lines as usize);
+        Ok(Self { content: content.clone(), start, end, packing, length, lines })
     }
 
     /// Refuses more data after the samples than an end of line: it is another picture, or the header is misread.
     pub fn check_end(&self) -> Result<()> {
-        let end = self.start + (self.packing.bytes(self.length) * self.lines) as u64;
+        let end = self.end;
         let (before, after) = (self.content.bytes(self.start - 1, 1)?, self.content.bytes(end, 3)?);
         ensure!(
             after.is_empty() || before == b"\n" && matches!(&after[..], b"\n" | b"\r\n"),
@@ -129,8 +133,8 @@ impl Rows for Columns {
     fn read(&mut self, rows: Range<u32>, sample: SampleType, out: &mut [u8]) -> Result<()> {
         /// So many columns are turned together, which keeps their rows in the cache.
         const GROUP: usize = 64;
-        let (Plane { content, start, packing, length, lines }, size) = (&self.0, sample.size());
-        let (mut group, width) = (vec![0; GROUP * rows.len() * size], *lines);
+        let (Plane { content, start, packing, length, lines, .. }, size) = (&self.0, sample.size());
+        let (mut group, width) = (filled((GROUP.min(*lines) * rows.len() * size) as u64, 0)?, *lines);
         for first in (0..width).step_by(GROUP) {
             for (line, column) in (first..width).zip(group.chunks_exact_mut(rows.len() * size)) {
                 let offset = start + packing.bytes(line * length + rows.start as usize) as u64;

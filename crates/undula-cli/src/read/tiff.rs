@@ -4,8 +4,10 @@ use super::stored::Packing;
 use super::{Content, Picture, Reading, tiff_rows, tiff_tags};
 use anyhow::{Context, Result, bail, ensure};
 use std::sync::Arc;
-use tiff_reader::{ByteOrder, ExtraSample, Ifd, OpenOptions, TagValue, TiffFile};
-use undula::{ColourSpace, Depth, Role};
+use std::sync::atomic::{AtomicU64, Ordering};
+use tiff_reader::source::TiffSource;
+use tiff_reader::{ByteOrder, ExtraSample, Ifd, OpenOptions, TagValue, TiffError, TiffFile};
+use undula::{ColourSpace, Depth, Limit, Role};
 
 const SUBFILE_TYPE: u16 = 254;
 const MAX_SAMPLE_VALUE: u16 = 281;
@@ -23,20 +25,48 @@ const CIE_LAB: u16 = 8;
 const ICC_LAB: u16 = 9;
 const ITU_LAB: u16 = 10;
 
-fn open_file(content: &Content) -> Result<(TiffFile, OpenOptions)> {
-    let options =
-        OpenOptions { block_cache_bytes: 0, decode_output_bytes: u32::MAX as usize, ..OpenOptions::default() };
-    Ok((TiffFile::from_source_with_options(Arc::new(content.clone()), options).context("damaged TIFF")?, options))
+/// The file as the library reads it. Directories and tags may overlap, and so be many times as large as the file.
+struct Metered {
+    content: Content,
+    /// The bytes that may still be read.
+    left: AtomicU64,
+}
+
+impl TiffSource for Metered {
+    fn len(&self) -> u64 {
+        self.content.size()
+    }
+
+    fn read_exact_at(&self, offset: u64, length: usize) -> Result<Vec<u8>, TiffError> {
+        let read = || {
+            self.content.require(u128::from(offset) + length as u128)?;
+            let left = self.left.fetch_sub(length as u64, Ordering::Relaxed);
+            ensure!(left >= length as u64, "its directories and tags overlap");
+            self.content.bytes(offset, length as u64)
+        };
+        read().map_err(|error| TiffError::Other(error.to_string()))
+    }
+}
+
+pub fn open_file(content: &Content, options: OpenOptions) -> Result<TiffFile> {
+    // Pages may share a palette or a profile.
+    let left = content.size().saturating_mul(4).saturating_add(16 << 20).into();
+    let source = Arc::new(Metered { content: content.clone(), left });
+    let options = OpenOptions { decode_output_bytes: u32::MAX as usize, ..options };
+    let file = TiffFile::from_source_with_options(source.clone(), options).context("damaged TIFF")?;
+    source.left.store(u64::MAX, Ordering::Relaxed);
+    Limit::Tiles.check(file.ifd_count() as u64)?;
+    Ok(file)
 }
 
 /// The numbers of its pictures of full resolution.
 pub fn pages(content: &Content) -> Result<Vec<usize>> {
-    let (file, _) = open_file(content)?;
+    let file = open_file(content, OpenOptions::default())?;
     Ok((0..file.ifds().len()).filter(|&index| subfile_type(&file.ifds()[index]) & 5 == 0).collect())
 }
 
 pub fn open(content: &Content, reading: Reading) -> Result<Picture> {
-    let (file, options) = open_file(content)?;
+    let file = open_file(content, OpenOptions::default())?;
     let page = choose_page(&file, reading.page)?;
     let (bits, formats) = (page.bits_per_sample()?, page.sample_format()?);
     ensure!(
@@ -51,13 +81,15 @@ pub fn open(content: &Content, reading: Reading) -> Result<Picture> {
     ensure!(matches!(bits, 1..=32 | 64), "not supported: samples of {bits} bits");
     let packing =
         Packing { bits: bits.into(), signed: format == 2, big_endian: file.byte_order() == ByteOrder::BigEndian };
-    let mut picture = tiff_rows::open(content, page, packing, options)?;
+    let mut picture = tiff_rows::open(content, page, packing)?;
 
     // Decoding leaves this tag for a depth that does not fill its type.
     let most = page.tag(MAX_SAMPLE_VALUE).and_then(|tag| tag.value.as_u64_vec()?.into_iter().max()).unwrap_or(0);
     let used = most.count_ones() as u16;
-    let is_depth =
-        (most + 1).is_power_of_two() && used < bits && used.div_ceil(8) == bits.div_ceil(8) && !packing.signed;
+    let is_depth = most.wrapping_add(1).is_power_of_two()
+        && used < bits
+        && used.div_ceil(8) == bits.div_ceil(8)
+        && !packing.signed;
     let photometric = page.photometric_interpretation().unwrap_or(MIN_IS_BLACK);
     if is_depth && photometric != PALETTE {
         picture.description.components.iter_mut().for_each(|component| component.depth.bits = used as u8);

@@ -1,13 +1,13 @@
 //! The samples of a TIFF page, some rows at a time.
 
 use super::stored::{Packing, Plane, Planes};
-use super::tiff::YCBCR;
+use super::tiff::{YCBCR, open_file};
 use super::{Content, Order, Picture, Rows};
 use anyhow::{Context, Result, anyhow, ensure};
+use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::sync::Arc;
 use tiff_reader::{Ifd, OpenOptions, TiffError, TiffFile};
-use undula::{Depth, STRIP_BYTES, SampleType};
+use undula::{Depth, Limit, STRIP_BYTES, SampleType};
 
 const UNCOMPRESSED: u16 = 1;
 const GROUP_4: u16 = 4;
@@ -16,23 +16,26 @@ pub const JPEG: u16 = 7;
 const WINDOW_BYTES: usize = 16 << 20;
 const WAY_OUT: &str = "save it uncompressed in strips, as tiffcp -c none -s does";
 
-pub fn open(content: &Content, page: &Ifd, packing: Packing, options: OpenOptions) -> Result<Picture> {
+pub fn open(content: &Content, page: &Ifd, packing: Packing) -> Result<Picture> {
     let (size, channels) = ([page.width().into(), page.height().into()], u64::from(page.samples_per_pixel()));
     let depth = Depth { bits: packing.bits as u8, signed: packing.signed };
     if let Some(planes) = stored_planes(content, page, packing)? {
         let order = if planes.0.len() == 1 { Order::Pixels } else { Order::Planes };
         return Picture::new(size, channels, depth, order, planes);
     }
+    let [_, block_rows] = check_blocks(content, page)?;
     if page.compression() == GROUP_4 && !page.is_tiled() && (packing.bits, channels) == (1, 1) {
         return Picture::new(size, 1, depth, Order::Pixels, Fax { content: content.clone(), page: page.clone() });
     }
     let layout = page.raster_layout().map_err(|error| anyhow!("{error}: {WAY_OUT}"))?;
-    let (block_rows, planes) = (page.tile_height().unwrap_or(page.rows_per_strip()).max(1), channels as usize);
+    let planes = channels as usize;
     // The cache holds a row of strips or tiles, so that each is decoded once however the rows are asked for.
     let padded_width =
         (layout.width + page.tile_width().unwrap_or(0) as usize).saturating_mul(planes * layout.bytes_per_sample);
-    let block_cache_bytes = padded_width.saturating_mul(block_rows as usize).saturating_add(WINDOW_BYTES);
-    let options = OpenOptions { block_cache_bytes, block_cache_slots: 1 << 12, ..options };
+    let row_of_blocks = padded_width.saturating_mul(block_rows as usize);
+    Limit::Memory.check(row_of_blocks as u64)?;
+    let block_cache_bytes = row_of_blocks.saturating_add(WINDOW_BYTES);
+    let options = OpenOptions { block_cache_bytes, block_cache_slots: 1 << 12, ..OpenOptions::default() };
     let packing =
         Packing { bits: 8 * layout.bytes_per_sample as u32, big_endian: cfg!(target_endian = "big"), ..packing };
     let mut windows = Windows { content: content.clone(), options, file: None, page: page.clone(), packing };
@@ -41,6 +44,35 @@ pub fn open(content: &Content, page: &Ifd, packing: Packing, options: OpenOption
         windows.window(0, [1, 1])?;
     }
     Picture::new(size, channels, depth, Order::Pixels, windows)
+}
+
+/// Refuses strips or tiles that are larger than their bytes can be, before the library makes room for one, and gives
+/// their width and height.
+fn check_blocks(content: &Content, page: &Ifd) -> Result<[u64; 2]> {
+    /// A block that is left out has only its entries in the tables.
+    const ENTRY_BYTES: u64 = 8;
+    /// JPEG takes a bit for 8 × 8 pixels, and the library would make up the rest.
+    const MOST_JPEG_PIXELS: u64 = 512;
+    let [width, height, channels] = [page.width(), page.height(), page.samples_per_pixel().into()].map(u64::from);
+    Limit::Components.check(channels)?;
+    Limit::check_result((width * height).saturating_mul(channels), content.size())?;
+    let (size, offsets, lengths) = match page.tile_width().zip(page.tile_height()) {
+        Some((across, down)) => ([across.into(), down.into()], page.tile_offsets(), page.tile_byte_counts()),
+        None => ([width, height.min(page.rows_per_strip().into())], page.strip_offsets(), page.strip_byte_counts()),
+    };
+    let (offsets, lengths) = offsets.zip(lengths).context("damaged TIFF: it has no strips or tiles")?;
+    Limit::Tiles.check(offsets.len() as u64)?;
+    let down = height.div_ceil(size[1].max(1)).max(1);
+    for (index, (offset, length)) in (0..).zip(offsets.into_iter().zip(lengths)) {
+        // Only the last strip is cut to the picture.
+        let pixels = size[0] * if page.is_tiled() { size[1] } else { size[1].min(height - index % down * size[1]) };
+        let samples = pixels.saturating_mul(if page.planar_configuration() == 2 { 1 } else { channels });
+        let stored = if offset == 0 { 0 } else { length.min(content.size()) };
+        Limit::check_result(samples, stored + ENTRY_BYTES)?;
+        let is_short = page.compression() == JPEG && stored > 0 && pixels / MOST_JPEG_PIXELS > stored;
+        ensure!(!is_short, "damaged TIFF: strip or tile {index} is too short for its pixels (at byte {offset})");
+    }
+    Ok(size)
 }
 
 /// Uncompressed strips that follow one another are read in place, so even a file of one strip needs little memory.
@@ -83,7 +115,7 @@ impl Windows {
     fn window(&mut self, top: u32, [width, height]: [usize; 2]) -> Result<Vec<u8>> {
         let file = match self.file.take() {
             Some(file) => file,
-            None => TiffFile::from_source_with_options(Arc::new(self.content.clone()), self.options)?,
+            None => open_file(&self.content, self.options)?,
         };
         let samples = file.read_window_bytes_from_ifd(&self.page, top as usize, 0, height, width);
         self.file = (top as usize + height < self.page.height() as usize).then_some(file);
@@ -127,11 +159,11 @@ impl Rows for Fax {
             let (&offset, &length) =
                 offsets.get(strip as usize).zip(lengths.get(strip as usize)).with_context(damaged)?;
             self.content.require(u128::from(offset) + u128::from(length))?;
-            let bytes = self
-                .content
-                .bytes(offset, length)?
-                .into_iter()
-                .map(|byte| if is_reversed { byte.reverse_bits() } else { byte });
+            // Its length may be far more than its rows need.
+            let mut reader = self.content.reader();
+            reader.seek(SeekFrom::Start(offset))?;
+            let bytes = reader.take(length).bytes().map_while(Result::ok);
+            let bytes = bytes.map(|byte| if is_reversed { byte.reverse_bits() } else { byte });
             let mut y = strip * strip_rows;
             let count = (rows.end - y).min(strip_rows);
             let each = |changes: &[u32]| {

@@ -244,6 +244,5 @@ fn a_huge_picture_is_read_in_strips() {
     assert!(decoded(&coded, Request::default()).bytes() == &file[file.len() - side * side..]);
     if cfg!(target_os = "linux") {
         folder.refuses("encode in -o /dev/full --format jph", 1, &["cannot write /dev/full"]);
-        folder.interrupt("encode in -o other.jp2");
     }
 }

@@ -92,3 +92,35 @@ fn names_and_comments_cannot_control_the_terminal() {
     let json: serde_json::Value = serde_json::from_slice(&folder.run("info in --json").stdout).unwrap();
     assert_eq!(json["comments"][1], "\x1b[2J\u{9b}\n\u{202e}");
 }
+
+#[test]
+fn a_panic_fails_its_item_alone() {
+    // The command takes a whole process, so this test starts itself again.
+    if let Ok(order) = std::env::var("PANICS") {
+        let [stage, times, arguments] = order.split(';').collect::<Vec<_>>()[..] else { unreachable!() };
+        let panics = panics::PanicsAt(stage.into(), times.parse::<usize>().unwrap().into());
+        tracing::subscriber::set_global_default(panics).unwrap();
+        std::process::exit(undula_cli::run(format!("undula {arguments} --threads 1").split(' ')).into());
+    }
+    let (coded, plain) = (fixture("rgb.j2k"), b"P5 1 1 255\nx");
+    // A batch that panics is taken again, an item at a time, and then the first one panics.
+    for (order, done) in [
+        ("headers;2;decode coded -o out --format png", "out/b.png"),
+        ("parse;2;decode coded -o out --format png", "out/b.png"),
+        ("write;1;decode coded -o out --format png", "out/b.png"),
+        ("parse;2;transcode coded -o out --format jph", "out/b.jph"),
+        ("headers;1;encode plain -o out --format jph", "out/b.jph"),
+        ("read;1;encode plain -o out --format jph", "out/b.jph"),
+        ("copy;2;encode plain -o out --format jph", "out/b.jph"),
+        ("read;1;compare plain plain --metric psnr --map out", "out/b.png"),
+    ] {
+        let folder = Folder::with(&[("coded/a", &coded), ("coded/b", &coded), ("plain/a", plain), ("plain/b", plain)]);
+        let mut again = Command::new(std::env::current_exe().unwrap());
+        again.args(["--exact", "failures::a_panic_fails_its_item_alone"]).env("PANICS", order);
+        let output = again.current_dir(&folder.0).output().unwrap();
+        let said = String::from_utf8(output.stderr).unwrap();
+        let is_named = said.matches("/a: a bug in undula: on purpose\\u001b").count() == 1 && !said.contains('\x1b');
+        assert!(output.status.code() == Some(1) && is_named, "{order}: {said}");
+        assert_eq!(folder.names().into_iter().filter(|name| name.starts_with("out")).collect::<Vec<_>>(), [done]);
+    }
+}

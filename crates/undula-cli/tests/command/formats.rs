@@ -109,7 +109,7 @@ fn cmyk_and_cielab_are_never_written_as_rgb() {
 }
 
 /// A picture of `tiles` × `tiles` tiles of 4,096 × 4,096, whose packets are all empty.
-fn blank_picture(tiles: u32) -> Vec<u8> {
+pub fn blank_picture(tiles: u32) -> Vec<u8> {
     let mut file = Parts::split(&fixture("no_levels.jhc"));
     set_numbers(&mut file.main[IMAGE_SIZE..], &[tiles << 12; 2]);
     set_numbers(&mut file.main[TILE_SIZE..], &[1 << 12; 2]);
@@ -127,10 +127,4 @@ fn a_large_picture_is_written_in_strips() {
     let mut tiff = folder.tiff("out.tif").with_limits(tiff::decoder::Limits::unlimited());
     assert!(tiff.read_image().unwrap().as_buffer(0).as_bytes() == vec![128; side * side]);
     folder.refuses("decode cut -o cut.tif", 1, &["cut short"]);
-}
-
-#[cfg(target_os = "linux")]
-#[test]
-fn an_interrupted_run_leaves_nothing_behind() {
-    Folder::with(&[("in", &blank_picture(15))]).interrupt("decode in -o out.png");
 }

@@ -6,7 +6,10 @@ mod compare;
 mod encode;
 mod failures;
 mod formats;
+mod hostile;
 mod metadata;
+#[path = "../../../../tests/support/panics.rs"]
+mod panics;
 #[path = "../../../../tests/support/mod.rs"]
 mod support;
 mod usage;
@@ -89,19 +92,6 @@ impl Folder {
             run.stderr
         );
         assert_eq!(self.names(), before);
-    }
-
-    /// Asserts that it leaves nothing behind if it is told to end once it has begun its output.
-    fn interrupt(&self, arguments: &str) {
-        let (before, mut command) = (self.names(), Command::new("env"));
-        // The tests may have been started with some signals ignored.
-        command.args(["--default-signal", env!("CARGO_BIN_EXE_undula")]).args(arguments.split(' '));
-        let mut child = command.current_dir(&self.0).spawn().unwrap();
-        while self.names() == before && child.try_wait().unwrap().is_none() {
-            std::thread::sleep(std::time::Duration::from_millis(2));
-        }
-        Command::new("sh").args(["-c", &format!("kill {}", child.id())]).status().unwrap();
-        assert_eq!((child.wait().unwrap().code(), self.names()), (Some(130), before));
     }
 
     fn png(&self, name: &str) -> (png::Info<'static>, Vec<u8>) {

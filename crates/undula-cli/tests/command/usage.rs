@@ -84,3 +84,24 @@ fn every_listed_device_writes_the_same_file() {
         assert!(folder.ok(&format!("decode in -o - --format png --device {device}")) == expected, "{device}");
     }
 }
+
+#[test]
+fn completions_offer_the_commands_the_options_and_their_values() {
+    let folder = Folder::with(&[]);
+    for shell in ["bash", "zsh", "fish", "powershell", "elvish"] {
+        let script = String::from_utf8(folder.ok(&format!("completions {shell}"))).unwrap();
+        assert!(script.contains("transcode") && script.contains("keep-chroma"), "{shell}");
+    }
+    if cfg!(target_os = "linux") {
+        std::fs::write(folder.path("script"), folder.ok("completions bash")).unwrap();
+        let ask = r#". ./script; COMP_WORDS=(undula $1 $2 $3); COMP_CWORD=$#
+            _undula undula "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}""#;
+        for (typed, offered) in
+            [("tr", "transcode\n"), ("decode --reg", "--region\n"), ("encode --coder c", "classic\n")]
+        {
+            let mut bash = Command::new("bash");
+            let output = bash.args(["-c", ask, "bash"]).args(typed.split(' ')).current_dir(&folder.0).output().unwrap();
+            assert_eq!(String::from_utf8(output.stdout).unwrap(), offered);
+        }
+    }
+}

@@ -1,7 +1,7 @@
 //! Clips in YUV4MPEG2, read a few frames at a time.
 
 use super::{Colour, Comparer, Comparison, Picture, Shape};
-use crate::{Depth, Error, Pixels, Result, SampleType};
+use crate::{Depth, Error, Limit, Pixels, Result, SampleType};
 use std::io::{BufRead, Read};
 use undula_format::encode::Raster;
 
@@ -54,7 +54,10 @@ impl<R: BufRead> Y4m<R> {
         let shape = parse(&String::from_utf8_lossy(&line)).filter(|_| is_whole);
         let shape = shape.ok_or_else(|| Error::damaged(0, "the Y4M header lacks a size or a known format"))?;
         let raster = Raster::planar(SampleType::fitting([shape.depth].into_iter()), shape.sizes.iter().copied());
-        Ok(Self { reader, shape, raster, offset: line.len() as u64 })
+        let clip = Self { reader, shape, raster, offset: line.len() as u64 };
+        Limit::Samples.check((clip.frame_bytes() / clip.raster.sample.size()) as u64)?;
+        Limit::Memory.check(clip.frame_bytes() as u64)?;
+        Ok(clip)
     }
 
     pub fn shape(&self) -> &Shape {
@@ -68,6 +71,7 @@ impl<R: BufRead> Y4m<R> {
 
     /// Replaces `samples` by the next frame's. False at the end of the clip.
     pub fn read(&mut self, samples: &mut Vec<u8>) -> Result<bool> {
+        undula_format::stop::check()?;
         let (line, length) = (read_line(&mut self.reader)?, self.frame_bytes() as u64);
         if line.is_empty() {
             return Ok(false);
@@ -113,6 +117,7 @@ impl Comparer {
             if count == 0 {
                 return sequence.finish();
             }
+            Limit::Tiles.check((done + count) as u64)?;
             let frame = |samples| clips[0].frame(Pixels::Host(samples));
             let pairs: Vec<_> = held[..count].iter().map(|[first, second]| (frame(first), frame(second))).collect();
             sequence.push((done > 0).then(|| frame(&last)).as_ref(), &pairs)?;

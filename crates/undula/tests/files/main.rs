@@ -7,6 +7,8 @@ mod compare;
 mod conformance;
 mod devices;
 mod encoding;
+#[cfg(feature = "image")]
+mod image_hook;
 mod jpeg;
 mod pictures;
 mod rates;
