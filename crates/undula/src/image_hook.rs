@@ -144,6 +144,6 @@ impl ImageDecoder for Jpeg2000Decoder {
     }
 
     fn read_image_boxed(self: Box<Self>, out: &mut [u8]) -> ImageResult<()> {
-        self.read_image(out)
+        (*self).read_image(out)
     }
 }
