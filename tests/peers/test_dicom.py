@@ -9,12 +9,14 @@ import time
 from pathlib import Path
 
 import imagecodecs
+import jpeg_ls
 import nibabel
 import numpy as np
 import pydicom
 import pytest
 from conftest import COMMAND, ROOT
 from pydicom.encaps import encapsulate
+from pydicom.fileset import FileSet
 from pydicom.pixels import apply_color_lut, pixel_array
 
 DATA = Path(os.environ.get("UNDULA_DATA", ROOT.parent / "shared/data")) / "dicom"
@@ -32,7 +34,7 @@ OTHERS = """ExplVR_BigEnd MR_small_bigendian MR_small_expb SC_rgb_small_odd_big_
     MR_small_RLE SC_rgb_rle_2frame SC_rgb_rle_16bit_2frame SC_rgb_jpeg_gdcm MR_small_jpeg_ls_lossless
     JPEGLSNearLossless_08 JPEGLSNearLossless_16 SC_ybr_full_422_uncompressed examples_palette examples_overlay
     examples_rgb_color SC_rgb_small_odd SC_rgb_small_odd_jpeg liver_1frame 693_J2KI JPEG2000 examples_jpeg2k
-    SC_rgb_gdcm_KY""".split()  # noqa: SIM905
+    SC_rgb_gdcm_KY SC_rgb_jls_lossy_line SC_rgb_jls_lossy_sample""".split()  # noqa: SIM905
 MAY_CHANGE = {
     "PixelData",
     "PhotometricInterpretation",
@@ -149,6 +151,82 @@ def test_jpeg_ls_of_charls(name, near, tmp_path):
     assert pydicom.dcmread(tmp_path / "out.dcm").get("LossyImageCompression", "00") == ("01" if near else "00")
 
 
+def charls(image, bits, near, mode):
+    """`mode` is how the components are interleaved: not at all, by lines or by samples."""
+    (rows, columns, count), cells = image.shape, image.transpose(2, 0, 1) if mode == 0 else image
+    return bytes(jpeg_ls.encode_buffer(cells.tobytes(), rows, columns, count, bits, near, mode))
+
+
+def with_restarts(image, bits, near, mode, rows):
+    """Each interval is coded as an image of its own would be. It has one scan."""
+    parts = [charls(image[top : top + rows], bits, near, mode) for top in range(0, len(image), rows)]
+    whole = charls(image, bits, near, mode)
+    scan = whole.index(b"\xff\xda")
+    start = scan + 2 + whole[scan + 3]
+    data = b"".join(part[start:-2] + bytes([0xFF, 0xD0 + index % 8]) for index, part in enumerate(parts))
+    return whole[:scan] + bytes([0xFF, 0xDD, 0, 4, 0, rows]) + whole[scan:start] + data[:-1] + b"\xd9"
+
+
+@pytest.mark.parametrize(("count", "mode"), [(1, 0), (3, 0), (3, 1), (3, 2)])
+def test_jpeg_ls_at_every_depth_in_every_mode(count, mode, draw, tmp_path):
+    data, expected = pydicom.dcmread(BUNDLED / "SC_rgb_jls_lossy_line.dcm"), {}
+    data.SamplesPerPixel, data.PhotometricInterpretation = count, "RGB" if count == 3 else "MONOCHROME2"
+    (tmp_path / "in").mkdir()
+    for bits, near, width in [(bits, near, width) for bits in range(2, 17) for near in (0, 1, 9) for width in (1, 97)]:
+        if near > (2**bits - 1) // 2:
+            continue
+        image = draw((60, width, count), bits)
+        # Runs of every length, and the largest errors.
+        image[20:40] = np.where(np.arange(width)[:, None] > 5 * np.arange(20)[:, None, None], 2**bits - 1, 0)
+        image[40:44] = np.random.default_rng(bits).integers(0, 2**bits, (4, width, count))
+        streams = [charls(image, bits, near, mode)]
+        if (count, mode) != (3, 0) and width > 1:
+            streams.append(with_restarts(image, bits, near, mode, 5))
+        data.Rows, data.Columns, data.NumberOfFrames = 60, width, len(streams)
+        data.BitsAllocated, data.BitsStored, data.HighBit = 8 * image.itemsize, bits, bits - 1
+        data.PixelData = encapsulate(streams)
+        data.save_as(tmp_path / f"in/{bits}-{near}-{width}.dcm")
+        theirs = [imagecodecs.jpegls_decode(stream) for stream in streams]
+        expected[f"{bits}-{near}-{width}.dcm"] = np.stack(theirs).squeeze()
+        assert_near(np.stack(theirs[:1]).squeeze(), image.squeeze(), near, (bits, near, width))
+    undula("transcode", tmp_path / "in", "-o", tmp_path / "out", "--syntax", "uncompressed")
+    for name, theirs in expected.items():
+        assert np.array_equal(pixels(tmp_path / "out" / name).squeeze(), theirs), name
+
+
+def test_jpeg_ls_with_preset_parameters(draw, tmp_path):
+    """Under a frame of 12 bits, the parameters of 8 bits give the samples that they coded."""
+    data, image = pydicom.dcmread(BUNDLED / "SC_rgb_jls_lossy_line.dcm"), draw((100, 100, 3))
+    stream = bytearray(charls(image, 8, 0, 1))
+    stream[stream.index(b"\xff\xf7") + 4] = 12
+    stream[(scan := stream.index(b"\xff\xda")) : scan] = bytes.fromhex("fff8 000d 01 00ff 0003 0007 0015 0040")
+    data.BitsAllocated, data.BitsStored, data.HighBit, data.PixelData = 16, 12, 11, encapsulate([bytes(stream)])
+    data.save_as(tmp_path / "in.dcm")
+    undula("decode", tmp_path / "in.dcm", "-o", tmp_path / "out.npy")
+    assert np.array_equal(np.load(tmp_path / "out.npy"), image)
+
+
+@pytest.mark.parametrize("options", [[], ["--quality", "50"]])
+def test_a_dicomdir_describes_the_converted_files(options, tmp_path):
+    def check(path):
+        instances = list(FileSet(pydicom.dcmread(path)))
+        for instance in instances:
+            data = instance.load()
+            assert instance.ReferencedTransferSyntaxUIDInFile == data.file_meta.TransferSyntaxUID
+            assert instance.ReferencedSOPInstanceUIDInFile == data.SOPInstanceUID
+            assert (instance.ImageType, instance.SeriesInstanceUID) == (data.ImageType, data.SeriesInstanceUID)
+        return [(list(instance.ReferencedFileID), instance.PatientID) for instance in instances]
+
+    source, out = tmp_path / "in", tmp_path / "out"
+    # In that one, an item has a wrong length.
+    shutil.copytree(BUNDLED / "dicomdirtests", source, ignore=shutil.ignore_patterns("*-nooffset"))
+    undula("transcode", source, "-o", out, *options)
+    for name in ("DICOMDIR", "DICOMDIR-reordered", "DICOMDIR-implicit", "DICOMDIR-bigEnd"):
+        assert sorted(check(out / name)) == sorted(check(source / "DICOMDIR")) != []
+    assert next(iter(FileSet(out / "DICOMDIR"))).TransferSyntaxUID == SYNTAXES["htj2k" if options else "htj2k-lossless"]
+    assert "0 converted, 0 copied" in undula("transcode", source, "-o", out, *options).stderr
+
+
 def test_a_conversion_that_is_killed_loses_nothing_and_goes_on(tmp_path):
     def contents(folder):
         return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
@@ -172,9 +250,9 @@ def test_a_conversion_that_is_killed_loses_nothing_and_goes_on(tmp_path):
 
 
 def test_a_run_ends_with_what_failed(tmp_path):
-    sources = [BUNDLED / f"{name}.dcm" for name in ("MR_truncated", "MR_small", "rtplan", "SC_rgb_jls_lossy_line")]
+    sources = [BUNDLED / f"{name}.dcm" for name in ("MR_truncated", "MR_small", "rtplan", "rtdose_1frame")]
     lines = undula("transcode", *sources, "-o", tmp_path, status=1).stderr.splitlines()
-    assert "cut short" in lines[0] and "interleaved" in lines[1]
+    assert "cut short" in lines[0] and "32 bits" in lines[1]
     assert "1 converted, 1 copied, 0 done before, 2 failed" in lines[2]
     assert lines[3] == f"undula: 2 of 4 files failed: {sources[0]}, {sources[3]}"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["MR_small.dcm", "rtplan.dcm"]

@@ -2,6 +2,8 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(any(feature = "dicom", feature = "volume"))]
+mod bounded;
 #[cfg(feature = "dicom")]
 pub mod dicom;
 #[cfg(feature = "slide")]

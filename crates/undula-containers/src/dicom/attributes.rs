@@ -98,6 +98,10 @@ impl Attributes {
         self.columns as usize * self.rows as usize
     }
 
+    pub(super) fn frame_samples(&self) -> u64 {
+        u64::from(self.columns) * u64::from(self.rows) * self.samples as u64
+    }
+
     /// Of a decoded frame.
     pub fn frame_bytes(&self) -> usize {
         self.pixels() * self.samples * self.sample().size()

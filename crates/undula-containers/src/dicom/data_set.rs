@@ -44,15 +44,19 @@ impl DataSet {
         }
     }
 
+    fn each_text(&self, tag: Tag) -> impl Iterator<Item = String> {
+        let values = self.bytes(tag).into_iter().flat_map(|bytes| bytes.split(|&byte| byte == b'\\'));
+        values.map(|value| String::from_utf8_lossy(value).trim_matches([' ', '\0']).to_owned())
+    }
+
     /// Each value, without its padding. Only ASCII and UTF-8 come out right.
     pub fn texts(&self, tag: Tag) -> Vec<String> {
-        let text = |value| String::from_utf8_lossy(value).trim_matches([' ', '\0']).to_owned();
-        self.bytes(tag).map_or_else(Vec::new, |bytes| bytes.split(|&byte| byte == b'\\').map(text).collect())
+        self.each_text(tag).collect()
     }
 
     /// The first value, unless it is blank.
     pub fn text(&self, tag: Tag) -> Option<String> {
-        self.texts(tag).into_iter().next().filter(|text| !text.is_empty())
+        self.each_text(tag).next().filter(|text| !text.is_empty())
     }
 
     /// The values, whether they are stored in binary or as text. There are none if any is not a finite number.
@@ -68,7 +72,7 @@ impl DataSet {
             VR::SL => binary(bytes, i32::from_le_bytes),
             VR::FL => binary(bytes, f32::from_le_bytes),
             VR::FD => binary(bytes, f64::from_le_bytes),
-            _ => self.texts(tag).iter().map(|text| f64::from_str(text).unwrap_or(f64::NAN)).collect(),
+            _ => self.each_text(tag).map(|text| f64::from_str(&text).ok()).collect::<Option<_>>().unwrap_or_default(),
         };
         if numbers.iter().all(|number| number.is_finite()) { numbers } else { Vec::new() }
     }

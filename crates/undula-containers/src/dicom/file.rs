@@ -2,18 +2,18 @@
 
 use super::parse::{Encoding, Parser, Place, swap_bytes};
 use super::{Attributes, DataSet, Frame, Syntax, VR, damaged, frame, syntax, tags, unsupported};
+use crate::bounded;
+use flate2::bufread::DeflateDecoder;
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::Read;
+use std::io::{BufReader, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use undula::format::{Input, Reader};
-use undula::{Error, ErrorKind, ReadAt, Result, Seekable, Source, Warning};
+use undula::format::{Input, Reader, stop};
+use undula::{Error, ErrorKind, Limit, ReadAt, Result, Seekable, Source, Warning};
 
 pub(super) const PREAMBLE: usize = 128;
 pub(super) const MARK: &[u8] = b"DICM";
-/// What a deflated data set may grow to.
-const MOST_INFLATED: u64 = 1 << 32;
 
 pub struct DicomFile<'a> {
     pub preamble: [u8; PREAMBLE],
@@ -27,6 +27,8 @@ pub struct DicomFile<'a> {
     pub size: u64,
     pub(super) store: Store<'a>,
     pub(super) place: Option<Place>,
+    /// Where each record starts, if it is a DICOMDIR.
+    pub(super) records: Vec<u64>,
     image: Result<Frames>,
 }
 
@@ -59,6 +61,7 @@ impl Store<'_> {
         }
         self.with_input(|input| {
             let mut joined = Vec::new();
+            bounded::reserve(&mut joined, ranges.iter().map(|range| (range.end - range.start) as usize).sum())?;
             for range in ranges {
                 let (start, length) = (joined.len(), (range.end - range.start) as usize);
                 match input {
@@ -146,9 +149,9 @@ impl<'a> DicomFile<'a> {
             (None, false) => syntax::IMPLICIT.into(),
         };
         if !syntax.starts_with(syntax::IMPLICIT) {
-            return Err(unsupported(format_args!("the private transfer syntax {syntax}")));
+            return Err(unsupported(format_args!("the private transfer syntax {}", syntax.escape_debug())));
         }
-        let inflated = (syntax == syntax::DEFLATED).then(|| inflate(parser.peek(usize::MAX)?)).transpose()?;
+        let inflated = (syntax == syntax::DEFLATED).then(|| inflate(input, parser.at)).transpose()?;
         let mut parser = match &inflated {
             Some(bytes) => Parser::new(Input::Memory(bytes), 0)?,
             None => parser,
@@ -161,9 +164,12 @@ impl<'a> DicomFile<'a> {
         if (encoding == Encoding::Implicit) != (syntax == syntax::IMPLICIT) {
             warnings.push(Warning::new(parser.at, "the transfer syntax is wrong about whether the elements have VRs"));
         }
-        let (data, place) = (parser.data_set(encoding)?, parser.pixels.take());
+        let (data, place, records) = (parser.data_set(encoding)?, parser.pixels, parser.records);
         let (store, image) = (Store::Memory(Cow::default()), Err(Error::refused("it has not been read")));
-        Ok((Self { preamble, meta, data, syntax, warnings, size: input.size(), store, place, image }, inflated))
+        Ok((
+            Self { preamble, meta, data, syntax, warnings, size: input.size(), store, place, records, image },
+            inflated,
+        ))
     }
 
     fn find_frames(&self) -> Result<Frames> {
@@ -176,11 +182,15 @@ impl<'a> DicomFile<'a> {
             });
         };
         let (name, attributes) = (syntax::name(&self.syntax)?, Attributes::of(&self.data)?);
+        Limit::Tiles.check(attributes.frames.into())?;
+        let samples = attributes.frame_samples().saturating_mul(attributes.frames.into());
+        Limit::Expansion.check(samples.div_ceil(self.size))?;
         let starts = match (place, syntax::is_native(&self.syntax)) {
             (Place::Native(range, _), true) => self.check_native(&attributes, range).map(|()| Vec::new())?,
             (Place::Fragments(fragments), false) => self.store.with_input(|input| {
                 let mut reader = Reader::new(input);
                 let begins = |range: &Range<u64>| {
+                    stop::check()?;
                     reader.bytes(range.start, (range.end - range.start).min(8) as usize).map(frame::is_start)
                 };
                 frame::starts(attributes.frames, self.syntax == syntax::RLE, fragments.iter().map(begins))
@@ -223,6 +233,7 @@ impl<'a> DicomFile<'a> {
     /// Counted from 0. Only its own header is examined.
     pub fn frame(&self, index: u32) -> Result<Frame<'_>> {
         let Frames { attributes, starts } = self.image.as_ref().map_err(Clone::clone)?;
+        stop::check()?;
         if index >= attributes.frames {
             return Err(Error::refused(format_args!("there is no frame {index} among its {}", attributes.frames)));
         }
@@ -256,11 +267,16 @@ impl<'a> DicomFile<'a> {
     }
 }
 
-fn inflate(deflated: &[u8]) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    match flate2::bufread::DeflateDecoder::new(deflated).take(MOST_INFLATED).read_to_end(&mut bytes) {
-        Ok(length) if (length as u64) < MOST_INFLATED => Ok(bytes),
-        Ok(_) => Err(Error::new(ErrorKind::TooLarge, "too large: the data set inflates to more than 4 GiB")),
-        Err(error) => Err(damaged(format_args!("the data set cannot be inflated: {error}"))),
+/// The data set that starts at `start`.
+fn inflate(input: Input, start: u64) -> Result<Vec<u8>> {
+    struct Rest<'a>(Reader<'a>, u64);
+    impl Read for Rest<'_> {
+        fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+            let count = self.0.bytes(self.1, buffer.len()).map_err(std::io::Error::other)?.read(buffer)?;
+            self.1 += count as u64;
+            Ok(count)
+        }
     }
+    let deflated = BufReader::with_capacity(64 << 10, Rest(Reader::new(input), start));
+    bounded::inflate(&mut DeflateDecoder::new(deflated), u64::MAX, input.size())
 }

@@ -1,6 +1,6 @@
 //! The colours of PALETTE COLOR (PS3.3 C.7.6.3.1.5).
 
-use super::frame::{update, values};
+use super::frame::{update, value, values};
 use super::{DataSet, Tag, damaged, tags, unsupported};
 use undula::{Depth, Result, SampleType, Samples};
 
@@ -40,11 +40,11 @@ impl Palette {
     }
 
     pub fn apply(&self, indices: &Samples) -> Result<Samples> {
-        let indices = values(indices);
-        let mut colours = Samples::zeroed(SampleType::fitting([self.depth].into_iter()), 3 * indices.len())?;
+        let count = values(indices).len();
+        let mut colours = Samples::zeroed(SampleType::fitting([self.depth].into_iter()), 3 * count)?;
         update(&mut colours, |at, _| {
             let (first, entries) = &self.tables[at % 3];
-            entries[(indices[at / 3] - first).clamp(0, entries.len() as i64 - 1) as usize].into()
+            entries[(value(indices, at / 3) - first).clamp(0, entries.len() as i64 - 1) as usize].into()
         });
         Ok(colours)
     }

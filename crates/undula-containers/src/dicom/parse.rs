@@ -3,6 +3,7 @@
 use super::data_set::{DataSet, Element, Value};
 use super::tags;
 use super::write::{ITEM, ITEM_END, SEQUENCE_END};
+use crate::bounded::{self, STEP};
 use dicom_core::dictionary::{DataDictionary, VirtualVr};
 use dicom_core::{DataElementHeader, Tag, VR};
 use dicom_dictionary_std::StandardDataDictionary;
@@ -11,10 +12,9 @@ use dicom_encoding::decode::explicit_be::ExplicitVRBigEndianDecoder;
 use dicom_encoding::decode::explicit_le::ExplicitVRLittleEndianDecoder;
 use dicom_encoding::decode::implicit_le::StandardImplicitVRLittleEndianDecoder;
 use std::ops::Range;
-use undula::format::{Input, Reader};
-use undula::{Error, Result};
+use undula::format::{Input, Reader, stop};
+use undula::{Error, Limit, Result};
 
-const MOST_NESTING: usize = 64;
 /// Most files have all their elements within this.
 const FIRST_READ: usize = 16 << 10;
 
@@ -37,6 +37,10 @@ pub(super) struct Parser<'a> {
     reader: Reader<'a>,
     pub at: u64,
     pub pixels: Option<Place>,
+    /// Where each record of a DICOMDIR starts.
+    pub records: Vec<u64>,
+    /// The bytes that the elements take in memory.
+    held: u64,
 }
 
 /// The VR that the dictionary gives to an element that came without one.
@@ -55,7 +59,7 @@ impl<'a> Parser<'a> {
     pub fn new(input: Input<'a>, at: u64) -> Result<Self> {
         let mut reader = Reader::new(input);
         reader.bytes(at, FIRST_READ)?;
-        Ok(Self { reader, at, pixels: None })
+        Ok(Self { reader, at, pixels: None, records: Vec::new(), held: 0 })
     }
 
     pub fn peek(&mut self, length: usize) -> Result<&[u8]> {
@@ -76,8 +80,9 @@ impl<'a> Parser<'a> {
         while self.peek(2)? == [2, 0] && !(end == Some(self.at) && is_deflated(&meta)) {
             let encoding = if self.is_explicit()? { Encoding::Explicit } else { Encoding::Implicit };
             let header = self.header(encoding)?;
-            meta.0.push(self.element(header, encoding, 1)?);
-            if header.tag == tags::FILE_META_INFORMATION_GROUP_LENGTH {
+            let element = self.element(header, encoding, 1)?;
+            self.keep(&mut meta.0, element)?;
+            if header.tag == tags::FILE_META_INFORMATION_GROUP_LENGTH && meta.0.len() == 1 {
                 end = meta.integer(header.tag).map(|length| self.at.saturating_add_signed(length));
             }
         }
@@ -104,21 +109,31 @@ impl<'a> Parser<'a> {
             match header.tag {
                 ITEM_END if depth > 0 && end.is_none_or(|end| self.at == end) => return Ok(data),
                 Tag(0xFFFE, _) => return Err(Error::damaged(start, "an item or a delimiter stands among elements")),
-                _ => data.0.push(self.element(header, encoding, depth)?),
+                _ => self.element(header, encoding, depth).and_then(|element| self.keep(&mut data.0, element))?,
             }
         }
         self.check_end(end, "an element reaches past the end of its item").map(|()| data)
     }
 
+    fn keep<T>(&mut self, list: &mut Vec<T>, part: T) -> Result<()> {
+        self.held += size_of::<T>() as u64;
+        stop::check().and_then(|()| Limit::Memory.check(self.held))?;
+        bounded::reserve(list, 1).map(|()| list.push(part))
+    }
+
     /// Some media pad their files.
     fn only_zeros_follow(&mut self) -> Result<bool> {
         let are_zeros = |bytes: &[u8]| bytes.iter().all(|&byte| byte == 0);
-        match are_zeros(self.peek(8)?) {
-            true if !are_zeros(self.peek(usize::MAX)?) => {
-                Err(Error::damaged(self.at, "zeros stand among the elements"))
-            }
-            is_padding => Ok(is_padding),
+        if !are_zeros(self.peek(8)?) {
+            return Ok(false);
         }
+        for at in (self.at..self.reader.input().size()).step_by(STEP as usize) {
+            stop::check()?;
+            if !are_zeros(self.reader.bytes(at, STEP as usize)?) {
+                return Err(Error::damaged(self.at, "zeros stand among the elements"));
+            }
+        }
+        Ok(true)
     }
 
     fn check_end(&self, end: Option<u64>, fault: &str) -> Result<()> {
@@ -145,7 +160,6 @@ impl<'a> Parser<'a> {
         let DataElementHeader { tag, mut vr, len } = header;
         let (length, is_swapped) = (len.get(), encoding == Encoding::BigEndian);
         let value = match length {
-            _ if depth > MOST_NESTING => return Err(Error::unsupported(self.at, "sequences that nest so deeply")),
             _ if tag == tags::PIXEL_DATA && depth == 0 => {
                 let place = match length {
                     Some(length) => Place::Native(self.skip(tag, length)?, is_swapped && vr == VR::OW),
@@ -160,11 +174,11 @@ impl<'a> Parser<'a> {
                 let fragments = self.fragments(encoding)?.into_iter().map(|range| self.copy(range));
                 Value::Fragments(fragments.collect::<Result<_>>()?)
             }
-            _ if vr == VR::SQ => Value::Items(self.items(encoding, length, depth)?),
+            _ if vr == VR::SQ => Value::Items(self.items(tag, encoding, length, depth)?),
             // PS3.5 6.2.2.
             None if vr == VR::UN || encoding == Encoding::Implicit => {
                 vr = VR::UN;
-                Value::Items(self.items(Encoding::Implicit, None, depth)?)
+                Value::Items(self.items(tag, Encoding::Implicit, None, depth)?)
             }
             None => return Err(Error::damaged(self.at, format_args!("the element {tag} has no length"))),
             Some(length) => {
@@ -187,13 +201,17 @@ impl<'a> Parser<'a> {
         Ok(Element { tag, vr, value })
     }
 
-    fn items(&mut self, encoding: Encoding, length: Option<u32>, depth: usize) -> Result<Vec<DataSet>> {
+    fn items(&mut self, sequence: Tag, encoding: Encoding, length: Option<u32>, depth: usize) -> Result<Vec<DataSet>> {
+        Limit::Nesting.check(depth as u64 + 1)?;
         let (end, mut items) = (length.map(|length| self.at + u64::from(length)), Vec::new());
         while end.is_none_or(|end| self.at < end) {
             let (start, header) = (self.at, self.header(encoding)?);
             let item_end = header.len.get().map(|length| self.at + u64::from(length));
+            if (sequence, header.tag, depth) == (tags::DIRECTORY_RECORD_SEQUENCE, ITEM, 0) {
+                self.records.push(start);
+            }
             match header.tag {
-                ITEM => items.push(self.elements(encoding, item_end, depth + 1)?),
+                ITEM => self.elements(encoding, item_end, depth + 1).and_then(|item| self.keep(&mut items, item))?,
                 SEQUENCE_END if end.is_none_or(|end| self.at == end) => return Ok(items),
                 tag => return Err(Error::damaged(start, format_args!("{tag} stands among the items of a sequence"))),
             }
@@ -207,8 +225,13 @@ impl<'a> Parser<'a> {
         loop {
             let (start, header) = (self.at, self.header(encoding)?);
             match (header.tag, header.len.get()) {
-                (ITEM, Some(length)) => fragments.push(self.skip(tags::PIXEL_DATA, length)?),
-                (SEQUENCE_END, _) if fragments.len() > 1 => return Ok(fragments.split_off(1)),
+                (ITEM, Some(length)) => {
+                    self.skip(tags::PIXEL_DATA, length).and_then(|range| self.keep(&mut fragments, range))?
+                }
+                (SEQUENCE_END, _) if fragments.len() > 1 => {
+                    fragments.remove(0);
+                    return Ok(fragments);
+                }
                 (SEQUENCE_END, _) => return Err(Error::damaged(start, "Pixel Data has no fragment")),
                 _ => return Err(Error::damaged(start, "Pixel Data holds something other than fragments")),
             }
@@ -225,7 +248,16 @@ impl<'a> Parser<'a> {
     }
 
     fn copy(&mut self, range: Range<u64>) -> Result<Vec<u8>> {
-        self.reader.bytes(range.start, (range.end - range.start) as usize).map(<[u8]>::to_vec)
+        let length = range.end - range.start;
+        self.held += length;
+        Limit::Memory.check(self.held)?;
+        match self.reader.input() {
+            Input::Seekable(file) if length > STEP => {
+                let mut bytes = bounded::zeroed(length)?;
+                Ok(file.read_at(range.start, &mut bytes).map(|()| bytes)?)
+            }
+            _ => bounded::copied(self.reader.bytes(range.start, length as usize)?),
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::{DataSet, Tag, damaged, tags};
 use crate::volume::{Geometry, Rescale, Vector};
+use undula::format::stop;
 use undula::{Error, Result};
 
 /// In millimetres. Positions are decimal text, often with only two places.
@@ -27,46 +28,71 @@ fn normal([row, column]: [Vector; 2]) -> Vector {
     [0, 1, 2].map(|i| row[(i + 1) % 3] * column[(i + 2) % 3] - row[(i + 2) % 3] * column[(i + 1) % 3])
 }
 
+/// What is read of a frame, each with the functional group that may hold it.
+const FACTS: [(Tag, Tag); 8] = [
+    (tags::PLANE_ORIENTATION_SEQUENCE, tags::IMAGE_ORIENTATION_PATIENT),
+    (tags::PLANE_POSITION_SEQUENCE, tags::IMAGE_POSITION_PATIENT),
+    (tags::PIXEL_MEASURES_SEQUENCE, tags::PIXEL_SPACING),
+    (tags::PIXEL_MEASURES_SEQUENCE, tags::SPACING_BETWEEN_SLICES),
+    (tags::PIXEL_MEASURES_SEQUENCE, tags::SLICE_THICKNESS),
+    (tags::PIXEL_VALUE_TRANSFORMATION_SEQUENCE, tags::RESCALE_SLOPE),
+    (tags::PIXEL_VALUE_TRANSFORMATION_SEQUENCE, tags::DOSE_GRID_SCALING),
+    (tags::PIXEL_VALUE_TRANSFORMATION_SEQUENCE, tags::RESCALE_INTERCEPT),
+];
+const POSITION: usize = 1;
+/// One more than any of them has.
+const MOST_NUMBERS: usize = 7;
+
+/// The numbers of each of [`FACTS`] that is not blank. `holder` finds the item of a functional group.
+fn facts<'a>(holder: impl Fn(Tag) -> Option<&'a DataSet>) -> [Option<Vec<f64>>; FACTS.len()] {
+    FACTS.map(|(group, tag)| {
+        let item = holder(group).filter(|item| item.text(tag).is_some())?;
+        Some(item.numbers(tag).into_iter().take(MOST_NUMBERS).collect())
+    })
+}
+
 impl Placement {
-    pub fn of(data: &DataSet, frame: u32) -> Result<Self> {
-        let own = data.items(tags::PER_FRAME_FUNCTIONAL_GROUPS_SEQUENCE).get(frame as usize);
-        let groups = [own, data.items(tags::SHARED_FUNCTIONAL_GROUPS_SEQUENCE).first()];
-        let holder = |sequence: Tag, tag: Tag| {
-            let items = groups.into_iter().flatten().flat_map(|group| group.items(sequence).first());
-            items.chain([data]).find(|item| item.text(tag).is_some())
-        };
-        let numbers = |sequence, tag| holder(sequence, tag).map_or_else(Vec::new, |item| item.numbers(tag));
-        let measure = |tag| numbers(tags::PIXEL_MEASURES_SEQUENCE, tag);
+    /// Of the frames of a file. What they share is read once.
+    pub fn all(data: &DataSet, frames: u32) -> impl Iterator<Item = Result<Self>> {
+        let of_groups = |groups: Option<&DataSet>| facts(|group| groups?.items(group).first());
+        let (top, shared) =
+            (facts(|_| Some(data)), of_groups(data.items(tags::SHARED_FUNCTIONAL_GROUPS_SEQUENCE).first()));
+        let (groups, offsets) =
+            (data.items(tags::PER_FRAME_FUNCTIONAL_GROUPS_SEQUENCE), data.numbers(tags::GRID_FRAME_OFFSET_VECTOR));
+        (0..frames as usize).map(move |frame| {
+            stop::check()?;
+            let own = of_groups(groups.get(frame));
+            let stated = std::array::from_fn(|at| [&own, &shared, &top].into_iter().find_map(|all| all[at].as_deref()));
+            let has_place = frame == 0 || own[POSITION].is_some() || shared[POSITION].is_some();
+            Self::of(stated, offsets.get(frame).map(|offset| offset - offsets[0]), has_place)
+        })
+    }
+
+    /// The frames of a dose lie at an `offset` from the first. Other frames without groups have no known place.
+    fn of(stated: [Option<&[f64]>; FACTS.len()], offset: Option<f64>, has_place: bool) -> Result<Self> {
+        let [orientation, position, spacing, between, thickness, ..] = stated.map(Option::unwrap_or_default);
         let is_unit = |vector| (dot(vector, vector) - 1.0).abs() < 0.01;
-        let orientation = match numbers(tags::PLANE_ORIENTATION_SEQUENCE, tags::IMAGE_ORIENTATION_PATIENT).as_chunks() {
+        let orientation = match orientation.as_chunks() {
             (&[row, column], []) if [row, column, normal([row, column])].into_iter().all(is_unit) => {
                 Some([row, column])
             }
             _ => None,
         };
-        let position = Vector::try_from(numbers(tags::PLANE_POSITION_SEQUENCE, tags::IMAGE_POSITION_PATIENT)).ok();
-        let has_own = holder(tags::PLANE_POSITION_SEQUENCE, tags::IMAGE_POSITION_PATIENT)
-            .is_some_and(|item| !std::ptr::eq(item, data));
-        // The frames of a dose lie at offsets from the first. Other frames without groups have no known place.
-        let offsets = data.numbers(tags::GRID_FRAME_OFFSET_VECTOR);
-        let position = match (position.zip(orientation), offsets.get(frame as usize)) {
+        let position = Vector::try_from(position).ok();
+        let position = match (position.zip(orientation), offset) {
             (Some((first, orientation)), Some(offset)) => {
-                Some([0, 1, 2].map(|i| first[i] + normal(orientation)[i] * (offset - offsets[0])))
+                Some([0, 1, 2].map(|i| first[i] + normal(orientation)[i] * offset))
             }
-            _ => position.filter(|_| has_own || frame == 0),
+            _ => position.filter(|_| has_place),
         };
-        let factor = |tag| match holder(tags::PIXEL_VALUE_TRANSFORMATION_SEQUENCE, tag) {
-            Some(item) => {
-                item.number(tag).map(Some).ok_or_else(|| damaged(format_args!("the rescale {tag} is no number")))
-            }
-            None => Ok(None),
-        };
-        let slope = factor(tags::RESCALE_SLOPE)?.or(factor(tags::DOSE_GRID_SCALING)?);
-        let intercept = factor(tags::RESCALE_INTERCEPT)?;
+        let [slope, scaling, intercept] = [5, 6, 7].map(|at| match stated[at] {
+            Some([]) => Err(damaged(format_args!("the rescale {} is no number", FACTS[at].1))),
+            numbers => Ok(numbers.map(|numbers| numbers[0])),
+        });
+        let (slope, intercept) = (slope?.or(scaling?), intercept?);
         let rescale = Rescale { slope: slope.unwrap_or(1.0), intercept: intercept.unwrap_or(0.0) };
-        let spacing =
-            <[f64; 2]>::try_from(measure(tags::PIXEL_SPACING)).ok().filter(|both| both.iter().all(|&one| one > 0.0));
-        let thickness = [tags::SPACING_BETWEEN_SLICES, tags::SLICE_THICKNESS].into_iter().flat_map(measure);
+        let spacing = <[f64; 2]>::try_from(spacing).ok().filter(|both| both.iter().all(|&one| one > 0.0));
+        let thickness = between.iter().chain(thickness).copied();
         Ok(Self {
             position,
             orientation,

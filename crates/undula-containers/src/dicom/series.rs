@@ -3,10 +3,12 @@
 use super::file::is_named_dicom;
 use super::placement::{Placement, geometry};
 use super::{Attributes, DicomFile, damaged, is_dicom, syntax, tags, within};
+use crate::bounded;
 use crate::volume::{Geometry, Rescale};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
-use undula::{Decoder, Error, ErrorKind, Result, Source};
+use undula::format::stop;
+use undula::{Decoder, Error, ErrorKind, Limit, Result, Source};
 use walkdir::WalkDir;
 
 /// Only the elements have been read.
@@ -46,11 +48,15 @@ impl Series<'static> {
         }
         let entries = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
         let entries = entries.filter(|entry| entry.as_ref().map_or(true, |entry| entry.file_type().is_file()));
-        let paths = entries.map(|entry| entry.map(walkdir::DirEntry::into_path)).collect::<Result<Vec<PathBuf>, _>>();
+        let path_of = |entry: Result<walkdir::DirEntry, walkdir::Error>| {
+            stop::check()?;
+            entry.map(walkdir::DirEntry::into_path).map_err(|error| Error::new(ErrorKind::Io, error))
+        };
+        let paths = entries.map(path_of).collect::<Result<Vec<PathBuf>>>()?;
         // A file that is damaged may be a slice, so it is never passed over.
-        let files = decoder.map(&paths.map_err(|error| Error::new(ErrorKind::Io, error))?, |file| {
+        let files = decoder.map(&paths, |file| {
+            stop::check()?;
             let name = file.strip_prefix(path).unwrap_or(file).display().to_string();
-
             match DicomFile::open_path(file) {
                 Ok(file) if file.has_pixels() || file.data.get(tags::BITS_ALLOCATED).is_some() => {
                     Ok(Some((name, file)))
@@ -67,8 +73,9 @@ impl Series<'static> {
 
     /// Whether a folder has a DICOM file at any depth.
     pub fn is_in(folder: &Path) -> bool {
-        folder.is_dir()
-            && WalkDir::new(folder).follow_links(true).into_iter().flatten().any(|entry| is_dicom(entry.path()))
+        let mut entries = WalkDir::new(folder).follow_links(true).into_iter().flatten();
+        // After a stop, opening it says so.
+        folder.is_dir() && entries.any(|entry| stop::check().is_err() || is_dicom(entry.path()))
     }
 }
 
@@ -85,6 +92,8 @@ pub fn choose<'a>(mut files: Vec<(String, DicomFile<'a>)>, choice: Option<&str>)
                 .chain([format!("{} file{}", series.len(), if series.len() == 1 { "" } else { "s" })])
                 .collect::<Vec<_>>();
             format!("{} ({})", uid(&series[0]).as_deref().unwrap_or("no UID"), facts.join(", "))
+                .escape_debug()
+                .to_string()
         };
         files.chunk_by(|a, b| uid(a) == uid(b)).map(describe).collect()
     };
@@ -143,8 +152,10 @@ impl<'a> Series<'a> {
                 if shape(image) != shape(files[0].1.image()?) {
                     return Err(unlike(Error::refused("its size or type differs")));
                 }
-                for frame in 0..image.frames {
-                    let placement = Placement::of(&file.data, frame)?;
+                Limit::Tiles.check(slices.len() as u64 + u64::from(image.frames))?;
+                bounded::reserve(&mut slices, image.frames as usize)?;
+                for (frame, placement) in (0..).zip(Placement::all(&file.data, image.frames)) {
+                    let placement = placement?;
                     let parallel = slices.first().map_or(Ok(()), |first| placement.check_parallel(&first.1));
                     match parallel {
                         Err(error) if files.len() > 1 => return Err(unlike(error)),
@@ -207,11 +218,12 @@ fn sort(
     warnings: &mut Vec<String>,
 ) -> Result<()> {
     let has_positions = slices.iter().all(|slice| slice.1.height(&slice.1).is_some());
-    let number =
-        |slice: &((usize, u32), Placement)| (files[slice.0.0].1.data.integer(tags::INSTANCE_NUMBER), slice.0.1);
+    let numbers: Vec<_> = files.iter().map(|file| file.1.data.integer(tags::INSTANCE_NUMBER)).collect();
+    let number = |slice: &((usize, u32), Placement)| (numbers[slice.0.0], slice.0.1);
     if has_positions {
         let plane = Placement { position: None, ..slices[0].1 };
-        slices.sort_by(|a, b| a.1.height(&plane).partial_cmp(&b.1.height(&plane)).unwrap_or(std::cmp::Ordering::Equal));
+        let height = |slice: &(_, Placement)| slice.1.height(&plane).unwrap_or(0.0);
+        slices.sort_by(|a, b| height(a).total_cmp(&height(b)));
     } else {
         slices.sort_by_cached_key(number);
         warnings.push("its slices have no positions, and are in the order of their Instance Numbers".into());

@@ -3,11 +3,15 @@
 use super::frame::cells_of;
 use super::palette::Palette;
 use super::{Cells, Codec, DicomFile, Frame, Photometric, Series, damaged};
+use crate::bounded;
 use crate::volume::{Shape, Slice, Slices, Stack, VolumeHeader};
+use std::sync::OnceLock;
 use undula::{Depth, Error, Image, Result, SampleType, Samples, Warning};
 
 struct Frames<'a> {
     series: Series<'a>,
+    /// That of each file, once it is wanted.
+    palettes: Vec<OnceLock<Result<Option<Palette>>>>,
     is_raw: bool,
     sample: SampleType,
 }
@@ -37,7 +41,8 @@ impl<'a> Series<'a> {
         let shape = Shape { width: image.columns, height: image.rows, slices: self.slices.len() as u32, channels };
         let (geometry, rescale) = (std::mem::take(&mut self.geometry), std::mem::take(&mut self.rescale));
         let header = VolumeHeader { depth, geometry, rescale, ..VolumeHeader::new(shape, sample) };
-        Ok(Stack { header, warnings, slices: Box::new(Frames { series: self, is_raw, sample }) })
+        let palettes = self.files.iter().map(|_| OnceLock::new()).collect();
+        Ok(Stack { header, warnings, slices: Box::new(Frames { series: self, palettes, is_raw, sample }) })
     }
 }
 
@@ -58,15 +63,16 @@ fn picture(cells: Cells, palette: Option<&Palette>) -> Result<Samples> {
 impl Slices for Frames<'_> {
     fn slice(&self, index: u32) -> Result<Slice<'_>> {
         let (file, frame) = self.series.slices[index as usize];
-        let file = &self.series.files[file].1;
-        let (frame, palette) = (file.frame(frame)?, palette(file, self.is_raw)?);
+        let (file, known) = (&self.series.files[file].1, &self.palettes[file]);
+        let palette = known.get_or_init(|| palette(file, self.is_raw)).as_ref().map_err(Clone::clone);
+        let (frame, palette) = (file.frame(frame)?, palette?.as_ref());
         if frame.codec == Codec::Native && palette.is_none() && frame.is_plain() {
             return Ok(Slice::Samples(frame.bytes));
         }
         if frame.codec != Codec::Jpeg2000 {
             let cells = frame.other_cells(self.is_raw)?;
-            let samples = if self.is_raw { cells.samples } else { picture(cells, palette.as_ref())? };
-            return Ok(Slice::Samples(samples.bytes().to_vec().into()));
+            let samples = if self.is_raw { cells.samples } else { picture(cells, palette)? };
+            return Ok(Slice::Samples(bounded::copied(samples.bytes())?.into()));
         }
         let Frame { bytes, attributes, colour, depth, is_subsampled, .. } = frame;
         if self.is_raw && is_subsampled {
@@ -79,7 +85,7 @@ impl Slices for Frames<'_> {
             return Ok(Slice::Jpeg2000(bytes));
         }
         let correct = move |image: Image, out: &mut [u8]| {
-            let samples = picture(cells_of(image, &attributes, colour)?, palette.as_ref())?;
+            let samples = picture(cells_of(image, &attributes, colour)?, palette)?;
             let fits = samples.bytes().len() == out.len();
             fits.then(|| out.copy_from_slice(samples.bytes()))
                 .ok_or_else(|| damaged("its type is not that of the volume"))

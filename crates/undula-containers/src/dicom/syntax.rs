@@ -85,7 +85,9 @@ impl Syntax {
 /// Refuses a syntax whose pixels undula cannot read.
 pub(super) fn name(uid: &str) -> Result<&'static str> {
     let known = READABLE.iter().find(|entry| uid.strip_prefix(IMPLICIT) == Some(entry.0));
-    known.map(|entry| entry.1).ok_or_else(|| unsupported(format_args!("pixels in the transfer syntax {uid}")))
+    known
+        .map(|entry| entry.1)
+        .ok_or_else(|| unsupported(format_args!("pixels in the transfer syntax {}", uid.escape_debug())))
 }
 
 pub(super) fn is_native(uid: &str) -> bool {

@@ -7,6 +7,7 @@ use dicom_encoding::Encode;
 use dicom_encoding::encode::explicit_le::ExplicitVRLittleEndianEncoder;
 use dicom_encoding::encode::implicit_le::ImplicitVRLittleEndianEncoder;
 use std::io::{self, Read, Write};
+use undula::format::stop;
 use undula::{Error, Result};
 
 const IMPLEMENTATION_UID: &str = "2.25.172860583062643886302316647623067728536";
@@ -69,12 +70,18 @@ pub(super) fn head(preamble: &[u8; PREAMBLE], meta: &DataSet, data: &DataSet, sy
     writer.elements(&meta, true).map(|()| writer.bytes)
 }
 
+/// Of a value of pixels.
+pub(super) fn check_length(length: u64) -> Result<()> {
+    Error::require(
+        length <= MOST_LENGTH,
+        "DICOM cannot hold 4 GiB of pixels in one value: choose a syntax that compresses",
+    )
+}
+
 /// `table` is the Basic Offset Table, for frames that are compressed.
 pub(super) fn data_set(data: &DataSet, table: Option<&[u8]>, pixels: PixelData, out: &mut impl Write) -> Result<()> {
     let total: u64 = pixels.lengths.iter().sum();
-    if pixels.lengths.iter().any(|&length| length > MOST_LENGTH) || table.is_none() && total > MOST_LENGTH {
-        return Err(Error::refused("DICOM cannot hold 4 GiB of pixels in one value: choose a syntax that compresses"));
-    }
+    check_length(if table.is_some() { pixels.lengths.iter().copied().max().unwrap_or(0) } else { total })?;
     let framing = table.map_or(0, |table| table.len() as u64 + ITEM_BYTES * (pixels.lengths.len() as u64 + 2));
     let stated = if table.is_some() { Length::UNDEFINED } else { Length(total as u32) };
     let mut writer = Writer { pixels: Some((stated, total + framing)), ..Writer::default() };
@@ -86,6 +93,7 @@ pub(super) fn data_set(data: &DataSet, table: Option<&[u8]>, pixels: PixelData, 
         out.write_all(table)?;
     }
     for &length in pixels.lengths {
+        stop::check()?;
         if table.is_some() {
             header(out, ITEM, None, Length(length as u32))?;
         }

@@ -1,6 +1,6 @@
 //! What a volume is, apart from the file that holds it.
 
-use undula::{Depth, Error, Result, SampleType, Samples, Warning};
+use undula::{Depth, Error, Limit, Result, SampleType, Samples, Warning};
 
 /// In millimetres along DICOM's axes (LPS): towards the patient's left, back and head.
 pub type Vector = [f64; 3];
@@ -74,6 +74,19 @@ impl VolumeHeader {
         self.slice_bytes().saturating_mul(self.shape.slices as usize)
     }
 
+    pub(super) fn samples(&self) -> u64 {
+        let Shape { width, height, slices, channels } = self.shape;
+        [width, height, slices, channels].into_iter().fold(1, |count, axis| count.saturating_mul(axis.into()))
+    }
+
+    /// Of a volume that a file of `file_bytes` states, before anything is allocated for its slices.
+    #[cfg(feature = "volume")]
+    pub(super) fn check_limits(&self, file_bytes: u64) -> Result<()> {
+        Limit::Tiles.check(self.shape.slices.into())?;
+        Limit::Components.check(self.shape.channels.into())?;
+        Limit::Expansion.check(self.samples().div_ceil(file_bytes.max(1)))
+    }
+
     /// The rescale of every slice, unless they differ.
     pub fn shared_rescale(&self) -> Option<Rescale> {
         let first = self.rescale.first().copied().unwrap_or(Rescale::IDENTITY);
@@ -82,18 +95,23 @@ impl VolumeHeader {
 
     /// Refuses parts that do not suit each other.
     pub fn check(&self) -> Result<()> {
-        let (Shape { slices, channels, .. }, Geometry { spacing, orientation, positions }) =
-            (self.shape, &self.geometry);
+        self.check_counts()?;
+        let Geometry { spacing, orientation, positions } = &self.geometry;
+        let vectors = spacing.iter().chain(orientation.iter().flatten()).chain(positions).flatten().copied();
+        let mut numbers = vectors.chain(self.rescale.iter().flat_map(|one| [one.slope, one.intercept]));
+        Error::require(numbers.all(f64::is_finite), "the geometry and the rescale must be finite")
+    }
+
+    /// The part of [`Self::check`] whose time does not depend on the number of slices.
+    pub(super) fn check_counts(&self) -> Result<()> {
+        let (Shape { slices, channels, .. }, positions) = (self.shape, &self.geometry.positions);
         Error::require(self.bytes() > 0 && channels <= 16384, "a volume must have voxels, of at most 16,384 channels")?;
         Error::require(self.bytes() < isize::MAX as usize, "the volume is larger than any memory")?;
         let bits = 1..=8 * self.sample.size();
         Error::require(bits.contains(&self.depth.bits.into()), "the depth does not suit the type of the samples")?;
         let is_for_each =
             [positions.len(), self.rescale.len()].iter().all(|count| [0, slices as usize].contains(count));
-        Error::require(is_for_each, "each slice, or none, must have a position and a rescale")?;
-        let vectors = spacing.iter().chain(orientation.iter().flatten()).chain(positions).flatten().copied();
-        let mut numbers = vectors.chain(self.rescale.iter().flat_map(|one| [one.slope, one.intercept]));
-        Error::require(numbers.all(f64::is_finite), "the geometry and the rescale must be finite")
+        Error::require(is_for_each, "each slice, or none, must have a position and a rescale")
     }
 
     pub(super) fn check_size(&self, bytes: usize) -> Result<()> {
@@ -117,6 +135,7 @@ impl VolumeHeader {
 
 impl Volume {
     pub(super) fn filled(header: VolumeHeader, fill: impl FnOnce(&mut [u8]) -> Result<Vec<Warning>>) -> Result<Self> {
+        Limit::Memory.check(header.bytes() as u64)?;
         let mut samples = Samples::zeroed(header.sample, header.bytes() / header.sample.size())?;
         let warnings = fill(samples.bytes_mut())?;
         Ok(Self { header, samples, warnings })

@@ -1,8 +1,8 @@
 //! The part of a volume that a caller wants.
 
-use super::{Shape, VolumeHeader};
+use super::{Geometry, Shape, VolumeHeader};
 use std::ops::Range;
-use undula::{Error, Region, Request, Result};
+use undula::{Error, Limit, Region, Request, Result};
 
 /// The default is the whole volume.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -64,14 +64,17 @@ impl Selection {
 impl VolumeHeader {
     /// The header of a part. Its voxels keep their place in space.
     pub fn select(&self, selection: &Selection) -> Result<Self> {
-        self.check()?;
+        self.check_counts()?;
         let (slices, [columns, rows]) = (selection.range(self.shape)?, selection.window(self.shape)?);
         let [width, height, count] = [&columns, &rows, &slices].map(|span| span.end - span.start);
         let part = slices.start as usize..slices.end as usize;
-        let mut header = Self { shape: Shape { width, height, slices: count, ..self.shape }, ..self.clone() };
-        header.rescale = self.rescale.get(part.clone()).unwrap_or_default().to_vec();
+        let positions = self.geometry.positions.get(part.clone()).unwrap_or_default().to_vec();
+        let (geometry, rescale) =
+            (Geometry { positions, ..self.geometry }, self.rescale.get(part).unwrap_or_default().to_vec());
+        let mut header =
+            Self { shape: Shape { width, height, slices: count, ..self.shape }, geometry, rescale, ..*self };
+        header.check().and_then(|()| Limit::Samples.check(header.samples()))?;
         let geometry = &mut header.geometry;
-        geometry.positions = self.geometry.positions.get(part).unwrap_or_default().to_vec();
         let Some(spacing) = &mut geometry.spacing else { return Ok(header) };
         // A low-pass sample lies on the even one of the two that it replaces.
         for (axis, first) in [columns.start, rows.start].into_iter().enumerate() {

@@ -1,8 +1,11 @@
 //! A volume whose slices are stored one by one, and decoded as one batch.
 
-use super::{Selection, Volume, VolumeHeader};
+use super::{MOST_WARNINGS, Selection, Volume, VolumeHeader};
 use std::borrow::Cow;
+#[cfg(any(feature = "gpu", feature = "volume"))]
 use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+use undula::format::stop;
 use undula::{Decoder, Error, ErrorKind, Image, Item, Result, Warning};
 
 /// Writes the samples of a decoded image, as the volume's header describes them, to a buffer of their size.
@@ -53,8 +56,16 @@ impl Stack<'_> {
 
     /// `out` has the size that [`VolumeHeader::select`] gives.
     pub fn decode_into(&self, decoder: &Decoder, selection: &Selection, out: &mut [u8]) -> Result<Vec<Warning>> {
-        self.header.select(selection)?.check_size(out.len())?;
-        self.fill(decoder, &self.read(decoder, selection.range(self.header.shape)?)?, selection, out)
+        let (part, range) = (self.header.select(selection)?, selection.range(self.header.shape)?);
+        part.check_size(out.len())?;
+        // Slices that the host makes are cropped at once, so that only a few are held whole.
+        let outs: Vec<_> = range.zip(out.chunks_mut(part.slice_bytes()).map(Mutex::new)).collect();
+        let slices = self.each(decoder, &outs, |(index, out)| {
+            let mut out = out.lock().unwrap_or_else(PoisonError::into_inner);
+            (*index, self.slices.slice(*index).and_then(|slice| self.crop(slice, selection, &mut out)))
+        })?;
+        drop(outs);
+        self.fill(decoder, &slices, selection, out)
     }
 
     /// Leaves the samples on the decoder's GPU, in `out` or in a new buffer. Slices that are not JPEG 2000, or that
@@ -68,23 +79,43 @@ impl Stack<'_> {
     ) -> Result<(undula::GpuBuffer, Vec<Warning>)> {
         let (part, range) = (self.header.select(selection)?, selection.range(self.header.shape)?);
         let (slices, size) = (self.read(decoder, range.clone())?, part.slice_bytes());
-        let Some(items) = self.open_direct(decoder, &slices, selection)? else {
+        if !slices.iter().all(|slice| matches!(slice, Slice::Jpeg2000(_))) {
             if out.is_some() {
                 return Err(Error::refused("these slices come from the host, and cannot fill a given buffer on a GPU"));
             }
-            let volume = Volume::filled(part, |out| self.fill(decoder, &slices, selection, out))?;
+            let volume = Volume::filled(part, |out| {
+                let crop =
+                    |((index, slice), out)| self.crop(slice, selection, out).map_err(|error| self.blame(index, error));
+                let slices = range.zip(slices).zip(out.chunks_mut(size)).map(crop).collect::<Result<Vec<_>>>()?;
+                self.fill(decoder, &slices, selection, out)
+            })?;
             return Ok((decoder.gpu()?.upload(volume.samples.bytes())?, volume.warnings));
-        };
+        }
+        let items = self.open_direct(decoder, &slices, selection)?.expect("all are JPEG 2000");
         let out = part.gpu_buffer(decoder, out)?;
         let jobs = items.iter().enumerate().map(|(index, item)| (item, out.slice(index * size..(index + 1) * size)));
         let results = decoder.decode_batch_into_gpu(jobs.collect());
         Ok((out, self.merge(range.zip(results))?))
     }
 
+    #[cfg(any(feature = "gpu", feature = "volume"))]
     pub(super) fn read(&self, decoder: &Decoder, range: Range<u32>) -> Result<Vec<Slice<'_>>> {
-        let (_span, indices) = (tracing::info_span!("read").entered(), range.collect::<Vec<_>>());
-        let read = |&index: &u32| self.slices.slice(index).map_err(|error| self.blame(index, error));
-        decoder.map(&indices, read).into_iter().collect()
+        self.each(decoder, &range.collect::<Vec<_>>(), |&index| (index, self.slices.slice(index)))
+    }
+
+    /// `read` gives the index of a slice, and the slice.
+    fn each<'s, T: Sync>(
+        &self,
+        decoder: &Decoder,
+        jobs: &[T],
+        read: impl Fn(&T) -> (u32, Result<Slice<'s>>) + Sync + Send,
+    ) -> Result<Vec<Slice<'s>>> {
+        let _span = tracing::info_span!("read").entered();
+        let read = |job| {
+            let (index, slice) = stop::check().map(|()| read(job))?;
+            slice.map_err(|error| self.blame(index, error))
+        };
+        decoder.map(jobs, read).into_iter().collect()
     }
 
     /// `None` unless every slice decodes straight to the volume's samples.
@@ -105,6 +136,7 @@ impl Stack<'_> {
         range.zip(open(decoder, slices, selection)).map(check).collect::<Result<_>>().map(Some)
     }
 
+    /// Decodes the slices that [`Self::crop`] has left.
     fn fill(&self, decoder: &Decoder, slices: &[Slice], selection: &Selection, out: &mut [u8]) -> Result<Vec<Warning>> {
         let (part, range) = (self.header.select(selection)?, selection.range(self.header.shape)?);
         let items = open(decoder, slices, selection);
@@ -112,7 +144,7 @@ impl Stack<'_> {
         for ((index, slice), out) in range.zip(slices).zip(out.chunks_mut(part.slice_bytes())) {
             let mut item = || items.next().expect("one for each file").as_ref().map_err(Clone::clone);
             let sorted = match slice {
-                Slice::Samples(bytes) => self.crop(bytes, selection, out),
+                Slice::Samples(_) => Ok(()),
                 Slice::Jpeg2000(_) => {
                     item().and_then(|item| check_fit(item, &part, true).map(|()| direct.push((index, (item, out)))))
                 }
@@ -145,7 +177,7 @@ impl Stack<'_> {
         let mut warnings = self.warnings.clone();
         for (index, result) in results {
             for warning in result.map_err(|error| self.blame(index, error))? {
-                if warnings.iter().all(|known| known.message != warning.message) {
+                if warnings.len() < MOST_WARNINGS && warnings.iter().all(|known| known.message != warning.message) {
                     warnings.push(warning);
                 }
             }
@@ -157,7 +189,9 @@ impl Stack<'_> {
         Error::new(error.kind(), format_args!("{}: {error}", self.slices.name(index)))
     }
 
-    fn crop(&self, samples: &[u8], selection: &Selection, out: &mut [u8]) -> Result<()> {
+    /// Moves the wanted part of [`Slice::Samples`] to `out`. Other slices stay as they are.
+    fn crop<'s>(&self, slice: Slice<'s>, selection: &Selection, out: &mut [u8]) -> Result<Slice<'s>> {
+        let Slice::Samples(samples) = slice else { return Ok(slice) };
         if selection.reduce > 0 {
             return Err(Error::refused("only JPEG 2000 can be reduced: transcode the volume first"));
         }
@@ -169,7 +203,7 @@ impl Stack<'_> {
         let (start, length) = (columns.start as usize * voxel, columns.len() * voxel);
         let lines = samples.chunks(shape.width as usize * voxel).skip(rows.start as usize);
         out.chunks_mut(length).zip(lines).for_each(|(out, line)| out.copy_from_slice(&line[start..][..length]));
-        Ok(())
+        Ok(Slice::Samples(Cow::default()))
     }
 }
 

@@ -3,15 +3,6 @@
 use super::*;
 use sha2::{Digest, Sha256};
 
-fn numbers(samples: &Samples) -> Vec<i32> {
-    match samples {
-        Samples::U8(all) => all.iter().map(|&one| one.into()).collect(),
-        Samples::U16(all) => all.iter().map(|&one| one.into()).collect(),
-        Samples::I16(all) => all.iter().map(|&one| one.into()).collect(),
-        _ => panic!("the table has no other type"),
-    }
-}
-
 #[test]
 #[ignore = "needs the data folder"]
 fn every_file_has_its_samples_and_keeps_them_in_every_syntax() {
@@ -23,7 +14,7 @@ fn every_file_has_its_samples_and_keeps_them_in_every_syntax() {
         let (name, number) = (field("file"), |name| field(name).parse::<u32>().unwrap());
         let bytes = std::fs::read(support::data_path(&format!("dicom/{name}"))).unwrap();
         let raw = load(&bytes, true).unwrap_or_else(|error| panic!("{name}: {error}"));
-        let (shape, samples, count) = (raw.header.shape, numbers(&raw.samples), number("samples") as usize);
+        let (shape, samples, count) = (raw.header.shape, values(&raw.samples), number("samples") as usize);
         let found = [shape.width, shape.height, shape.slices, shape.channels];
         assert_eq!(found, ["columns", "rows", "frames", "samples"].map(number), "{name}");
         assert_eq!(open(&bytes).syntax, field("transfer_syntax"));
@@ -31,18 +22,15 @@ fn every_file_has_its_samples_and_keeps_them_in_every_syntax() {
             let frames = samples.chunks(samples.len() / shape.slices as usize);
             let planes =
                 frames.flat_map(|frame| (0..count).flat_map(move |first| frame[first..].iter().step_by(count)));
-            let digest = Sha256::digest(planes.flat_map(|sample| sample.to_le_bytes()).collect::<Vec<_>>());
+            let digest = Sha256::digest(planes.flat_map(|&sample| (sample as i32).to_le_bytes()).collect::<Vec<_>>());
             assert_eq!(digest.iter().map(|byte| format!("{byte:02x}")).collect::<String>(), field("sha256"), "{name}");
         }
         for (first, expected) in field("means").split(',').enumerate() {
-            let sum: f64 = samples[first..].iter().step_by(count).map(|&sample| f64::from(sample)).sum();
+            let sum: f64 = samples[first..].iter().step_by(count).map(|&sample| sample as f64).sum();
             let mean = sum * count as f64 / samples.len() as f64;
             assert!((mean - expected.parse::<f64>().unwrap()).abs() < 0.05, "{name}: {mean} is not {expected}");
         }
-        let shown = picture(&bytes);
-        for syntax in dicom::SYNTAXES.entries.iter().map(|entry| Some(entry.1)).chain([None]) {
-            let converted = convert(&bytes, syntax).unwrap_or_else(|error| panic!("{name}, {syntax:?}: {error}"));
-            assert!(picture(&converted.bytes) == shown, "{name}, {syntax:?}");
-        }
+        println!("{name}");
+        assert_shows(&bytes, &load_on_cpu(&bytes).unwrap().samples);
     }
 }

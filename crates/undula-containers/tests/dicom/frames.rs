@@ -150,6 +150,40 @@ fn lossless_jpeg_may_restart_and_shift_its_samples() {
     }
 }
 
+/// The example of T.87 H.3, twice, with a restart between.
+fn jpeg_ls() -> (Vec<u8>, Vec<u8>) {
+    let data = b"\xC0\0\0\x6C\x80\x20\x8E\x01\xC0\0\0\x57\x40\0\0\x6E\xE6\0\0\x01\xBC\x18\0\0\x05\xD8\0\0\x91\x60";
+    let header = support::segment(0xF7, &[8, 0, 8, 0, 4, 1, 1, 0x11, 0]);
+    let (interval, scan) = (support::segment(0xDD, &[0, 4]), support::segment(0xDA, &[1, 1, 0, 0, 0, 0]));
+    let stream = [b"\xFF\xD8", &header[..], &interval, &scan, data, b"\xFF\xD0", data, b"\xFF\xD9"].concat();
+    let made = Made::image("MONOCHROME2", 8, 8, false).short(tags::COLUMNS, 4).short(tags::ROWS, 8);
+    let samples = [0, 0, 90, 74, 68, 50, 43, 205, 64, 145, 145, 145, 100, 145, 145, 145];
+    (made.fragments(&[&stream]).file(".4.80"), samples.repeat(2))
+}
+
+#[test]
+fn jpeg_ls_gives_the_samples_of_its_standard_and_never_panics() {
+    let (file, samples) = jpeg_ls();
+    assert_shows(&file, &Samples::U8(samples));
+    let changes = (file.len() - 110..file.len()).flat_map(|at| (0..8).map(move |bit| (at, 1 << bit)));
+    let is_noticed = |&(at, flip): &(usize, u8)| {
+        let mut changed = file.clone();
+        changed[at] ^= flip;
+        load_on_cpu(&changed).is_err()
+    };
+    assert!(changes.filter(is_noticed).count() > 500);
+}
+
+#[test]
+fn a_frame_that_is_too_short_for_its_size_is_refused_before_it_is_decoded() {
+    let made = grey(12, false).short(tags::COLUMNS, 4000).short(tags::ROWS, 4000);
+    let mut jpeg = lossless_jpeg(&[0; PIXELS], 12, 0, HEIGHT);
+    jpeg[7..11].copy_from_slice(&[0x0F, 0xA0, 0x0F, 0xA0]);
+    for (frame, syntax) in [(&[2; 100][..], ".5"), (&jpeg, ".4.70")] {
+        assert_fails(open(&made.clone().fragments(&[frame]).file(syntax)).frame(0), "cannot hold a frame");
+    }
+}
+
 #[test]
 fn a_palette_is_applied_and_its_indices_are_never_coded_with_loss() {
     let mut made = Made::image("PALETTE COLOR", 8, 8, false);
@@ -174,13 +208,13 @@ fn damage_never_panics_and_a_file_that_is_cut_short_is_an_error() {
     let jpeg = made.clone().fragments(&[&lossless_jpeg(&samples, 12, 0, 4)]).file(".4.70");
     let native = made.native(&samples);
     for file in [convert(&native, None).unwrap().bytes, native, jpeg] {
-        assert!((0..file.len()).step_by(7).all(|length| load(&file[..length], false).is_err()));
+        assert!((0..file.len()).step_by(7).all(|length| load_on_cpu(&file[..length]).is_err()));
         for _ in 0..300 {
             let mut damaged = file.clone();
             damaged[random.usize(128..file.len().min(700))] = random.u8(..);
             // Whatever is converted shows the same picture as before.
-            if let (Ok(before), Ok(converted)) = (load(&damaged, false), convert(&damaged, None)) {
-                assert_eq!(picture(&converted.bytes), before.samples);
+            if let (Ok(before), Ok(converted)) = (load_on_cpu(&damaged), convert(&damaged, None)) {
+                assert_eq!(load_on_cpu(&converted.bytes).unwrap().samples, before.samples);
             }
         }
     }

@@ -111,7 +111,7 @@ fn tiles_and_threads_change_no_sample() {
 #[test]
 fn loss_follows_the_quality_and_the_rate() {
     let volume = ramps([64, 48, 21, 4], 12);
-    let alpha = |volume: &Volume| values(volume).into_iter().skip(3).step_by(4).collect::<Vec<_>>();
+    let alpha = |volume: &Volume| values(&volume.samples).into_iter().skip(3).step_by(4).collect::<Vec<_>>();
     let (fine, coarse) = (encode(&volume, Loss::Quality(98.0)), encode(&volume, Loss::Quality(50.0)));
     let errors = [&fine, &coarse].map(|file| peak_error(&whole(file), &volume));
     assert!(coarse.len() < fine.len() && 0 < errors[0] && errors[0] < errors[1], "{errors:?}");

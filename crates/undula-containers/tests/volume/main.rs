@@ -1,21 +1,14 @@
 //! Volumes, on each device that UNDULA_DEVICES names.
 
+mod devices;
 mod jpvol;
 mod stacks;
 #[path = "../../../../tests/support/mod.rs"]
 mod support;
 
-use undula::{Decoder, Depth, Device, Encoder, Loss, Region, SampleType, Samples, Settings};
+use devices::*;
+use undula::{Decoder, Depth, Encoder, Loss, Region, SampleType, Samples, Settings};
 use undula_containers::volume::{Geometry, Reader, Rescale, Selection, Shape, Volume, VolumeHeader};
-
-fn decoders() -> Vec<Decoder> {
-    let names = std::env::var("UNDULA_DEVICES").unwrap_or("cpu".into());
-    let devices = names.split(',').map(|name| name.split('/').next().unwrap().parse::<Device>().unwrap());
-    devices
-        .filter(|device| cfg!(feature = "gpu") || *device == Device::Cpu)
-        .map(|one| Decoder::new(one).unwrap())
-        .collect()
-}
 
 /// `value` takes x, y, z and the channel, and counts from the least sample.
 fn draw([width, height, slices, channels]: [u32; 4], depth: Depth, mut value: impl FnMut([u32; 4]) -> u32) -> Volume {
@@ -51,41 +44,12 @@ fn placed(mut volume: Volume) -> Volume {
     volume
 }
 
-fn values(volume: &Volume) -> Vec<i64> {
-    fn widen<T: Copy + Into<i64>>(samples: &[T]) -> Vec<i64> {
-        samples.iter().map(|&sample| sample.into()).collect()
-    }
-    match &volume.samples {
-        Samples::U8(samples) => widen(samples),
-        Samples::I8(samples) => widen(samples),
-        Samples::U16(samples) => widen(samples),
-        Samples::I16(samples) => widen(samples),
-        Samples::U32(samples) => widen(samples),
-        Samples::I32(samples) => widen(samples),
-    }
-}
-
-fn peak_error(a: &Volume, b: &Volume) -> u64 {
-    assert_eq!(a.header.shape, b.header.shape);
-    values(a).into_iter().zip(values(b)).map(|(a, b)| a.abs_diff(b)).max().unwrap()
-}
-
 fn encode(volume: &Volume, loss: Loss) -> Vec<u8> {
     volume.encode(&Encoder::default(), &Settings { loss, ..Settings::default() }).unwrap()
 }
 
-/// On a GPU, also checks that the samples that stay there are the same.
 fn decode(decoder: &Decoder, file: &[u8], selection: &Selection) -> undula::Result<Volume> {
-    let reader = Reader::open(file)?;
-    let volume = reader.decode(decoder, selection)?;
-    #[cfg(feature = "gpu")]
-    if decoder.device() != Device::Cpu {
-        let (buffer, warnings) = reader.decode_on_gpu(decoder, selection, None).unwrap();
-        let mut bytes = vec![0; buffer.len()];
-        buffer.download(&mut bytes).unwrap();
-        assert!(bytes == volume.samples.bytes() && warnings == volume.warnings);
-    }
-    Ok(volume)
+    decode_on(decoder, &Reader::open(file)?, selection)
 }
 
 fn whole(file: &[u8]) -> Volume {

@@ -98,3 +98,15 @@ fn damaged_files_never_panic() {
         }
     }
 }
+
+#[test]
+fn pages_cannot_share_their_bytes_without_end() {
+    let mut file = ramps([7, 5, 40, 1], 8).encode_tiff(&Encoder::default(), &Settings::default()).unwrap();
+    // StripByteCounts, as one LONG.
+    let entries: Vec<_> = (0..file.len()).filter(|&at| file[at..].starts_with(&[0x17, 1, 4, 0, 1, 0, 0, 0])).collect();
+    let half = file.len() as u32 / 2;
+    entries.iter().for_each(|&at| file[at + 8..at + 12].copy_from_slice(&half.to_le_bytes()));
+    assert!(Reader::open(&file).is_err_and(|error| error.cause().contains("overlap")));
+    entries.iter().for_each(|&at| file[at + 4..at + 8].copy_from_slice(&(half / 4).to_le_bytes()));
+    assert!(Reader::open(&file).is_err_and(|error| error.cause().contains("more values")));
+}

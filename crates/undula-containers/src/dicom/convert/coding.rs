@@ -1,6 +1,7 @@
 //! Takes a batch of frames to their new syntax.
 
 use super::job::{Job, Route};
+use crate::bounded;
 use crate::dicom::frame::{range, to_little_endian};
 use crate::dicom::{Attributes, Cells, Codec, Frame, Photometric, decode_frames, map_owned};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -130,7 +131,7 @@ impl<'a> Step<'a> {
         match job.route {
             Route::Keep => coded.photometric = job.attributes.photometric,
             Route::Decode => {
-                coded.bytes = cells.unmasked.unwrap_or(cells.samples).bytes().to_vec();
+                coded.bytes = bounded::copied(cells.unmasked.unwrap_or(cells.samples).bytes())?;
                 to_little_endian(&mut coded.bytes, job.attributes.sample().size());
                 coded.bits_stored = depth.bits;
             }

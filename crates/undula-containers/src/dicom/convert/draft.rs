@@ -1,6 +1,6 @@
 //! A file that gets its name only when it is whole and on the disk.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io;
 use std::path::Path;
 use tempfile::{Builder, TempPath};
@@ -22,11 +22,17 @@ pub fn folder_of(place: &Path) -> &Path {
     place.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// Removes the drafts that a killed process left.
+/// Removes the drafts that a killed process left. Those of a living one are locked.
 pub fn sweep(folder: &Path) {
-    let is_draft = |entry: &std::fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes());
-    let entries = folder.read_dir().into_iter().flatten().flatten();
-    entries.filter(is_draft).for_each(|entry| _ = std::fs::remove_file(entry.path()));
+    for entry in folder.read_dir().into_iter().flatten().flatten() {
+        if entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())
+            && entry.file_type().is_ok_and(|kind| kind.is_file())
+            && let Ok(file) = File::open(entry.path())
+            && !matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))
+        {
+            _ = std::fs::remove_file(entry.path());
+        }
+    }
 }
 
 impl Draft {
@@ -34,8 +40,14 @@ impl Draft {
     pub fn new(place: &Path, source: Option<&Path>) -> io::Result<Self> {
         let folder = folder_of(place);
         std::fs::create_dir_all(folder)?;
-        let create = |path: &Path| File::options().read(true).write(true).create_new(true).open(path);
-        let draft = match nameless::create(folder) {
+        // Some file systems have no locks.
+        let is_ours = |file: &File| !matches!(file.try_lock(), Err(TryLockError::WouldBlock));
+        let create = |path: &Path| {
+            let file = File::options().read(true).write(true).create_new(true).open(path)?;
+            // If a sweep came between, this error has another name tried.
+            if is_ours(&file) && path.exists() { Ok(file) } else { Err(io::ErrorKind::AlreadyExists.into()) }
+        };
+        let draft = match nameless::create(folder).filter(is_ours) {
             Some(file) => Self { file, name: None },
             None => hidden(folder, create).map(|(file, name)| Self { file, name: Some(name) })?,
         };

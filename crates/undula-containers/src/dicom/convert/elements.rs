@@ -1,10 +1,11 @@
 //! The elements that change with the transfer syntax (PS3.5 8.2, PS3.3 C.7.6.1.1.5).
 
 use super::job::{Job, Route};
+use crate::bounded;
 use crate::dicom::data_set::decimal;
 use crate::dicom::frame::to_little_endian;
 use crate::dicom::{Attributes, DataSet, Frame, Photometric, Tag, VR, Value};
-use crate::dicom::{decode_frames, new_uid, tags, unsupported, within};
+use crate::dicom::{decode_frames, new_uid, tags, unsupported, within, write};
 use undula::{Decoder, Error, Result};
 
 /// All that a conversion may change, at any depth. Those from [`FIRST_OF_LOSS`] change only if it loses something.
@@ -91,6 +92,7 @@ fn decode_icons(item: &mut DataSet, syntax: &str, decoder: &Decoder) -> Result<(
     };
     let decode = || {
         let attributes = Attributes::of(item)?;
+        write::check_length(attributes.frame_bytes() as u64)?;
         let frame = Frame::compressed(attributes, syntax, fragments.concat().into())?;
         let cells = decode_frames(decoder, &[&frame], false).remove(0)?;
         match frame.doubt {
@@ -105,9 +107,10 @@ fn decode_icons(item: &mut DataSet, syntax: &str, decoder: &Decoder) -> Result<(
         }
     };
     let (attributes, cells) = decode().map_err(|error| within("its icon", error))?;
-    let mut bytes = cells.unmasked.unwrap_or(cells.samples).bytes().to_vec();
+    let mut bytes = bounded::copied(cells.unmasked.unwrap_or(cells.samples).bytes())?;
     to_little_endian(&mut bytes, attributes.sample().size());
-    item.set_text(tags::PIXEL_DATA, if attributes.bits_allocated > 8 { VR::OW } else { VR::OB }, bytes);
+    bytes.resize(bytes.len().next_multiple_of(2), 0);
+    item.set(tags::PIXEL_DATA, if attributes.bits_allocated > 8 { VR::OW } else { VR::OB }, Value::Bytes(bytes));
     describe(item, &attributes, cells.colour);
     Ok(())
 }

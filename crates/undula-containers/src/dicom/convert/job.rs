@@ -4,9 +4,11 @@ use super::coding::Coded;
 use super::{Conversion, elements};
 use crate::dicom::write::{self, PixelData};
 use crate::dicom::{Attributes, Codec, DataSet, DicomFile, Photometric, Syntax, tags, within};
+use crate::volume::MOST_WARNINGS;
 use std::io::{BufWriter, Seek, Write};
 use std::path::Path;
 use tempfile::SpooledTempFile;
+use undula::format::stop;
 use undula::{Coder, Container, Decoder, Depth, Error, Loss, Order, Result, Settings};
 
 /// The side that the lowest resolution may have in the RPCL syntax (PS3.5 10.18.1).
@@ -92,6 +94,10 @@ impl<'a> Job<'a> {
                 "it stores {bits} bits, and at most {most} can be coded: leave it uncompressed"
             )));
         }
+        if route == Route::Decode {
+            let bits = attributes.frame_samples() * u64::from(attributes.bits_allocated);
+            write::check_length(bits.saturating_mul(attributes.frames.into()) / 8)?;
+        }
         if route != Route::Keep {
             check_no_excess(file, &attributes)?;
         }
@@ -130,7 +136,7 @@ impl<'a> Job<'a> {
             _ => return Err(Error::refused("its colours are not those of the frames before it")),
         });
         for warning in coded.warnings {
-            if !self.warnings.contains(&warning) {
+            if self.warnings.len() < MOST_WARNINGS && !self.warnings.contains(&warning) {
                 self.warnings.push(warning);
             }
         }
@@ -166,6 +172,7 @@ impl<'a> Job<'a> {
         let (file, mut out) = (self.file, BufWriter::with_capacity(1 << 18, out));
         let length = if self.route == Route::Keep { file.native_length() } else { 0 };
         for start in (0..length).step_by(super::BATCH_BYTES) {
+            stop::check()?;
             let end = length.min(start + super::BATCH_BYTES as u64);
             self.append(&file.native(start..end)?, end == length)?;
         }

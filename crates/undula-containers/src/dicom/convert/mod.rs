@@ -4,6 +4,7 @@
 //! written with its new `elements`, and all are then read back and compared.
 
 mod coding;
+mod directory;
 pub(crate) mod draft;
 mod elements;
 mod files;

@@ -34,7 +34,8 @@ fn require(holds: bool, fault: &str) -> Result<()> {
 
 fn compare_frames(decoder: &Decoder, outputs: &[(&Job, DicomFile)]) -> Vec<Result<()>> {
     let mut results = vec![Ok(()); outputs.len()];
-    for batch in batches(outputs.iter().map(|output| output.0.attributes).collect()) {
+    for mut batch in batches(outputs.iter().map(|output| output.0.attributes).collect()) {
+        batch.retain(|&(index, _)| results[index].is_ok());
         let wanted = |&(index, frame): &(usize, u32)| outputs[index].0.digests[frame as usize];
         let new = decode(decoder, batch.iter().map(|&(index, frame)| (&outputs[index].1, frame)), false);
         // Only for frames with loss is the source decoded again.

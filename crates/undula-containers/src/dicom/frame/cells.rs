@@ -1,8 +1,9 @@
 //! The stored values of a frame, and the arithmetic on them.
 
 use crate::dicom::{Attributes, Photometric, damaged, unsupported};
+use std::ops::Range;
 use undula::format::layout::sycc_to_rgb;
-use undula::{Depth, Result, Samples};
+use undula::{Depth, Limit, Result, Samples};
 
 /// The stored values of a frame, in the type of [`Attributes::sample`], with the samples of a pixel together.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,12 +32,26 @@ macro_rules! each_type {
 
 /// Gives each sample the low bits of `value(index, sample)`.
 #[inline]
-pub fn update(samples: &mut Samples, mut value: impl FnMut(usize, i64) -> i64) {
-    each_type!(samples, all => all.iter_mut().enumerate().for_each(|(at, one)| *one = value(at, (*one).into()) as _))
+pub fn update(samples: &mut Samples, value: impl FnMut(usize, i64) -> i64) {
+    let count = values(samples).len();
+    update_part(samples, 0..count, value)
 }
 
-pub fn values(samples: &Samples) -> Vec<i64> {
-    each_type!(samples, all => all.iter().map(|&one| one.into()).collect())
+/// The same for a part, whose indices count from its start.
+#[inline]
+pub fn update_part(samples: &mut Samples, part: Range<usize>, mut value: impl FnMut(usize, i64) -> i64) {
+    each_type!(samples, all => for (at, one) in all[part].iter_mut().enumerate() {
+        *one = value(at, (*one).into()) as _;
+    })
+}
+
+#[inline]
+pub fn value(samples: &Samples, at: usize) -> i64 {
+    each_type!(samples, all => all[at].into())
+}
+
+pub fn values(samples: &Samples) -> impl ExactSizeIterator<Item = i64> {
+    (0..each_type!(samples, all => all.len())).map(|at| value(samples, at))
 }
 
 /// The least and the most.
@@ -46,11 +61,10 @@ pub fn range(samples: &Samples) -> [i64; 2] {
 
 /// The mean squared difference between the two, and the variance of the first.
 pub fn difference(first: &Samples, second: &Samples) -> [f64; 2] {
-    let (first, second) = (values(first), values(second));
-    let mean = |terms: &mut dyn Iterator<Item = f64>| terms.sum::<f64>() / first.len() as f64;
-    let centre = mean(&mut first.iter().map(|&value| value as f64));
-    let error = mean(&mut first.iter().zip(&second).map(|(a, b)| ((a - b) as f64).powi(2)));
-    [error, mean(&mut first.iter().map(|&value| (value as f64 - centre).powi(2)))]
+    let mean = |terms: &mut dyn Iterator<Item = f64>| terms.sum::<f64>() / values(first).len() as f64;
+    let centre = mean(&mut values(first).map(|value| value as f64));
+    let error = mean(&mut values(first).zip(values(second)).map(|(a, b)| ((a - b) as f64).powi(2)));
+    [error, mean(&mut values(first).map(|value| (value as f64 - centre).powi(2)))]
 }
 
 /// From the host's byte order, or back to it.
@@ -68,6 +82,8 @@ pub fn reinterpret(value: i64, depth: Depth) -> i64 {
 }
 
 pub fn blank(attributes: &Attributes) -> Result<Samples> {
+    Limit::Samples.check(attributes.frame_samples())?;
+    Limit::Memory.check(attributes.frame_bytes() as u64)?;
     Samples::zeroed(attributes.sample(), attributes.pixels() * attributes.samples)
 }
 
@@ -84,7 +100,7 @@ impl Cells {
         }
         let shift = (attributes.high_bit + 1).checked_sub(depth.bits).filter(|_| attributes.high_bit < bits);
         let shift = shift.ok_or_else(|| damaged("High Bit does not suit Bits Stored"))?;
-        if shift > 0 && values(&cells.samples).iter().any(|cell| cell & ((1 << shift) - 1) != 0) {
+        if shift > 0 && values(&cells.samples).any(|cell| cell & ((1 << shift) - 1) != 0) {
             return Err(unsupported("cells with bits below their samples, since High Bit may be wrong"));
         }
         let [least, most] = range(&cells.samples);
@@ -93,7 +109,7 @@ impl Cells {
         }
         // Negative values may have zeros in place of copies of their sign.
         if shift > 0 || least < 0 || most >> depth.bits != 0 {
-            cells.unmasked = Some(cells.samples.clone());
+            cells.unmasked.insert(blank(attributes)?).bytes_mut().copy_from_slice(cells.samples.bytes());
         }
         update(&mut cells.samples, |_, cell| reinterpret(cell >> shift, depth));
         Ok(cells)

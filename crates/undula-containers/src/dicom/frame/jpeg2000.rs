@@ -1,6 +1,6 @@
 //! Frames of JPEG 2000 and HTJ2K (PS3.5 8.2.4 and 8.2.14).
 
-use super::cells::{reinterpret, update, values};
+use super::cells::{reinterpret, update, value};
 use super::{Cells, Codec, Frame};
 use crate::dicom::{Attributes, Photometric, unsupported};
 use std::borrow::Cow;
@@ -75,15 +75,16 @@ pub fn cells_of(image: Image, attributes: &Attributes, colour: Photometric) -> R
     let depth = Depth { signed: attributes.depth.signed, ..first.depth };
     let is_subsampled = count > 1 && first.step == 1;
     if layout.sample != attributes.sample() || is_subsampled {
-        let (values, width) = (values(&samples), first.width as usize);
-        samples = Samples::zeroed(attributes.sample(), width * first.height as usize * count)?;
+        let width = first.width as usize;
+        let blank = Samples::zeroed(attributes.sample(), width * first.height as usize * count)?;
+        let decoded = std::mem::replace(&mut samples, blank);
         update(&mut samples, |at, _| {
             let place = || {
                 let (channel, pixel) = (layout.channels[at % count], at / count);
                 let [across, down] = header.codestream.siz.components[at % count].subsampling.map(|step| step as usize);
                 channel.offset + (pixel / width / down * channel.width as usize + pixel % width / across) * channel.step
             };
-            reinterpret(values[if is_subsampled { place() } else { at }], depth)
+            reinterpret(value(&decoded, if is_subsampled { place() } else { at }), depth)
         });
     }
     let warnings = warnings.into_iter().map(|warning| warning.message).collect();

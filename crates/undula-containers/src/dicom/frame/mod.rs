@@ -3,18 +3,19 @@
 mod cells;
 mod dct;
 mod jpeg2000;
+mod jpeg_ls;
 mod native;
 mod predictive;
 mod rle;
 mod segments;
 
 pub use cells::Cells;
-pub(super) use cells::{difference, range, to_little_endian, update, values};
+pub(super) use cells::{difference, range, to_little_endian, update, value, values};
 pub(super) use jpeg2000::cells_of;
 
 use super::{Attributes, Photometric, damaged, syntax};
 use std::borrow::Cow;
-use undula::{Decoder, Depth, Request, Result, and_then_batch};
+use undula::{Decoder, Depth, Limit, Request, Result, and_then_batch};
 
 /// The content tells which, not the transfer syntax.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,11 +64,13 @@ pub(super) fn starts(
     begins: impl ExactSizeIterator<Item = Result<bool>>,
 ) -> Result<Vec<usize>> {
     let (count, mut starts) = (begins.len(), vec![0]);
-    for (index, begins) in begins.enumerate().skip(1).filter(|_| count != frames as usize) {
+    if count == frames as usize {
+        return Ok((0..=count).collect());
+    }
+    for (index, begins) in begins.enumerate().skip(1) {
         starts.extend((is_rle || begins?).then_some(index));
     }
     match starts.len() {
-        _ if count == frames as usize => Ok((0..=count).collect()),
         found if found == frames as usize => Ok(starts.into_iter().chain([count]).collect()),
         found => Err(damaged(format_args!("Number of Frames is {frames}, but Pixel Data holds {found}"))),
     }
@@ -94,11 +97,23 @@ impl<'a> Frame<'a> {
     }
 
     pub fn compressed(attributes: Attributes, uid: &str, bytes: Cow<'a, [u8]>) -> Result<Self> {
+        let (samples, length) = (attributes.frame_samples(), bytes.len() as u64);
         let mut frame = Self::new(attributes, Codec::Rle, bytes);
         match *frame.bytes {
             _ if uid == syntax::RLE => {}
             [0xFF, 0xD8, ..] => segments::examine(&mut frame)?,
             _ => jpeg2000::examine(&mut frame)?,
+        }
+        Limit::Expansion.check(samples.div_ceil(length.max(1)))?;
+        // No encoder can do with less: two bytes for 128, a bit for each sample, or a bit for each line.
+        let least = match frame.codec {
+            Codec::Rle => attributes.frame_bytes() as u64 / 64,
+            Codec::LosslessJpeg => samples / 8,
+            Codec::JpegLs => u64::from(attributes.rows) / 8,
+            _ => 0,
+        };
+        if length < least {
+            return Err(damaged(format_args!("{length} bytes cannot hold a frame of {samples} samples")));
         }
         Ok(frame.with_label_checked())
     }

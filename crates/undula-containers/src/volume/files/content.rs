@@ -1,10 +1,13 @@
 //! The bytes of an open file, which its readers share.
 
+use super::damaged;
+use crate::bounded;
+use crate::volume::VolumeHeader;
 use std::borrow::Cow;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::sync::Arc;
 use undula::format::Input;
-use undula::{Error, ErrorKind, Opened, Result, Source};
+use undula::{Error, Opened, Result, Source};
 
 #[derive(Clone)]
 pub struct Content<'a>(Arc<Opened<'a>>);
@@ -32,13 +35,22 @@ impl<'a> Content<'a> {
         }
     }
 
+    /// Refuses parts, each a start and a length, that share their bytes so often that reading them outweighs the volume.
+    pub fn check_shared(&self, parts: impl Iterator<Item = (u64, u64)>, header: &VolumeHeader) -> Result<()> {
+        /// More than the headers of a slice take.
+        const HEADERS: u64 = 1024;
+        let inside = parts.filter(|&(start, length)| self.require(start, length).is_ok());
+        let total = inside.fold(0u64, |sum, part| sum.saturating_add(part.1));
+        let fair = (header.bytes() as u64).saturating_add(HEADERS * u64::from(header.shape.slices));
+        if total.saturating_sub(self.size()) > fair { Err(damaged("its slices overlap in the file")) } else { Ok(()) }
+    }
+
     pub fn bytes(&self, start: u64, length: u64) -> Result<Cow<'_, [u8]>> {
         self.require(start, length)?;
         match self.0.input() {
             Input::Memory(bytes) => Ok(bytes[start as usize..][..length as usize].into()),
             Input::Seekable(file) => {
-                let too_large = |()| Error::new(ErrorKind::TooLarge, "too large: the file does not fit in memory");
-                let mut bytes = bytemuck::allocation::try_zeroed_vec(length as usize).map_err(too_large)?;
+                let mut bytes = bounded::zeroed(length)?;
                 Ok(file.read_at(start, &mut bytes).map(|()| bytes.into())?)
             }
         }

@@ -3,13 +3,15 @@
 use super::content::Content;
 use super::plain::{Element, Plain};
 use super::{damaged, not_integers, unsupported};
+use crate::bounded::{self, STEP};
 use crate::volume::{Geometry, Rescale, Shape, Stack, Vector, Volume, VolumeHeader};
 use flate2::Compression;
 use flate2::bufread::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use nifti::{Endianness, NiftiHeader, NiftiType, Unit};
 use std::io::{self, Read, Write};
-use undula::{Error, Result, SampleType, Samples};
+use undula::format::stop;
+use undula::{Error, Limit, Result, SampleType, Samples};
 
 const GZIP: &[u8] = &[0x1F, 0x8B];
 const MAGIC: &[u8; 4] = b"n+1\0";
@@ -51,12 +53,12 @@ fn length(vector: Vector) -> f64 {
 }
 
 pub fn open(mut content: Content) -> Result<Stack> {
-    if *content.first(2)? == *GZIP {
-        let (_span, mut bytes) = (tracing::info_span!("inflate").entered(), Vec::new());
-        MultiGzDecoder::new(content.reader()).read_to_end(&mut bytes).map_err(damaged)?;
-        content = bytes.into();
-    }
-    let header = NiftiHeader::from_reader(content.reader()).map_err(damaged)?;
+    let mut stream = (*content.first(2)? == *GZIP).then(|| MultiGzDecoder::new(content.reader()));
+    let header = match &mut stream {
+        Some(stream) => NiftiHeader::from_reader(&bounded::inflate(stream, HEADER_BYTES as u64, content.size())?[..]),
+        None => NiftiHeader::from_reader(content.reader()),
+    };
+    let header = header.map_err(damaged)?;
     let axes = header.dim().map_err(damaged)?;
     if axes.iter().skip(3).any(|&axis| axis > 1) {
         return Err(unsupported(format_args!("a series of volumes, of the shape {axes:?}: split it first")));
@@ -69,8 +71,19 @@ pub fn open(mut content: Content) -> Result<Stack> {
     };
     let [width, height, slices] = [0, 1, 2].map(|axis| axes.get(axis).map_or(1, |&length| length.into()));
     let element = Element { bytes, signed, big_endian: header.endianness == Endianness::Big };
-    let (start, shape) =
+    let (mut start, shape) =
         ((header.vox_offset as u64).max(HEADER_BYTES as u64), Shape { width, height, slices, channels });
+    if let Some(mut stream) = stream {
+        let (_span, stated) = (tracing::info_span!("inflate").entered(), VolumeHeader::new(shape, SampleType::U8));
+        stated.check_limits(content.size())?;
+        let length = stated.samples() * bytes as u64;
+        Limit::Memory.check(length)?;
+        skip(&mut stream, start - HEADER_BYTES as u64)?;
+        let voxels = bounded::inflate(&mut stream, length, content.size())?;
+        // The checksum is at the end.
+        skip(&mut stream, u64::MAX)?;
+        (content, start) = (voxels.into(), 0);
+    }
     let mut stack = Plain { content, start, element, shape, is_transposed: false }.stack()?;
     let rescale = Rescale { slope: header.scl_slope.into(), intercept: header.scl_inter.into() };
     if rescale.slope.is_normal() && rescale != Rescale::IDENTITY && channels == 1 {
@@ -79,6 +92,15 @@ pub fn open(mut content: Content) -> Result<Stack> {
     stack.header.geometry = geometry(&header, slices);
     stack.header.check().map_err(damaged)?;
     Ok(stack)
+}
+
+/// Up to `count` bytes.
+fn skip(stream: &mut impl Read, count: u64) -> Result<()> {
+    let mut skipped = stream.take(count);
+    while io::copy(&mut skipped.by_ref().take(STEP), &mut io::sink()).map_err(damaged)? > 0 {
+        stop::check()?;
+    }
+    Ok(())
 }
 
 /// The steps along the three axes, and the origin, in the file's axes and unit.

@@ -1,6 +1,7 @@
 //! Slices that lie uncompressed in a file.
 
 use super::content::Content;
+use crate::bounded;
 use crate::volume::{Shape, Slice, Slices, Stack, VolumeHeader};
 use std::borrow::Cow;
 use undula::{Depth, Error, Result, SampleType};
@@ -28,11 +29,15 @@ impl<'a> Plain<'a> {
     pub fn stack(mut self) -> Result<Stack<'a>> {
         let depth = Depth { bits: 8 * self.element.bytes as u8, signed: self.element.signed };
         let header = VolumeHeader::new(self.shape, SampleType::fitting([depth].into_iter()));
-        header.check()?;
         let length = self.slice_bytes().saturating_mul(self.shape.slices.into());
         self.content.require(self.start, length)?;
+        header.check_limits(self.content.size()).and_then(|()| header.check())?;
         if self.is_transposed {
-            (self.content, self.start) = (self.content.bytes(self.start, length)?.into_owned().into(), 0);
+            let whole = match self.content.bytes(self.start, length)? {
+                Cow::Borrowed(bytes) => bounded::copied(bytes)?,
+                Cow::Owned(bytes) => bytes,
+            };
+            (self.content, self.start) = (whole.into(), 0);
         }
         Ok(Stack { header, slices: Box::new(self), warnings: Vec::new() })
     }
@@ -48,7 +53,8 @@ impl<'a> Plain<'a> {
         let [width, height, slices, channels] =
             [self.shape.width, self.shape.height, self.shape.slices, self.shape.channels].map(|axis| axis as usize);
         let (all, size) = (self.content.first(u64::MAX)?, self.element.bytes);
-        let mut bytes = Vec::with_capacity(self.slice_bytes() as usize);
+        let mut bytes = Vec::new();
+        bounded::reserve(&mut bytes, self.slice_bytes() as usize)?;
         for (y, x) in (0..height).flat_map(|y| (0..width).map(move |x| (y, x))) {
             for channel in 0..channels {
                 bytes.extend(&all[(((channel * width + x) * height + y) * slices + index as usize) * size..][..size]);

@@ -5,12 +5,14 @@ use super::jpvol::{self, Jpvol};
 use super::{nifti, npy, tiff};
 #[cfg(feature = "dicom")]
 use crate::dicom;
-use crate::volume::{Selection, Shape, Slice, Slices, Stack, Volume, VolumeHeader};
+use crate::volume::{MOST_WARNINGS, Selection, Shape, Slice, Slices, Stack, Volume, VolumeHeader};
 use undula::format::slab::SLICES;
+use undula::format::stop;
 use undula::{Decoder, Encoder, Item, Request, Result, Settings, Source, Warning};
 
 /// About how many bytes of samples [`Reader::verify`] holds at a time.
 const VERIFIED_BYTES: usize = 256 << 20;
+const VERIFIED_SLICES: usize = 4096;
 
 /// A volume of which only the header has been read, except that compressed NIfTI has been inflated.
 pub struct Reader<'a> {
@@ -164,16 +166,22 @@ impl<'a> Reader<'a> {
             Stored::Slices(stack) => stack.decode_into(decoder, selection, out),
             Stored::Slabs(file) => {
                 self.header().select(selection)?.check_size(out.len())?;
-                file.judge(&file.decode_into(decoder, selection, out)?, selection.partial)
+                let failures = file.decode_into(decoder, selection, out)?;
+                let warnings = file.judge(&failures, selection.partial)?;
+                failures.iter().for_each(|failure| out[failure.bytes.clone()].fill(0));
+                Ok(warnings)
             }
         }
     }
 
     /// Decodes every sample in bounded memory, and keeps none. The error names every damaged slab.
     pub fn verify(&self, decoder: &Decoder) -> Result<Vec<Warning>> {
-        let (count, together) = (self.header().shape.slices, VERIFIED_BYTES / self.header().slice_bytes());
-        let (together, mut warnings, mut failures) = (together.max(1).next_multiple_of(SLICES), Vec::new(), Vec::new());
+        let (count, together) = (self.header().shape.slices, VERIFIED_BYTES / self.header().slice_bytes().max(1));
+        let unit = if matches!(self.stored, Stored::Slabs(_)) { SLICES } else { 1 };
+        let together = together.clamp(1, VERIFIED_SLICES).next_multiple_of(unit);
+        let (mut warnings, mut failures) = (Vec::new(), Vec::new());
         for first in (0..count).step_by(together) {
+            stop::check()?;
             let slices = Some(first..count.min(first.saturating_add(together as u32)));
             let selection = Selection { slices, ..Selection::default() };
             let part = Volume::filled(self.header().select(&selection)?, |out| match &self.stored {
@@ -185,6 +193,7 @@ impl<'a> Reader<'a> {
             })?;
             let new: Vec<_> = part.warnings.into_iter().filter(|warning| !warnings.contains(warning)).collect();
             warnings.extend(new);
+            warnings.truncate(MOST_WARNINGS);
         }
         if let Stored::Slabs(file) = &self.stored { file.judge(&failures, false) } else { Ok(warnings) }
     }
@@ -223,7 +232,7 @@ impl Reader<'_> {
         if failures.is_empty() {
             return Ok((out, warnings));
         }
-        let mut bytes = vec![0; out.len()];
+        let mut bytes = undula::format::limit::filled(out.len() as u64, 0)?;
         out.download(&mut bytes)?;
         failures.iter().for_each(|failure| bytes[failure.bytes.clone()].fill(0));
         Ok((out.gpu().upload(&bytes)?, warnings))

@@ -1,9 +1,11 @@
 //! The boxes of a `.jpvol` file, as docs/jpvol.md specifies them.
 
+use crate::bounded;
 use crate::volume::files::content::Content;
 use crate::volume::{Geometry, Rescale, Shape, VolumeHeader};
 use undula::format::fields::Fields;
 use undula::format::slab::{MOST_BITS, SLICES};
+use undula::format::stop;
 use undula::{Depth, Error, Result, SampleType};
 
 /// The signature box, and the file type box. The first 24 bytes tell the format.
@@ -79,6 +81,8 @@ impl Head {
                     fields.unsupported(format_args!("version {version} of .jpvol; this undula reads version 1"))
                 );
             }
+            stop::check()?;
+            bounded::reserve(&mut boxes, 1)?;
             boxes.push((kind, at as usize + 8..(at + length) as usize));
             at += length;
         }
@@ -97,6 +101,8 @@ impl Head {
         let shape = Shape { width, height, slices, channels: fields.u16()?.into() };
         let (depth, flags) = (Depth::from_byte(fields.u8()?), fields.u8()?);
         fields.require(depth.bits <= MOST_BITS, "gives more than 24 bits")?;
+        let sample = SampleType::fitting([depth].into_iter());
+        VolumeHeader::new(shape, sample).check_limits(content.size())?;
         let spacing = numbers(find(b"vspc", "the vspc box"), &[1])?.pop();
         let orientation = numbers(find(b"vori", "the vori box"), &[2])?.try_into().ok();
         let positions = numbers(find(b"vpos", "the vpos box"), &[slices])?;
@@ -105,15 +111,15 @@ impl Head {
         let slabs = (slices as usize).div_ceil(SLICES);
         fields.require(fields.rest.len() == slabs * ENTRY + 4, "does not have an entry for each slab")?;
         let entry = |_| Ok(Entry { offset: fields.number(8)?, length: fields.number(8)?, checksum: fields.u32()? });
-        let index = (0..slabs).map(entry).collect::<Result<_>>()?;
+        let index: Vec<_> = (0..slabs).map(entry).collect::<Result<_>>()?;
 
         let rescale = numbers(find(b"vrsc", "the vrsc box"), &[1, slices])?;
         let rescale = rescale.into_iter().map(|[slope, intercept]| Rescale { slope, intercept });
-        let (rescale, sample) =
-            (rescale.cycle().take(slices as usize).collect(), SampleType::fitting([depth].into_iter()));
+        let rescale = rescale.cycle().take(slices as usize).collect();
         let geometry = Geometry { spacing, orientation, positions };
         let header = VolumeHeader { shape, sample, depth, geometry, rescale };
         header.check().map_err(|error| Error::damaged(32, error))?;
+        content.check_shared(index.iter().map(|entry| (entry.offset, entry.length)), &header)?;
         Ok(Self { header, reversible: flags & REVERSIBLE != 0, index })
     }
 }

@@ -8,8 +8,8 @@ use crate::volume::{Selection, Volume, VolumeHeader};
 use boxes::{Entry, Head};
 use std::borrow::Cow;
 use std::ops::Range;
-use undula::format::Wavelet;
 use undula::format::slab::{MOST_BITS, SLICES};
+use undula::format::{Wavelet, stop};
 use undula::{Decoder, Depth, Description, Encoder, Error, ErrorKind, Frame, Item, Pixels, Raster, Request};
 use undula::{Result, Settings, Slab, Warning, and_then_batch};
 
@@ -150,7 +150,8 @@ impl<'a> Jpvol<'a> {
     fn read(&self, decoder: &Decoder, slabs: &[usize]) -> Vec<Result<Cow<'_, [u8]>>> {
         let _span = tracing::info_span!("read and check slabs").entered();
         let entries = slabs.iter().map(|&slab| self.head.index[slab]);
-        let boxes: Vec<_> = entries.clone().map(|entry| self.content.bytes(entry.offset, entry.length)).collect();
+        let read = |entry: Entry| stop::check().and_then(|()| self.content.bytes(entry.offset, entry.length));
+        let boxes: Vec<_> = entries.clone().map(read).collect();
         let pieces: Vec<_> = boxes.iter().flatten().flat_map(|bytes| bytes.chunks(PIECE_BYTES)).collect();
         let hash = |piece: &&[u8]| {
             let mut hasher = crc32fast::Hasher::new();
@@ -201,7 +202,7 @@ impl<'a> Jpvol<'a> {
     }
 
     pub fn decode_into(&self, decoder: &Decoder, selection: &Selection, out: &mut [u8]) -> Result<Vec<Failure>> {
-        let failures = self.decode_with(decoder, selection, |jobs| {
+        self.decode_with(decoder, selection, |jobs| {
             let (mut rest, mut end) = (&mut *out, 0);
             let jobs = jobs.into_iter().map(|(slab, bytes)| {
                 let own = rest.split_off_mut(..bytes.end - std::mem::replace(&mut end, bytes.end));
@@ -210,8 +211,6 @@ impl<'a> Jpvol<'a> {
                 (slab, &mut own[before..])
             });
             decoder.decode_slabs_into(jobs.collect())
-        })?;
-        failures.iter().for_each(|failure| out[failure.bytes.clone()].fill(0));
-        Ok(failures)
+        })
     }
 }

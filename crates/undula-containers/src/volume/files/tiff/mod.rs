@@ -1,17 +1,20 @@
 //! TIFF files with a page for each slice.
 
 mod description;
+mod directories;
 mod write;
 
 use super::content::{Content, Cursor};
 use super::{damaged, not_integers, unsupported};
+use crate::bounded;
 use crate::volume::{Shape, Slice, Slices, Stack, VolumeHeader};
 use std::io::BufReader;
 use std::sync::{Mutex, PoisonError};
 use tiff::TiffError;
 use tiff::decoder::{Decoder, Limits, ifd::Value};
 use tiff::tags::Tag;
-use undula::{Depth, Error, Item, Request, Result, SampleType, Samples, Warning};
+use undula::format::stop;
+use undula::{Depth, Error, Item, Limit, Request, Result, SampleType, Warning};
 
 /// The usual code of JPEG 2000 comes first.
 const JPEG_2000: [u16; 3] = [34712, 33004, 33005];
@@ -31,9 +34,15 @@ pub fn has_signature(start: &[u8]) -> bool {
     matches!(start, [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..])
 }
 
+/// To read up to `pages` of.
+fn open_file<'a>(content: &Content<'a>, pages: usize) -> Result<File<'a>> {
+    directories::check(content, pages)?;
+    Ok(Decoder::new(content.reader()).map_err(translate)?.with_limits(Limits::unlimited()))
+}
+
 /// Whether it starts with two pages of one size, in strips. The pages of a slide have tiles.
 pub fn is_stack(content: &Content) -> bool {
-    let Ok(mut file) = Decoder::new(content.reader()) else { return false };
+    let Ok(mut file) = open_file(content, 2) else { return false };
     let size = file.dimensions().ok();
     file.tile_count().is_err() && file.next_image().is_ok() && file.dimensions().ok() == size
 }
@@ -65,7 +74,7 @@ fn numbers(file: &mut File, tag: Tag) -> Result<Vec<u64>> {
 }
 
 /// Of the page where the file stands.
-fn read_page(file: &mut File, index: usize) -> Result<(Form, Page)> {
+fn read_page(file: &mut File, index: usize, file_bytes: u64) -> Result<(Form, Page)> {
     let mut first = |tag, usual: u16| numbers(file, tag).map(|all| all.first().map_or(usual, |&one| one as u16));
     let (bits, format, channels) =
         (first(Tag::BitsPerSample, 1)?, first(Tag::SampleFormat, 1)?, first(Tag::SamplesPerPixel, 1)?);
@@ -84,6 +93,13 @@ fn read_page(file: &mut File, index: usize) -> Result<(Form, Page)> {
     let depth = Depth { bits: bits as u8, signed: format == 2 };
     let form = Form { size: file.dimensions().map_err(translate)?, channels: channels.into(), depth };
     if !is_jpeg_2000 {
+        if !file.colortype().is_ok_and(|colours| colours.num_samples() == channels) {
+            return Err(unsupported("a stack of RGB pixels with further channels that are not one of alpha"));
+        }
+        // The part of a tile that lies beside the page is decoded too.
+        let width = u64::from(form.size.0).next_multiple_of(file.chunk_dimensions().0.into());
+        let samples = width.saturating_mul(form.size.1.into()).saturating_mul(channels.into());
+        Limit::Expansion.check(samples.div_ceil(file_bytes))?;
         return Ok((form, Page::Other(index)));
     }
     let offsets = [numbers(file, Tag::StripOffsets)?, numbers(file, Tag::TileOffsets)?].concat();
@@ -95,22 +111,21 @@ fn read_page(file: &mut File, index: usize) -> Result<(Form, Page)> {
 }
 
 pub fn open(content: Content) -> Result<Stack> {
-    let mut limits = Limits::default();
-    (limits.ifd_value_size, limits.intermediate_buffer_size) = (64 << 20, 1 << 30);
-    let mut file = Decoder::new(content.reader()).map_err(translate)?.with_limits(limits);
+    let mut file = open_file(&content, usize::MAX)?;
     let text = file.get_tag_ascii_string(Tag::ImageDescription).unwrap_or_default();
     let resolution = match [Tag::XResolution, Tag::YResolution].map(|tag| file.get_tag(tag)) {
         [Ok(Value::Rational(a, b)), Ok(Value::Rational(c, d))] => Some([a as f64 / b as f64, c as f64 / d as f64]),
         _ => None,
     };
-    let (form, first) = read_page(&mut file, 0)?;
+    let (form, first) = read_page(&mut file, 0, content.size())?;
     let (mut pages, mut index) = (vec![first], 0);
     while file.more_images() {
+        stop::check()?;
         file.next_image().map_err(translate)?;
         index += 1;
         // Bit 0 marks a reduced copy of another page.
         if numbers(&mut file, Tag::NewSubfileType)?.iter().all(|kind| kind & 1 == 0) {
-            let (own, page) = read_page(&mut file, index)?;
+            let (own, page) = read_page(&mut file, index, content.size())?;
             if own != form {
                 return Err(unsupported(format_args!(
                     "a stack whose page {index} differs from the first in size or type"
@@ -121,7 +136,10 @@ pub fn open(content: Content) -> Result<Stack> {
     }
     let shape = Shape { width: form.size.0, height: form.size.1, slices: pages.len() as u32, channels: form.channels };
     let mut header = VolumeHeader::new(shape, SampleType::fitting([form.depth].into_iter()));
-    if let Page::Jpeg2000(offset, length) = pages[0] {
+    header.check_limits(content.size())?;
+    let part = |page: &Page| if let Page::Jpeg2000(offset, length) = *page { Some((offset, length)) } else { None };
+    content.check_shared(pages.iter().filter_map(part), &header)?;
+    if let Some((offset, length)) = part(&pages[0]) {
         // The codestream governs. A damaged one is reported when its slice is wanted.
         let first = content
             .bytes(offset, length)
@@ -140,9 +158,7 @@ impl Slices for Pages<'_> {
         match self.pages[index as usize] {
             Page::Jpeg2000(offset, length) => self.content.bytes(offset, length).map(Slice::Jpeg2000),
             Page::Other(index) => {
-                let Samples::U8(mut bytes) = Samples::zeroed(SampleType::U8, self.slice_bytes)? else {
-                    unreachable!("it has the type that was asked for")
-                };
+                let mut bytes = bounded::zeroed(self.slice_bytes as u64)?;
                 let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
                 file.seek_to_image(index).and_then(|()| file.read_image_bytes(&mut bytes)).map_err(translate)?;
                 Ok(Slice::Samples(bytes.into()))

@@ -1,0 +1,46 @@
+//! Buffers whose size a file decides. They stay within the limits, and are an error where there is no memory.
+
+use std::io::{self, Read};
+use undula::format::stop;
+use undula::{Error, ErrorKind, Limit, Result};
+
+/// How many bytes a long loop takes between two checks.
+pub const STEP: u64 = 1 << 20;
+
+pub fn reserve<T>(list: &mut Vec<T>, more: usize) -> Result<()> {
+    let bytes = (list.len() as u64).saturating_add(more as u64).saturating_mul(size_of::<T>() as u64);
+    Limit::Memory.check(bytes)?;
+    list.try_reserve(more).map_err(|_| Error::no_memory(bytes))
+}
+
+/// Its pages are not touched, so they cost nothing until the file has shown that it fills them.
+pub fn zeroed<T: bytemuck::Zeroable>(count: u64) -> Result<Vec<T>> {
+    let bytes = count.saturating_mul(size_of::<T>() as u64);
+    Limit::Memory.check(bytes)?;
+    bytemuck::allocation::try_zeroed_vec(count as usize).map_err(|()| Error::no_memory(bytes))
+}
+
+pub fn copied(bytes: &[u8]) -> Result<Vec<u8>> {
+    let mut copy = Vec::new();
+    reserve(&mut copy, bytes.len())?;
+    copy.extend_from_slice(bytes);
+    Ok(copy)
+}
+
+/// Up to `most` bytes of what a file of `file_bytes` inflates to.
+pub fn inflate(stream: &mut impl Read, most: u64, file_bytes: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    loop {
+        stop::check()?;
+        let step = STEP.min(most - bytes.len() as u64);
+        let count = stream.take(step).read_to_end(&mut bytes).map_err(|error| match error.kind() {
+            io::ErrorKind::OutOfMemory => Error::no_memory(step),
+            _ => Error::new(ErrorKind::Damaged, format_args!("damaged: it cannot be inflated: {error}")),
+        })?;
+        Limit::Memory.check(bytes.len() as u64)?;
+        Limit::Expansion.check((bytes.len() as u64).div_ceil(file_bytes.max(1)))?;
+        if (count as u64) < STEP {
+            return Ok(bytes);
+        }
+    }
+}
