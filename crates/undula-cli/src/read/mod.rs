@@ -9,6 +9,7 @@ mod png;
 mod pnm;
 mod stored;
 mod tiff;
+mod tiff_blocks;
 mod tiff_rows;
 mod tiff_tags;
 

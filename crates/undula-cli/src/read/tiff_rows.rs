@@ -23,7 +23,7 @@ pub fn open(content: &Content, page: &Ifd, packing: Packing) -> Result<Picture> 
         let order = if planes.0.len() == 1 { Order::Pixels } else { Order::Planes };
         return Picture::new(size, channels, depth, order, planes);
     }
-    let [_, block_rows] = check_blocks(content, page)?;
+    let block_rows = super::tiff_blocks::check(content, page)?;
     if page.compression() == GROUP_4 && !page.is_tiled() && (packing.bits, channels) == (1, 1) {
         return Picture::new(size, 1, depth, Order::Pixels, Fax { content: content.clone(), page: page.clone() });
     }
@@ -44,35 +44,6 @@ pub fn open(content: &Content, page: &Ifd, packing: Packing) -> Result<Picture> 
         windows.window(0, [1, 1])?;
     }
     Picture::new(size, channels, depth, Order::Pixels, windows)
-}
-
-/// Refuses strips or tiles that are larger than their bytes can be, before the library makes room for one, and gives
-/// their width and height.
-fn check_blocks(content: &Content, page: &Ifd) -> Result<[u64; 2]> {
-    /// A block that is left out has only its entries in the tables.
-    const ENTRY_BYTES: u64 = 8;
-    /// JPEG takes a bit for 8 × 8 pixels, and the library would make up the rest.
-    const MOST_JPEG_PIXELS: u64 = 512;
-    let [width, height, channels] = [page.width(), page.height(), page.samples_per_pixel().into()].map(u64::from);
-    Limit::Components.check(channels)?;
-    Limit::check_result((width * height).saturating_mul(channels), content.size())?;
-    let (size, offsets, lengths) = match page.tile_width().zip(page.tile_height()) {
-        Some((across, down)) => ([across.into(), down.into()], page.tile_offsets(), page.tile_byte_counts()),
-        None => ([width, height.min(page.rows_per_strip().into())], page.strip_offsets(), page.strip_byte_counts()),
-    };
-    let (offsets, lengths) = offsets.zip(lengths).context("damaged TIFF: it has no strips or tiles")?;
-    Limit::Tiles.check(offsets.len() as u64)?;
-    let down = height.div_ceil(size[1].max(1)).max(1);
-    for (index, (offset, length)) in (0..).zip(offsets.into_iter().zip(lengths)) {
-        // Only the last strip is cut to the picture.
-        let pixels = size[0] * if page.is_tiled() { size[1] } else { size[1].min(height - index % down * size[1]) };
-        let samples = pixels.saturating_mul(if page.planar_configuration() == 2 { 1 } else { channels });
-        let stored = if offset == 0 { 0 } else { length.min(content.size()) };
-        Limit::check_result(samples, stored + ENTRY_BYTES)?;
-        let is_short = page.compression() == JPEG && stored > 0 && pixels / MOST_JPEG_PIXELS > stored;
-        ensure!(!is_short, "damaged TIFF: strip or tile {index} is too short for its pixels (at byte {offset})");
-    }
-    Ok(size)
 }
 
 /// Uncompressed strips that follow one another are read in place, so even a file of one strip needs little memory.

@@ -52,6 +52,7 @@ fn small_files_of_enormous_sizes_are_refused_within_a_second_and_100_mb() {
         (strip([huge; 2], 1, 4, 8), "--limit expansion=N"),
         (strip([huge; 2], 8, 1, 0), "--limit expansion=N"),
         (strip([4000; 2], 8, 7, 8), "too short"),
+        ([strip([1; 2], 8, 34887, 114), b"CntZImage \x0B\0\0\0\x08\0".into()].concat(), "first version"),
         (tiff(&tile(60_000)), "--limit expansion=N"),
         (tiff(&[(256, 9), (257, 9), (258, 8), (259, 8), (273, 8), (277, 65_535), (279, 16)]), "--limit components=N"),
         (b"II+\0\x08\0\0\0\x10\0\0\0\0\0\0\0\xFF\xFF\xFF\xFF\xFF\xFF\xFF\x0F".into(), "damaged TIFF"),
