@@ -152,6 +152,21 @@ def test_tiff_with_jpeg_inside(run, draw):
     assert np.abs(run.samples("out.jph").astype(int) - tifffile.imread("in.tif")).max() <= 3
 
 
+@pytest.mark.parametrize("wrapping", [None, "deflate", "zstd"])
+def test_tiff_with_lerc_inside(run, draw, wrapping):
+    options = {"compression": "lerc", "compressionargs": {"compression": wrapping}, "tile": (32, 32)}
+    tifffile.imwrite("in.tif", draw(SIZE, 16), **options)
+    check(run, "in.tif", draw(SIZE, 16))
+
+
+def test_tiff_with_tiles_left_out(run, draw):
+    image = np.zeros((1024, 2048), "u1")
+    image[: SIZE[0], : SIZE[1]] = draw(SIZE)
+    tiles = iter([image[:, :1024], None])
+    tifffile.imwrite("in.tif", tiles, shape=image.shape, dtype="u1", tile=(1024, 1024), compression="zlib")
+    check(run, "in.tif", image)
+
+
 def test_tiff_colours(run, draw):
     tifffile.imwrite("white.tif", draw(SIZE, 16), photometric="miniswhite")
     check(run, "white.tif", ~draw(SIZE, 16), warning="inverted")

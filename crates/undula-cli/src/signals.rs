@@ -11,7 +11,7 @@ pub fn handle() {
     if ctrlc::try_set_handler(|| end()).is_err() {
         #[cfg(unix)]
         if let Ok(mut signals) = signal_hook::iterator::Signals::new([signal_hook::consts::SIGTERM]) {
-            _ = std::thread::Builder::new().spawn(move || signals.forever().for_each(|_| end()));
+            _ = std::thread::Builder::new().spawn(move || signals.forever().next().inspect(|_| end()));
         }
     }
 }

@@ -73,7 +73,9 @@ fn small_files_of_enormous_sizes_are_refused_within_a_second_and_100_mb() {
         assert!(file.len() <= 200);
         let folder = Folder::with(&[("in", file)]);
         for command in ["compare in in", "encode in -o out.jph"].iter().take(if file[0] == b'Y' { 1 } else { 2 }) {
-            let script = format!("ulimit -v {kilobytes}; ulimit -t 1; exec \"$0\" {command} --threads 2 --device cpu");
+            // The C library would set 64 MB of addresses aside for each thread.
+            let caps = format!("ulimit -v {kilobytes}; ulimit -t 1; export MALLOC_ARENA_MAX=1");
+            let script = format!("{caps}; exec \"$0\" {command} --threads 2 --device cpu");
             let output = Command::new("sh").args(["-c", &script, UNDULA]).current_dir(&folder.0).output().unwrap();
             let said = String::from_utf8(output.stderr).unwrap();
             let is_clear = said.lines().count() == 1 && said.contains(words) && !said.contains("memory for");
