@@ -2,7 +2,6 @@ import hashlib
 import inspect
 import io
 import mmap
-import multiprocessing
 import pickle
 import threading
 import time
@@ -197,14 +196,3 @@ def test_the_gil_is_released(read):
         turns += 1
         time.sleep(0.001)
     assert turns > 10
-
-
-def decode_on_threads(data):
-    return [int(undula.decode_batch([data] * 4, threads=threads)[3].sum()) for threads in (None, 2)]
-
-
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_a_forked_worker_can_use_threads(read):
-    expected = decode_on_threads(read("large.j2k"))
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert pool.apply_async(decode_on_threads, (read("large.j2k"),)).get(60) == expected

@@ -9,6 +9,9 @@ use std::io::{self, Read};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use undula::ReadAt;
 
+/// Python holds a copy of each read, and Ctrl-C waits for its end.
+const LONGEST_READ: usize = 16 << 20;
+
 /// It is read from where it stood, and is put back there.
 pub struct File {
     object: Py<PyAny>,
@@ -85,8 +88,9 @@ impl ReadAt for File {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         let mut done = 0;
         while let rest @ [_, ..] = &mut buffer[done..] {
-            let at = self.start + offset + done as u64;
-            let bytes = Python::attach(|py| self.read(py, at, rest.len()).map_err(|error| self.keep(py, error)))?;
+            undula::format::stop::check().map_err(io::Error::other)?;
+            let (at, most) = (self.start + offset + done as u64, rest.len().min(LONGEST_READ));
+            let bytes = Python::attach(|py| self.read(py, at, most).map_err(|error| self.keep(py, error)))?;
             match (&bytes[..]).read(rest)? {
                 0 => return Err(io::ErrorKind::UnexpectedEof.into()),
                 count => done += count,

@@ -88,15 +88,15 @@ impl<'a> Source<'a> {
         Limit::Memory.check(metadata.len())?;
         let mut bytes = Vec::new();
         bytes.try_reserve_exact(metadata.len() as usize).map_err(|_| Error::no_memory(metadata.len()))?;
+        let failed = |error: io::Error| match error.kind() {
+            io::ErrorKind::OutOfMemory => Error::new(ErrorKind::TooLarge, "too large: the file does not fit in memory"),
+            _ => error.into(),
+        };
         // A pipe or a device may never end.
-        file.take(Limit::Memory.get().saturating_add(1)).read_to_end(&mut bytes).map_err(|error| {
-            match error.kind() {
-                io::ErrorKind::OutOfMemory => {
-                    Error::new(ErrorKind::TooLarge, "too large: the file does not fit in memory")
-                }
-                _ => error.into(),
-            }
-        })?;
+        const STEP: usize = 16 << 20;
+        while (&file).take(STEP as u64).read_to_end(&mut bytes).map_err(failed)? == STEP {
+            Limit::Memory.check(bytes.len() as u64).and(undula_format::stop::check())?;
+        }
         Limit::Memory.check(bytes.len() as u64)?;
         Ok(Opened::Whole(bytes))
     }

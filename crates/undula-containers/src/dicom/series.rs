@@ -80,7 +80,10 @@ impl Series<'static> {
 }
 
 /// The files of one series.
-pub fn choose<'a>(mut files: Vec<(String, DicomFile<'a>)>, choice: Option<&str>) -> Result<Vec<(String, DicomFile<'a>)>> {
+pub fn choose<'a>(
+    mut files: Vec<(String, DicomFile<'a>)>,
+    choice: Option<&str>,
+) -> Result<Vec<(String, DicomFile<'a>)>> {
     let uid = |file: &(String, DicomFile)| file.1.data.text(tags::SERIES_INSTANCE_UID);
     let list = |files: &[(String, DicomFile)]| -> Vec<String> {
         let describe = |series: &[(String, DicomFile)]| {
