@@ -6,11 +6,9 @@ use crate::errors;
 use pyo3::prelude::*;
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 use undula::format::stop;
-use undula::{Error, ErrorKind};
 
 /// Each look takes the GIL, for which a busy thread may keep this one waiting for 5 ms.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -50,19 +48,12 @@ pub fn run<R: Send>(py: Python<'_>, work: impl FnOnce() -> R + Send) -> PyResult
 }
 
 pub fn caught<R>(work: impl FnOnce() -> R) -> undula::Result<R> {
-    // What a panic leaves half done is dropped: scratch memory is kept for the next call only on the way out.
-    catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref().copied());
-        Error::new(ErrorKind::Internal, format_args!("a fault in undula itself: {}", text.unwrap_or("a panic")))
-    })
+    undula::alone(|| Ok(work()))
 }
 
 /// Runs `work` on all the items of a batch. After a panic it runs on each alone, so that only the guilty one fails.
 pub fn apart<R>(count: usize, mut work: impl FnMut(Range<usize>) -> Vec<undula::Result<R>>) -> Vec<undula::Result<R>> {
-    caught(|| work(0..count)).unwrap_or_else(|error| match count {
-        1 => vec![Err(error)],
-        _ => (0..count).map(|index| caught(|| work(index..index + 1).remove(0))?).collect(),
-    })
+    undula::each_alone(0..count, |own| work(own.first().map_or(0..0, |&first| first..first + own.len())))
 }
 
 /// [`run`] for a batch, whose items are kept [`apart`].

@@ -12,7 +12,8 @@ use dlpark::python::{self, DlpackStream, ExportRequest, ImportedDlpack, StreamAr
 use dlpark::{DlpackFlags, Managed, ManagedTensorBase};
 use pyo3::exceptions::{PyBufferError, PyTypeError};
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyList, PyTuple};
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{IntoPyDict, PyList, PyTuple, PyType};
 use std::rc::Rc;
 use undula::{Channel, Decoder, Device, Gpu, GpuBuffer, GpuImage, Item, SampleType, and_then_batch};
 
@@ -158,7 +159,10 @@ unsafe impl DlpackStream for LegacyDefaultStream {
 }
 
 pub fn is_on_cuda(array: &Object) -> bool {
-    array.hasattr(pyo3::intern!(array.py(), "__dlpack_device__")).unwrap_or(false)
+    // Asking a NumPy array would double what Python adds to a call.
+    static NUMPY_ARRAY: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    !NUMPY_ARRAY.import(array.py(), "numpy", "ndarray").is_ok_and(|numpy| array.get_type().is(numpy))
+        && array.hasattr(pyo3::intern!(array.py(), "__dlpack_device__")).unwrap_or(false)
         && python::dlpack_device(array.as_borrowed()).is_ok_and(|device| device.device_type == DLDeviceType::CUDA)
 }
 

@@ -25,8 +25,10 @@ impl Held {
         let mut files = HashMap::new();
         let hold = |object: Bound<PyAny>| {
             object.py().check_signals()?;
-            if !object.is_instance_of::<PyBytes>()
-                && (object.is_instance_of::<PyString>() || object.hasattr(pyo3::intern!(object.py(), "__fspath__"))?)
+            // SAFETY: it is an object, and this thread has the GIL. Unlike an attempt, this makes no exception.
+            let is_buffer = unsafe { pyo3::ffi::PyObject_CheckBuffer(object.as_ptr()) } != 0;
+            if object.is_instance_of::<PyString>()
+                || !is_buffer && object.hasattr(pyo3::intern!(object.py(), "__fspath__"))?
             {
                 let from_bytes = |_| object.py().import("os")?.call_method1("fsdecode", (&object,))?.extract();
                 return object.extract().or_else(from_bytes).map(Self::Path);
