@@ -153,7 +153,7 @@ class Decoded:
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize(("method", "device"), [("fork", "cpu"), ("fork", "auto"), ("spawn", "cuda"), ("fork", "cuda")])
 def test_the_workers_of_a_data_loader(torch, read, method, device):
-    data = read("large.j2k")
+    data = undula.encode(undula.decode(read("large.j2k")), coder="classic")
     expected = Decoded(data, "cpu")[0]
     assert np.array_equal(Decoded(data, "cuda")[0], expected)
     options = {"batch_size": 2, "num_workers": 2, "multiprocessing_context": method, "timeout": 120}

@@ -103,16 +103,17 @@ def test_ctrl_c_ends_a_call_on_cuda(tile):
 
 
 def test_ctrl_c_leaves_no_part_of_a_slide(tile, tmp_path):
-    count, start = 128 * 128, 8 + len(tile)
-    numbers = {256: 128 * 256, 257: 128 * 256, 258: 8, 259: 33005, 262: 2, 277: 3, 322: 256, 323: 256}
+    count = 24 * 24
+    start = 8 + count * len(tile)
+    numbers = {256: 24 * 256, 257: 24 * 256, 258: 8, 259: 33005, 262: 2, 277: 3, 322: 256, 323: 256}
     entries = [(tag, 4, 1, value) for tag, value in numbers.items()]
     entries += [(324, 4, count, start), (325, 4, count, start + 4 * count)]
-    file = b"II*\0" + struct.pack("<I", start + 8 * count) + tile
-    file += struct.pack("<I", 8) * count + struct.pack("<I", len(tile)) * count + struct.pack("<H", len(entries))
-    slide = undula.Slide(file + b"".join(struct.pack("<HHII", *entry) for entry in entries) + bytes(4))
-    interrupt(lambda: slide.transcode(tmp_path / "new.svs"))
+    index = struct.pack(f"<{2 * count}IH", *range(8, start, len(tile)), *[len(tile)] * count, len(entries))
+    index += b"".join(struct.pack("<HHII", *entry) for entry in entries) + bytes(4)
+    slide = undula.Slide(b"II*\0" + struct.pack("<I", start + 8 * count) + tile * count + index)
+    interrupt(lambda: slide.transcode(tmp_path / "new.svs", threads=1))
     assert not list(tmp_path.iterdir())
-    interrupt(lambda: slide.read(region=(0, 0, 20_000, 20_000)))
+    interrupt(lambda: slide.read(threads=1))
 
 
 def test_ctrl_c_spares_the_calls_of_other_threads(tile):
