@@ -23,7 +23,7 @@ impl Buffer {
     }
 
     /// Fills each slice from its place in this buffer. The places rise.
-    fn scatter(&self, targets: Vec<(usize, &mut [u8])>, threads: usize) -> Result<()> {
+    pub(crate) fn scatter(&self, targets: Vec<(usize, &mut [u8])>, threads: usize) -> Result<()> {
         let (_span, shared) = (tracing::info_span!("download").entered(), &self.gpu().0);
         let size = self.len().next_power_of_two().min(STAGING_BYTES);
         let kept = lock(&shared.idle_staging).take().filter(|staging| staging.len() >= size);

@@ -102,6 +102,7 @@ fn define(kernel: Kernel, threads: u32) -> KernelDefinition {
             jpeg::Step::Follow => define!(jpeg::pieces::follow::Follow, B, B, B, U, U, U),
             jpeg::Step::Locate => define!(jpeg::pieces::locate::Locate, B, B, B, B, U, U),
             jpeg::Step::Predict => define!(jpeg::predict::predict::Predict, B, B, U, U),
+            jpeg::Step::Pixels { mixed } => define!(jpeg::pixels::to_pixels::ToPixels, B, B, B, B, U, U, mixed),
             jpeg::Step::Level { exact, mixed } => {
                 define!(jpeg::level::first_level::FirstLevel, B, B, B, B, U, U, exact, mixed)
             }

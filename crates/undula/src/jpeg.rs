@@ -1,4 +1,4 @@
-//! JPEG as a source: what a container knows of one, its DCT blocks, and the wavelet bands that those give.
+//! JPEG as a source: what a container knows of one, its pixels, its DCT blocks, and the wavelet bands that those give.
 //!
 //! [`Encoder::transcode`](crate::Encoder::transcode) takes a JPEG file as it is, and needs none of this.
 //!
@@ -16,6 +16,8 @@
 //! assert_eq!(bands.floats()?.len(), 45 * 37 * 3);
 //! # Ok::<(), undula::Error>(())
 //! ```
+
+mod decode;
 
 pub use crate::encode::jpeg::{Bands, CodeBlock, DctImage};
 pub use undula_jpeg::{Block, Coefficients, Colour, Component, Context, Frame, Grid, Jpeg, is_jpeg};

@@ -3,7 +3,7 @@
 use super::patch::{Rows, Target, within};
 use super::read::Outcomes;
 use super::{Patch, Slide};
-use undula::{Decoder, GpuBuffer, GpuPiece, GpuPieceSource, Item, Result, Warning, and_then_batch};
+use undula::{Decoder, GpuBuffer, GpuPiece, GpuPieceSource, Item, Result, Samples, Warning, and_then_batch};
 
 impl Slide<'_> {
     /// [`Self::read_batch`] into new buffers, which lie one after another in one allocation.
@@ -54,8 +54,17 @@ impl Slide<'_> {
                 let images = decoder.decode_items_on_gpu(items).into_iter();
                 images.map(|image| image.map(|one| (one.samples, one.warnings))).collect()
             };
+            let upload = |plain: Vec<Samples>| {
+                let (all, mut end) = (gpu.upload(&Vec::from_iter(plain.iter().map(Samples::bytes)).concat()), 0);
+                let part = |one: &Samples| {
+                    end += one.bytes().len();
+                    Ok(all.clone()?.slice(end - one.bytes().len()..end))
+                };
+                plain.iter().map(part).collect()
+            };
+            let decoded = self.decode_with(decoder, group, decode, |jpegs| decoder.decode_jpegs_on_gpu(jpegs), upload);
             let mut pieces = Vec::new();
-            for (cut, decoded) in group.iter().zip(self.decode_with(decoder, group, decode, None)) {
+            for (cut, decoded) in group.iter().zip(decoded) {
                 self.record(&mut outcomes, cut, &decoded);
                 let Ok((samples, _)) = decoded else { continue };
                 pieces.extend(cut.targets.iter().map(|(target, taken)| {

@@ -5,7 +5,8 @@ use super::tile::{Coding, Tile, TileId};
 use super::{Container, MOST_WARNINGS, Patch, Slide};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::thread::available_parallelism;
-use undula::format::stop;
+use undula::format::{Rect, stop};
+use undula::jpeg::Jpeg;
 use undula::{Decoder, Encoder, Item, Layout, Limit, Region, Result, Samples, Settings, Warning, and_then_batch};
 
 /// About the most bytes of decoded tiles that are held at a time, for each core, and for a GPU.
@@ -165,25 +166,29 @@ impl Slide<'_> {
         let decode = |items: Vec<&Item>| {
             decoder.decode_items(items).into_iter().map(|image| image.map(|one| (one.samples, one.warnings))).collect()
         };
-        let other = |cut: &Cut, tile: &Tile| self.decode_other(cut.id, tile, cut.window);
-        self.decode_with(decoder, cuts, decode, (!decoder.device().is_gpu()).then_some(&other))
+        self.decode_with(
+            decoder,
+            cuts,
+            decode,
+            |jpegs| decoder.decode_jpegs(jpegs),
+            |plain| plain.into_iter().map(Ok).collect(),
+        )
     }
 
-    /// `decode` takes the tiles in JPEG 2000, and `other` the rest. Without it, and where a wavelet has to reduce them,
-    /// those are first coded as HT, without loss and on the same device.
-    #[allow(clippy::type_complexity)]
+    /// `decode` takes the tiles in JPEG 2000, `decode_jpegs` those in JPEG, and `place` the windows of the rest. Where a
+    /// wavelet has to reduce those others, they are first coded as HT, without loss and on the same device.
     pub(super) fn decode_with<T: Send>(
         &self,
         decoder: &Decoder,
         cuts: &[Cut],
         decode: impl FnOnce(Vec<&Item>) -> Vec<Decoded<T>>,
-        other: Option<&(dyn Fn(&Cut, &Tile) -> Decoded<T> + Sync)>,
+        decode_jpegs: impl FnOnce(&[(&Jpeg, Region)]) -> Vec<Result<T>>,
+        place: impl FnOnce(Vec<Samples>) -> Vec<Result<T>>,
     ) -> Vec<Decoded<T>> {
         let span = tracing::info_span!("read").entered();
         let tiles = decoder.map(cuts, |cut| self.tile(cut.id, decoder.device().is_gpu()).map(|tile| (cut, tile)));
         drop(span);
-        let is_ours = |tile: &Tile| matches!(tile.coding, Coding::Jpeg2000 { .. });
-        let needs_coding = |cut: &Cut, tile: &Tile| !is_ours(tile) && (other.is_none() || cut.reduce > 0);
+        let needs_coding = |cut: &Cut, tile: &Tile| cut.reduce > 0 && !matches!(tile.coding, Coding::Jpeg2000 { .. });
         let to_code = tiles.iter().flatten().filter(|(cut, tile)| needs_coding(cut, tile));
         // Fewer levels than a reduction would not do, and more would only take time.
         let levels = Some(to_code.clone().map(|(cut, _)| cut.reduce as u8).fold(1, u8::max));
@@ -200,23 +205,47 @@ impl Slide<'_> {
             kept => Ok(kept),
         });
         and_then_batch(tiles, |tiles| {
-            let (ours, others): (Vec<_>, Vec<_>) = tiles.iter().partition(|(_, tile)| is_ours(tile));
+            let (mut ours, mut jpegs, mut plain) = (Vec::new(), Vec::new(), Vec::new());
+            for (cut, tile) in &tiles {
+                match &tile.coding {
+                    Coding::Jpeg2000 { .. } => ours.push((cut, tile)),
+                    Coding::Jpeg(context) => jpegs.push((cut, tile, context)),
+                    Coding::Samples => plain.push((cut, tile)),
+                }
+            }
             let items = decoder.map(&ours, |(cut, tile)| self.window(cut.id, tile, cut.reduce, cut.window));
-            let ours =
-                and_then_batch(
-                    items,
-                    |items| if items.is_empty() { Vec::new() } else { decode(items.iter().collect()) },
-                );
-            let _span = (!others.is_empty()).then(|| tracing::info_span!("JPEG and plain tiles, on the CPU").entered());
-            let others = other.map_or(Vec::new(), |other| decoder.map(&others, |(cut, tile)| other(cut, tile)));
-            let mut results = [others, ours].map(Vec::into_iter);
+            let mut ours = unless_empty(items, |items| decode(items.iter().collect()));
+            let parsed = decoder.map(&jpegs, |(cut, tile, context)| {
+                let Rect { x, y } = cut.window;
+                Ok((
+                    self.jpeg(cut.id, &tile.bytes, context)?,
+                    Region { x: x.start, y: y.start, width: x.len(), height: y.len() },
+                ))
+            });
+            let mut jpegs = unless_empty(parsed, |jpegs| {
+                let results = decode_jpegs(&Vec::from_iter(jpegs.iter().map(|(jpeg, region)| (jpeg, *region))));
+                results.into_iter().zip(jpegs).map(|(pixels, (jpeg, _))| Ok((pixels?, jpeg.warnings))).collect()
+            });
+            let mut plain = unless_empty(decoder.map(&plain, |(cut, tile)| self.crop(cut.id, tile, cut.window)), place);
             let result = |(_, tile): &(_, Tile)| {
-                let (pixels, warnings) = results[usize::from(is_ours(tile))].next().expect("one for each tile")?;
-                Ok((pixels, tile.with_warnings(warnings)))
+                let decoded = match tile.coding {
+                    Coding::Jpeg2000 { .. } => ours.next(),
+                    Coding::Jpeg(_) => jpegs.next(),
+                    Coding::Samples => plain.next().map(|pixels| Ok((pixels?, Vec::new()))),
+                };
+                decoded.expect("one for each tile").map(|(pixels, warnings)| (pixels, tile.with_warnings(warnings)))
             };
             tiles.iter().map(result).collect()
         })
     }
+}
+
+/// [`and_then_batch`], for a step that should not run, or name its device, for nothing.
+fn unless_empty<A, B>(
+    items: Vec<Result<A>>,
+    step: impl FnOnce(Vec<A>) -> Vec<Result<B>>,
+) -> impl Iterator<Item = Result<B>> {
+    and_then_batch(items, |items| if items.is_empty() { Vec::new() } else { step(items) }).into_iter()
 }
 
 fn zeroed(layout: &Layout) -> Result<Samples> {

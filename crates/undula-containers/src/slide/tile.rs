@@ -1,12 +1,12 @@
 //! One tile: checking it against its slide, and decoding it.
 
+use super::patch::Rows;
 use super::{Container, Format, MOST_WARNINGS, Slide, damaged};
 use std::borrow::Cow;
 use undula::format::plan::Style;
 use undula::format::{Input, Rect, stop};
 use undula::jpeg::{Context, Jpeg};
-use undula::{Error, Header, Item, Region, Request, Result, Samples, SimdLevel, Warning};
-use undula_jpeg::{Colours, Rows};
+use undula::{Error, Header, Item, Region, Request, Result, Samples, Warning};
 
 /// A level, and a tile of it counted row by row.
 pub type TileId = (usize, u64);
@@ -138,49 +138,13 @@ impl Slide<'_> {
         self.check_form(id, [frame.width, frame.height], frame.components.len(), frame.precision).map(|()| jpeg)
     }
 
-    /// An area of a tile that is not JPEG 2000, on the CPU.
-    pub(super) fn decode_other(&self, id: TileId, tile: &Tile, area: Rect) -> Result<(Samples, Vec<Warning>)> {
-        stop::check()?;
-        let (info, width, channels) = (&self.info, area.width() as usize, self.info.channels);
-        let mut samples = Samples::zeroed(info.sample(), area.area() as usize * channels)?;
-        let Coding::Jpeg(context) = tile.coding else {
-            let (pixel, pitch) = (info.pixel_bytes(), info.levels[id.0].tile_size[0] as usize * info.pixel_bytes());
-            let lines = tile.bytes.chunks(pitch).skip(area.y.start as usize);
-            for (out, line) in samples.bytes_mut().chunks_mut(width * pixel).zip(lines) {
-                out.copy_from_slice(&line[area.x.start as usize * pixel..][..out.len()]);
-            }
-            return Ok((samples, Vec::new()));
-        };
-        let (jpeg, level) = (self.jpeg(id, &tile.bytes, &context)?, SimdLevel::best());
-        let mut rows = Rows::new(level, &jpeg.frame, jpeg.blocks(level, 1)?, Colours::Converted, 0..channels, area.x);
-        let (pitch, shift) = (width.next_multiple_of(16), 1 << (jpeg.frame.precision - 1));
-        let mut buffer = vec![0i16; pitch * channels];
-        let mut lines: Vec<_> = buffer.chunks_mut(pitch).collect();
-        for (row, y) in area.y.range().enumerate() {
-            rows.read(y, &mut lines)?;
-            let place = row * width * channels..(row + 1) * width * channels;
-            match &mut samples {
-                Samples::U8(all) => interleave(&lines, &mut all[place], |sample| (sample + shift) as u8),
-                Samples::U16(all) => interleave(&lines, &mut all[place], |sample| (sample + shift) as u16),
-                _ => unreachable!("a slide has one of those"),
-            }
-        }
-        drop(rows);
-        Ok((samples, jpeg.warnings))
-    }
-}
-
-#[inline(always)]
-fn interleave<T>(lines: &[&mut [i16]], out: &mut [T], convert: impl Fn(i16) -> T) {
-    if let [red, green, blue] = lines {
-        for (pixel, ((&red, &green), &blue)) in
-            out.as_chunks_mut().0.iter_mut().zip(red.iter().zip(&**green).zip(&**blue))
-        {
-            *pixel = [convert(red), convert(green), convert(blue)];
-        }
-        return;
-    }
-    for (channel, line) in lines.iter().enumerate() {
-        out[channel..].iter_mut().step_by(lines.len()).zip(&**line).for_each(|(out, &sample)| *out = convert(sample));
+    /// An area of an uncompressed tile.
+    pub(super) fn crop(&self, id: TileId, tile: &Tile, area: Rect) -> Result<Samples> {
+        let (info, mut samples) =
+            (&self.info, Samples::zeroed(self.info.sample(), area.area() as usize * self.info.channels)?);
+        let rows = Rows::new(area, info.levels[id.0].tile_size[0], info.pixel_bytes());
+        let lines = samples.bytes_mut().chunks_mut(rows.width).zip(tile.bytes[rows.range].chunks(rows.pitch));
+        lines.for_each(|(out, line)| out.copy_from_slice(&line[..rows.width]));
+        Ok(samples)
     }
 }

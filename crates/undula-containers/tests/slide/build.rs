@@ -65,6 +65,10 @@ impl Page {
         })
     }
 
+    pub fn uncompressed(size: [u32; 2]) -> Self {
+        Self::new(size, [SIDE; 2], 1, |seed| [(); 2].map(|()| noise(SIDE * SIDE * 3, seed)).into())
+    }
+
     /// In JPEG 2000.
     pub fn of(channels: usize, bits: u8) -> Self {
         let (depth, sample) = (Depth { bits, signed: false }, if bits > 8 { SampleType::U16 } else { SampleType::U8 });
@@ -190,6 +194,7 @@ pub fn kinds() -> Vec<(&'static str, Page)> {
         ("RGB, 12 bits of 16", Page { bits: 16, ..Page::of(3, 12) }),
         ("alpha", Page::of(4, 8).without(&[1])),
         ("alpha, 16 bits", Page::of(4, 16)),
+        ("uncompressed", Page::uncompressed([70, 40]).without(&[1])),
         ("JPEG, grey", Page::whole_jpeg("grey", 1).without(&[1])),
         ("JPEG, 12 bits", Page::whole_jpeg("deep", 6)),
         ("JPEG, alpha", Page::whole_jpeg("cmyk", 2)),

@@ -15,7 +15,7 @@ fn patches_of_every_coding_are_exact_and_missing_tiles_are_white() {
     for (name, page) in kinds() {
         let (file, patches) = (file(std::slice::from_ref(&page)), patches(&page));
         let slide = Slide::open(&file).unwrap();
-        assert!(is_slide(&file), "{name}");
+        assert_eq!(is_slide(&file), page.compression != 1, "{name}");
         for decoder in decoders() {
             // Alone, a patch takes only a window of each tile.
             let alone = patches[..3].iter().map(|patch| (slide.read(&decoder, patch), patch));
@@ -103,6 +103,25 @@ fn a_bad_tile_fails_only_the_patches_over_it() {
         assert!(results[1].as_ref().unwrap().samples.bytes() == page.expected(Patch::new(0, [0, 0], [20, 20]).region));
         assert_eq!((error(2).kind(), error(3).kind()), (ErrorKind::Request, ErrorKind::Damaged));
         assert!(slide.verify(&decoder, drop).is_err());
+    }
+}
+
+#[test]
+fn a_bad_jpeg_tile_fails_only_the_patches_over_it() {
+    let mut page = Page::jpeg("colour", 6);
+    let length = page.tiles[1].0.len();
+    page.tiles[1].0.drain(40..length - 200);
+    page.tiles[3] = Page::whole_jpeg("colour_progressive", 6).tiles.remove(0);
+    let file = file(std::slice::from_ref(&page));
+    let (slide, patches) =
+        (Slide::open(&file).unwrap(), [[0, 20], [40, 0], [91, 9]].map(|at| Patch::new(0, at, [40, 40])));
+    for decoder in decoders() {
+        for (index, (result, patch)) in slide.read_batch(&decoder, &patches).into_iter().zip(patches).enumerate() {
+            match result {
+                Ok(pixels) => assert!(index != 1 && pixels.samples.bytes() == page.expected(patch.region)),
+                Err(error) => assert!(index == 1 && error.cause().starts_with("level 0, tile 1,0: "), "{error}"),
+            }
+        }
     }
 }
 

@@ -28,7 +28,7 @@ impl Harvest<'_> {
     pub fn check(&self, gpu: &Gpu, order: &Order, selection: Selection) -> Result<()> {
         match (self.status, order.samples) {
             (0, _) => Ok(()),
-            _ if let Some(job) = order.jpeg => Err(job.explain()),
+            _ if let Some(job) = order.jpeg => Err(job.source().explain()),
             (_, Some((raster, pixels))) => Err(gpu.find_stray_sample(order.plan, raster, pixels)),
             (status, None) => Err(recode::explain(order.plan, selection, self.uploaded_at, status)),
         }

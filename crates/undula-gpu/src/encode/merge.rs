@@ -104,7 +104,7 @@ fn add_levels<'a>(
         let last = ((skew + work.reads.length).saturating_sub(1) / 4) as u32;
         let visit = Visit { part: index as u32, pixels, skew: skew as u32, last, lows, bands, ..Visit::default() };
         if let (Some(job), Some(Some(staged))) = (order.jpeg, jpegs.get(index)) {
-            first_levels.add(merger, job, staged, &work.first_levels, Visit { level: words, ..visit });
+            first_levels.add(merger, job.source(), staged, &work.first_levels, Visit { level: words, ..visit });
         }
         for level in &work.levels {
             let key = (

@@ -43,7 +43,7 @@ pub struct Part<'a> {
 impl Part<'_> {
     /// What it uploads of its own, beside what its work counts.
     pub fn jpeg_bytes(&self) -> usize {
-        self.order.jpeg.map_or(0, |job| super::jpeg::staged_bytes(job, &self.work))
+        self.order.jpeg.map_or(0, |job| job.source().staged_bytes(&self.work.first_levels))
     }
 }
 

@@ -1,4 +1,4 @@
-//! JPEGs to the bands of a wavelet, against the CPU's samples and a plain transform of them.
+//! JPEGs to pixels and to the bands of a wavelet, against the CPU's samples and a plain transform of them.
 
 use crate::counts::count_in;
 use crate::jpegs::{JPEGS, Pnm, SAMPLINGS, SOS, expected, find, jpeg, pipe};
@@ -133,6 +133,34 @@ fn check_bands(gpu: &Gpu, files: &[Vec<u8>], settings: &Settings) {
     }
 }
 
+/// As one batch: the whole of each, and a random area. One that is damaged has the CPU's error.
+fn check_pixels(gpu: &Gpu, files: &[Vec<u8>]) {
+    let (jpegs, mut random): (Vec<_>, _) = (files.iter().map(|file| read(file).unwrap()).collect(), Rng::with_seed(4));
+    let mut jobs = Vec::new();
+    for jpeg in &jpegs {
+        let whole = Rect { x: Span::new(0, jpeg.frame.width), y: Span::new(0, jpeg.frame.height) };
+        let [x, y] = [whole.x.end, whole.y.end].map(|side| {
+            let start = random.u32(..side);
+            Span::new(start, random.u32(start + 1..=side))
+        });
+        jobs.extend([(jpeg, whole), (jpeg, Rect { x, y })]);
+    }
+    for (index, (found, (jpeg, area))) in gpu.decode_jpegs(&jobs, 2).into_iter().zip(jobs).enumerate() {
+        let (level, Frame { precision, components, .. }) = (SimdLevel::best(), &jpeg.frame);
+        let expected = jpeg.coefficients(level, 1).map(|coefficients| {
+            let grids = coefficients.grids();
+            let rows = |one| {
+                Rows::<i16>::new(level, &jpeg.frame, Blocks::Grids(&grids), Colours::Converted, one..one + 1, area.x)
+            };
+            let planes: Vec<_> = (0..components.len()).map(|one| samples(rows(one), area).concat()).collect();
+            let all = (0..planes[0].len())
+                .flat_map(|at| planes.iter().map(move |plane| plane[at] as i32 + (1 << (precision - 1))));
+            all.flat_map(|sample| sample.to_le_bytes().into_iter().take(precision.div_ceil(8).into())).collect()
+        });
+        assert!(found.map(|buffer| download(&buffer)) == expected, "JPEG {}, {area:?}", index / 2);
+    }
+}
+
 fn results() -> [Settings; 3] {
     let usual = Settings::default();
     [usual.clone(), Settings { keep_chroma: true, ..usual.clone() }, Settings { loss: Loss::Quality(80.0), ..usual }]
@@ -160,8 +188,9 @@ fn cjpeg(size: [u32; 2], options: &str) -> Vec<u8> {
 
 #[test]
 #[ignore = "needs a GPU or a software Vulkan"]
-fn every_coding_and_colour_gives_the_bands() {
+fn every_coding_and_colour_gives_the_pixels_and_the_bands() {
     let files = JPEGS.map(jpeg);
+    check_pixels(&GPU, &files);
     for settings in results() {
         check_bands(&GPU, &files, &settings);
         check_bands(&GPU, &files[5..], &Settings { tile: Some([21, 17]), colour_transform: false, ..settings.clone() });
@@ -171,13 +200,14 @@ fn every_coding_and_colour_gives_the_bands() {
 
 #[test]
 #[ignore = "needs a GPU or a software Vulkan, and libjpeg-turbo's cjpeg"]
-fn every_sampling_and_size_gives_the_bands() {
+fn every_sampling_and_size_gives_the_pixels_and_the_bands() {
     let sizes =
         [[8, 8], [16, 16], [24, 16], [15, 13], [16, 23], [1, 1], [4, 3], [1030, 9], [257, 20], [496, 5], [5, 1030]];
     let all = SAMPLINGS.iter().flat_map(|sampling| sizes.map(|size| (size, sampling))).enumerate();
     let some =
         all.filter(|(index, (size, _))| size[0].max(size[1]) < 100 || index / sizes.len() % 4 == 3 || index % 4 == 0);
     let files: Vec<_> = some.map(|(_, (size, sampling))| cjpeg(size, &format!("-sample {sampling}"))).collect();
+    check_pixels(&GPU, &files);
     results().iter().for_each(|settings| check_bands(&GPU, &files, settings));
 }
 
@@ -236,6 +266,7 @@ fn damage_fails_alone_with_the_cpus_error() {
         files.extend([original[..data.end - 1].to_vec(), original]);
     }
     files.retain(|file| read(file).is_ok());
+    check_pixels(&GPU, &files);
     let jpegs: Vec<_> = files.iter().map(|file| read(file).unwrap()).collect();
     let errors = encode(&GPU, &jpegs, &Settings::default()).into_iter().map(Result::err);
     let mut sound = Vec::new();

@@ -17,11 +17,11 @@ use crate::team::thread_index;
 /// A team's shared memory has its line, the last row of the blocks above, and the rows of its blocks.
 const ABOVE: u32 = ROW;
 const BLOCK: u32 = 2 * ROW;
-const PAD: u32 = 10 * ROW;
+pub const PAD: u32 = 10 * ROW;
 
 /// The samples of a component that a team holds.
 #[derive(CubeType)]
-struct Window {
+pub struct Window {
     feed: Feed,
     /// Of the team's shared memory.
     origin: u32,
@@ -50,7 +50,7 @@ fn source_column(feed: &Feed, x: u32, extra: u32) -> u32 {
 #[cube]
 impl Window {
     /// For the columns from `left` to `end` of the level.
-    fn new(feed: Feed, origin: u32, left: u32, end: u32) -> Window {
+    pub fn new(feed: Feed, origin: u32, left: u32, end: u32) -> Window {
         let (lane, doubles) = (UNIT_POS_X % TEAM, feed.has(flag::DOUBLE_ACROSS));
         let (first_x, last_x) = (feed.left + left, feed.left + min(left + COLUMNS * TEAM, end) - 1);
         let first = source_column(&feed, first_x, 0u32) / 8;
@@ -100,6 +100,35 @@ impl Window {
                 Blocks::load(records, blocks).read(records, bytes, scratch, pad, at + BLOCK, self.block, row, wraps);
                 transform(&self.feed, pad, at + BLOCK, exact);
             }
+        }
+    }
+
+    /// Leaves row `y` in the line of each team. All threads of the workgroup must call it.
+    #[allow(clippy::too_many_arguments)]
+    pub fn fill_lines(
+        &mut self,
+        records: &[u32],
+        bytes: &[u32],
+        scratch: &[u32],
+        pad: &mut [u32],
+        blocks: u32,
+        y: u32,
+        #[comptime] exact: bool,
+        #[comptime] mixed: bool,
+    ) {
+        let rows = self.source_rows(y);
+        self.reach(records, bytes, scratch, pad, blocks, rows, exact);
+        sync_cube();
+        let samples = self.upsample(&*pad, y, rows, exact);
+        #[unroll]
+        for x in 0..8usize {
+            let sample = if mixed { samples[x] } else { self.feed.invert(samples[x], exact) };
+            pad[(self.origin + UNIT_POS_X % TEAM + comptime![x as u32 * TEAM]) as usize] = sample;
+        }
+        sync_cube();
+        if mixed {
+            mix_lines(&self.feed, pad, exact);
+            sync_cube();
         }
     }
 
@@ -190,20 +219,7 @@ pub fn first_level(
     let mut before = Array::<u32>::new(length);
     for y in 2 * (share.first as i32 - strip.lag()) - 1..2 * (share.end as i32 + strip.lag()) - 1 {
         let row = share.row(y);
-        let rows = window.source_rows(row);
-        window.reach(records, bytes, &*scratch, &mut pad, feed_at + Feed::WORDS, rows, exact);
-        sync_cube();
-        let samples = window.upsample(&pad, row, rows, exact);
-        #[unroll]
-        for x in 0..8usize {
-            let sample = if mixed { samples[x] } else { window.feed.invert(samples[x], exact) };
-            pad[(window.origin + lane + comptime![x as u32 * TEAM]) as usize] = sample;
-        }
-        sync_cube();
-        if mixed {
-            mix_lines(&window.feed, &mut pad, exact);
-            sync_cube();
-        }
+        window.fill_lines(records, bytes, &*scratch, &mut pad, feed_at + Feed::WORDS, row, exact, mixed);
         let mut line = Array::<u32>::new(length);
         #[unroll]
         for i in 0..length {

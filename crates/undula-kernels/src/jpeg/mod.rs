@@ -1,8 +1,8 @@
-//! JPEG (T.81), from sequential Huffman scans to the bands of the first wavelet level.
+//! JPEG (T.81), from sequential Huffman scans to the bands of the first wavelet level, or to pixels.
 //!
 //! `Follow` and `Locate` make an *index* of each scan, which says where each block starts, and `Predict` adds its DC
 //! coefficient. With that any thread can decode any block, which `Level` does just before it lifts the samples. So
-//! neither coefficients nor pixels ever lie in device memory.
+//! neither coefficients nor pixels ever lie in device memory. `Pixels` stores those samples instead.
 
 pub mod records;
 mod table;
@@ -13,6 +13,8 @@ mod block;
 pub(crate) mod level;
 #[cfg(feature = "compiler")]
 pub(crate) mod pieces;
+#[cfg(feature = "compiler")]
+pub(crate) mod pixels;
 #[cfg(feature = "compiler")]
 pub(crate) mod predict;
 #[cfg(feature = "compiler")]
@@ -44,12 +46,20 @@ pub enum Step {
         exact: bool,
         mixed: bool,
     },
+    Pixels {
+        mixed: bool,
+    },
 }
 
 impl Step {
     pub fn all() -> Vec<Self> {
         let levels = [false, true].map(|exact| [false, true].map(|mixed| Self::Level { exact, mixed }));
-        [&[Self::Follow, Self::Locate, Self::Predict], levels.as_flattened()].concat()
+        [
+            &[Self::Follow, Self::Locate, Self::Predict],
+            levels.as_flattened(),
+            &[false, true].map(|mixed| Self::Pixels { mixed }),
+        ]
+        .concat()
     }
 
     pub(crate) fn name(self) -> String {
@@ -57,6 +67,7 @@ impl Step {
             Self::Level { exact, mixed } => {
                 format!("jpeg_level_{}{}", if exact { 53 } else { 97 }, if mixed { "_mixed" } else { "" })
             }
+            Self::Pixels { mixed } => format!("jpeg_pixels{}", if mixed { "_mixed" } else { "" }),
             _ => format!("jpeg_{self:?}"),
         }
     }
@@ -65,7 +76,7 @@ impl Step {
     pub fn threads(self) -> u32 {
         match self {
             Self::Predict => PREDICT_THREADS,
-            Self::Level { mixed: true, .. } => 3 * TEAM,
+            Self::Level { mixed: true, .. } | Self::Pixels { mixed: true } => 3 * TEAM,
             _ => TEAM,
         }
     }
@@ -77,6 +88,7 @@ impl Step {
             Self::Locate => &[Records, Bytes, Scratch, Status],
             Self::Predict => &[Records, Scratch],
             Self::Level { .. } => &[Records, Bytes, Scratch, Coefficients],
+            Self::Pixels { .. } => &[Records, Bytes, Scratch, Pixels],
         }
     }
 }

@@ -74,7 +74,7 @@ record! {
     /// One component's way into the first wavelet level. Its [`Blocks`] follow it. Components that are mixed have
     /// three of both in a row.
     Feed {
-        /// The `Visit` of that level, and where the level's coordinates start in the image.
+        /// The `Visit` of that level or a [`Canvas`], and where the level's coordinates start in the image.
         visit,
         left,
         top,
@@ -110,12 +110,28 @@ pub mod flag {
 }
 
 record! {
+    /// An area of an image that is stored as interleaved pixels.
+    Canvas {
+        /// In bytes: its place among the pixels, and from one row to the next.
+        start,
+        pitch,
+        pixel_bytes,
+        /// That of the workgroup's first team.
+        channel,
+        /// In the coordinates of the level.
+        left,
+        right,
+        top,
+    }
+}
+
+record! {
     /// What a workgroup takes of a level.
     Swath {
         feed,
         /// That of its first thread.
         column,
-        /// In pairs of rows.
+        /// In pairs of rows, but for a [`Canvas`] in rows.
         first,
         end,
     }

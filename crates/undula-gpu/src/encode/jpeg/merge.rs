@@ -1,16 +1,17 @@
-//! The records and launches that take a chunk's JPEGs to the bands of their first wavelet level.
+//! The records and launches that take a chunk's JPEGs to the bands of their first wavelet level, or to pixels.
 
 use super::stage::StagedScan;
-use super::{FirstLevel, JpegJob, Staged};
+use super::{FirstLevel, Source, Staged};
 use crate::chunk::Merger;
 use crate::launcher::Launch;
 use crate::work::origin;
 use bytemuck::{Pod, bytes_of, cast_slice};
+use std::collections::BTreeMap;
 use undula_format::Wavelet;
 use undula_format::dct::{Upsampling, ZIGZAG};
 use undula_jpeg::{Colour, HuffmanTable, ScanComponent};
 use undula_kernels::encode::records::Visit;
-use undula_kernels::jpeg::records::{Blocks, Feed, Scan, Stretch, Swath, flag};
+use undula_kernels::jpeg::records::{Blocks, Canvas, Feed, Scan, Stretch, Swath, flag};
 use undula_kernels::jpeg::{PIECE_WORDS, SWATH_STEP, Step, table};
 use undula_kernels::records::COLUMNS;
 use undula_kernels::{Kernel, TEAM};
@@ -30,8 +31,8 @@ pub struct Launches<'a> {
     stretches: Vec<Stretch>,
     /// The places of the `Blocks` of the scans.
     predicted: Vec<u32>,
-    /// With all their rows, by whether they are exact and whether they are mixed.
-    swaths: [[Vec<Swath>; 2]; 2],
+    /// With all their rows.
+    swaths: BTreeMap<Step, Vec<Swath>>,
 }
 
 fn append(merger: &mut Merger, records: &[impl Pod]) -> u32 {
@@ -53,14 +54,50 @@ impl<'a> Launches<'a> {
     pub fn add(
         &mut self,
         merger: &mut Merger,
-        job: &JpegJob<'a>,
+        source: Source<'a>,
         staged: &Staged<'a>,
         levels: &[FirstLevel],
         visit: Visit,
     ) {
-        let (frame, mut blocks) = (job.frame(), [Blocks::default(); 4]);
+        let (blocks, mut rest) = (self.add_blocks(merger, source, staged, visit.part), levels);
+        while let Some(first) = rest.first() {
+            let mixed = colour_flags(source, first) & (flag::TO_RGB | flag::TRANSFORM) != 0;
+            let group = rest.split_off(..if mixed { 3 } else { 1 }).expect("mixed components have one window");
+            let visit = |merger: &mut Merger, level: &FirstLevel| {
+                append(merger, &[Visit { level: visit.level + level.at, ..visit }])
+            };
+            let (feed, (left, top)) = (add_feeds(merger, source, group, &blocks, visit), origin(first.window));
+            let (width, end) = (first.window.x.end - left, (first.window.y.end - top).div_ceil(2));
+            let columns = (0..width.saturating_sub(2 * COLUMNS).max(1)).step_by(SWATH_STEP as usize);
+            let swaths = self.swaths.entry(Step::Level { exact: first.wavelet == Wavelet::Reversible, mixed });
+            swaths.or_default().extend(columns.map(|column| Swath { feed, column, first: 0, end }));
+        }
+    }
+
+    /// `levels` are all the components, with the area of `canvas`, whose coordinates are still the image's.
+    pub fn add_pixels(
+        &mut self,
+        merger: &mut Merger,
+        source: Source<'a>,
+        staged: &Staged<'a>,
+        levels: &[FirstLevel],
+        (part, canvas): (u32, Canvas),
+    ) {
+        let (blocks, (x, y)) = (self.add_blocks(merger, source, staged, part), origin(levels[0].window));
+        let (left, right, first, end) = (canvas.left - x, canvas.right - x, canvas.top - y, levels[0].window.y.end - y);
+        for group in levels.chunks(if levels.len() < 3 { 1 } else { 3 }) {
+            let canvas =
+                append(merger, &[Canvas { channel: group[0].component as u32, left, right, top: first, ..canvas }]);
+            let feed = add_feeds(merger, source, group, &blocks, |_, _| canvas);
+            let swaths = (0..right).step_by((COLUMNS * TEAM) as usize).map(|column| Swath { feed, column, first, end });
+            self.swaths.entry(Step::Pixels { mixed: group.len() == 3 }).or_default().extend(swaths);
+        }
+    }
+
+    fn add_blocks(&mut self, merger: &mut Merger, source: Source<'a>, staged: &Staged<'a>, part: u32) -> [Blocks; 4] {
+        let (frame, mut blocks) = (source.frame(), [Blocks::default(); 4]);
         match staged {
-            Staged::Scans(scans) => scans.iter().for_each(|scan| self.add_scan(merger, scan, visit.part, &mut blocks)),
+            Staged::Scans(scans) => scans.iter().for_each(|scan| self.add_scan(merger, scan, part, &mut blocks)),
             Staged::Grids(places) => {
                 for (component, (blocks, &index)) in blocks.iter_mut().zip(places).enumerate() {
                     let mcus_across = frame.blocks(component)[0];
@@ -72,24 +109,7 @@ impl<'a> Launches<'a> {
             let entry = |place: u8| u32::from(component.steps[place as usize]) | u32::from(place) << 16;
             blocks.steps = place_of(&mut self.steps, &component.steps, || merger.append(&ZIGZAG.map(entry)));
         }
-        let mut rest = levels;
-        while let Some(first) = rest.first() {
-            let mixed = colour_flags(job, first) & (flag::TO_RGB | flag::TRANSFORM) != 0;
-            let (group, mut feeds) = (rest.split_off(..if mixed { 3 } else { 1 }), [0; 3 * Feed::PITCH as usize]);
-            let group = group.expect("mixed components have one window");
-            for (level, words) in group.iter().zip(feeds.chunks_mut(Feed::PITCH as usize)) {
-                let feed = feed(job, level, append(merger, &[Visit { level: visit.level + level.at, ..visit }]));
-                let (head, tail) = words.split_at_mut(Feed::WORDS as usize);
-                head.copy_from_slice(cast_slice(bytes_of(&feed)));
-                tail.copy_from_slice(cast_slice(bytes_of(&blocks[level.component])));
-            }
-            let feed = merger.append(&feeds[..group.len() * Feed::PITCH as usize]);
-            let (left, top) = origin(first.window);
-            let (width, end) = (first.window.x.end - left, (first.window.y.end - top).div_ceil(2));
-            let columns = (0..width.saturating_sub(2 * COLUMNS).max(1)).step_by(SWATH_STEP as usize);
-            let swaths = &mut self.swaths[usize::from(first.wavelet == Wavelet::Reversible)][usize::from(mixed)];
-            swaths.extend(columns.map(|column| Swath { feed, column, first: 0, end }));
-        }
+        blocks
     }
 
     /// A place wraps around only if the chunk then fails for want of room.
@@ -155,14 +175,13 @@ impl<'a> Launches<'a> {
         launch(merger, Step::Locate, stretches, self.stretches.len(), false);
         let predicted = merger.append(&self.predicted);
         launch(merger, Step::Predict, predicted, self.predicted.len(), false);
-        for (exact, mixed) in [(false, false), (false, true), (true, false), (true, true)] {
-            let (step, whole) = (Step::Level { exact, mixed }, &self.swaths[usize::from(exact)][usize::from(mixed)]);
+        for (&step, whole) in &self.swaths {
             // A strip decodes a row of blocks above and below its own, but short ones fill the GPU.
             let all = whole.iter().map(|swath| swath.end).sum::<u32>() * (step.threads() / TEAM);
             let pairs = (all / ENOUGH_TEAMS).next_power_of_two().clamp(16, 128);
             let strips = whole.iter().flat_map(|&swath| {
                 let strip = move |first: u32| Swath { first, end: swath.end.min(first + pairs), ..swath };
-                (0..swath.end).step_by(pairs as usize).map(strip)
+                (swath.first..swath.end).step_by(pairs as usize).map(strip)
             });
             let strips: Vec<_> = strips.collect();
             let list = append(merger, &strips);
@@ -171,10 +190,27 @@ impl<'a> Launches<'a> {
     }
 }
 
-fn colour_flags(job: &JpegJob, level: &FirstLevel) -> u32 {
-    let (colour, transforms) = (job.frame().colour, level.colour_transform);
+/// The records of one component, or of three that are mixed. `target` gives the place of each one's visit or canvas.
+fn add_feeds(
+    merger: &mut Merger,
+    source: Source,
+    group: &[FirstLevel],
+    blocks: &[Blocks; 4],
+    target: impl Fn(&mut Merger, &FirstLevel) -> u32,
+) -> u32 {
+    let mut feeds = [0; 3 * Feed::PITCH as usize];
+    for (level, words) in group.iter().zip(feeds.chunks_mut(Feed::PITCH as usize)) {
+        let (head, tail) = words.split_at_mut(Feed::WORDS as usize);
+        head.copy_from_slice(cast_slice(bytes_of(&feed(source, level, target(merger, level)))));
+        tail.copy_from_slice(cast_slice(bytes_of(&blocks[level.component])));
+    }
+    merger.append(&feeds[..group.len() * Feed::PITCH as usize])
+}
+
+fn colour_flags(source: Source, level: &FirstLevel) -> u32 {
+    let (colour, transforms) = (source.frame().colour, level.colour_transform);
     // The ICT would only undo the conversion.
-    if job.planes || (transforms && level.wavelet == Wavelet::Irreversible && colour == Colour::YCbCr) {
+    if source.planes || (transforms && level.wavelet == Wavelet::Irreversible && colour == Colour::YCbCr) {
         return 0;
     }
     (flag::TO_RGB * u32::from(colour.is_ycc() && level.component < 3))
@@ -182,11 +218,11 @@ fn colour_flags(job: &JpegJob, level: &FirstLevel) -> u32 {
         | (flag::TRANSFORM * u32::from(transforms))
 }
 
-fn feed(job: &JpegJob, level: &FirstLevel, visit: u32) -> Feed {
-    let (frame, (left, top)) = (job.frame(), origin(level.window));
+fn feed(source: Source, level: &FirstLevel, visit: u32) -> Feed {
+    let (frame, (left, top)) = (source.frame(), origin(level.window));
     let ([width, height], precision) = (frame.size(level.component), frame.precision.into());
-    let [own, full] = job.ratio(level.component).map(|[across, down]| across | down << 16);
-    let upsampling = if job.planes { Upsampling::Repeat } else { frame.upsampling(level.component) };
+    let [own, full] = source.ratio(level.component).map(|[across, down]| across | down << 16);
+    let upsampling = if source.planes { Upsampling::Repeat } else { frame.upsampling(level.component) };
     let (roundings, shift) = upsampling.rounding();
     let [even_rounding, odd_rounding] = roundings.map(|rounding| (rounding as u32) << (4 - shift));
     let doubling = match upsampling {
@@ -195,6 +231,6 @@ fn feed(job: &JpegJob, level: &FirstLevel, visit: u32) -> Feed {
         Upsampling::DoubleDown => flag::DOUBLE_DOWN,
         Upsampling::DoubleBoth => flag::DOUBLE_ACROSS | flag::DOUBLE_DOWN,
     };
-    let flags = doubling | colour_flags(job, level) | if level.lifts { 0 } else { flag::NO_LEVELS };
+    let flags = doubling | colour_flags(source, level) | if level.lifts { 0 } else { flag::NO_LEVELS };
     Feed { visit, left, top, width, height, own, full, even_rounding, odd_rounding, precision, flags }
 }

@@ -1,10 +1,11 @@
 //! Jobs whose samples come from a JPEG. The device decodes sequential Huffman scans, and the host any others.
 
+mod decode;
 mod merge;
 mod stage;
 
 pub use merge::Launches;
-pub use stage::{Staged, staged_bytes, upload};
+pub use stage::{Staged, upload};
 
 use super::part::{Goal, Order};
 use super::work::{Work, hull};
@@ -49,6 +50,13 @@ impl Gpu {
     }
 }
 
+/// The samples of a job.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    blocks: JpegBlocks<'a>,
+    planes: bool,
+}
+
 /// The first level of a tile-component, which the JPEG's kernel runs.
 #[derive(Clone, Copy)]
 pub struct FirstLevel {
@@ -76,16 +84,13 @@ impl<'a> JpegJob<'a> {
         Order { plan: self.plan, samples: None, jpeg: Some(self), kept: None, goal }
     }
 
-    fn frame(&self) -> &'a Frame {
-        match self.blocks {
-            JpegBlocks::File(jpeg) => &jpeg.frame,
-            JpegBlocks::Grids(frame, _) => frame,
-        }
+    pub(super) fn source(&self) -> Source<'a> {
+        Source { blocks: self.blocks, planes: self.planes }
     }
 
     /// The kernels trust this.
     pub(super) fn check(&self, work: &Work) -> Result<()> {
-        let (frame, plan) = (self.frame(), self.plan);
+        let (frame, plan) = (self.source().frame(), self.plan);
         match self.blocks {
             JpegBlocks::File(_) => frame.check()?,
             JpegBlocks::Grids(_, grids) => frame.check_grids(grids)?,
@@ -104,11 +109,20 @@ impl<'a> JpegJob<'a> {
         if !fits || !work.first_levels.iter().all(|level| level.component < count && is_inside(level)) {
             return Err(Error::refused("the plan does not describe the JPEG's image"));
         }
-        if staged_bytes(self, work) > MOST_BYTES { Err(no_room()) } else { Ok(()) }
+        if self.source().staged_bytes(&work.first_levels) > MOST_BYTES { Err(no_room()) } else { Ok(()) }
+    }
+}
+
+impl<'a> Source<'a> {
+    fn frame(&self) -> &'a Frame {
+        match self.blocks {
+            JpegBlocks::File(jpeg) => &jpeg.frame,
+            JpegBlocks::Grids(frame, _) => frame,
+        }
     }
 
     /// The error that a status word stands for.
-    pub(super) fn explain(&self) -> Error {
+    pub fn explain(&self) -> Error {
         let found = match self.blocks {
             JpegBlocks::File(jpeg) => jpeg.coefficients(SimdLevel::best(), 1).err(),
             JpegBlocks::Grids(..) => None,

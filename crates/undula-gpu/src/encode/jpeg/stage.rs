@@ -1,6 +1,6 @@
 //! Puts a JPEG's scans, or its coefficients, among the bytes of a chunk.
 
-use super::{JpegBlocks, JpegJob, Work};
+use super::{FirstLevel, JpegBlocks, Source};
 use crate::encode::chunk::Bases;
 use crate::encode::part::Part;
 use crate::slot::Slot;
@@ -31,8 +31,8 @@ pub struct StagedScan<'a> {
     pub pieces: u32,
 }
 
-fn device_scans<'a>(job: &JpegJob<'a>) -> Option<&'a [Scan<'a>]> {
-    match job.blocks {
+fn device_scans<'a>(source: Source<'a>) -> Option<&'a [Scan<'a>]> {
+    match source.blocks {
         JpegBlocks::File(jpeg) if jpeg.coding == Coding::default() => Some(&jpeg.scans),
         _ => None,
     }
@@ -43,30 +43,34 @@ fn scan_bytes(scan: &Scan) -> usize {
     (scan.data.len() + intervals * INTERVAL_BYTES + OVERRUN_BYTES).next_multiple_of(16)
 }
 
-/// The rows of a component's blocks that a work reads.
-fn block_rows(job: &JpegJob, work: &Work, component: usize) -> Range<usize> {
-    let levels = work.first_levels.iter().filter(|level| level.component == component);
+/// The rows of a component's blocks that the levels read.
+fn block_rows(source: Source, levels: &[FirstLevel], component: usize) -> Range<usize> {
+    let levels = levels.iter().filter(|level| level.component == component);
     let Some(rows) = levels.map(|level| level.window.y).reduce(|one, other| one.hull(other)) else { return 0..0 };
-    let ([[_, own], [_, full]], [_, down]) = (job.ratio(component), job.frame().blocks(component));
+    let ([[_, own], [_, full]], [_, down]) = (source.ratio(component), source.frame().blocks(component));
     let [first, last] = [(rows.start * own / full).saturating_sub(1), (rows.end - 1) * own / full + 1];
     (first / 8) as usize..down.min(last / 8 + 1) as usize
 }
 
-fn row_bytes(job: &JpegJob, component: usize) -> usize {
-    job.frame().blocks(component)[0] as usize * size_of::<Block>()
+fn row_bytes(source: Source, component: usize) -> usize {
+    source.frame().blocks(component)[0] as usize * size_of::<Block>()
 }
 
-/// The most that [`Staged::new`] writes.
-pub fn staged_bytes(job: &JpegJob, work: &Work) -> usize {
-    let grid = |component| block_rows(job, work, component).len() * row_bytes(job, component);
-    device_scans(job)
-        .map_or_else(|| (0..job.frame().components.len()).map(grid).sum(), |scans| scans.iter().map(scan_bytes).sum())
+impl Source<'_> {
+    /// The most that [`Staged::new`] writes.
+    pub fn staged_bytes(self, levels: &[FirstLevel]) -> usize {
+        let grid = |component| block_rows(self, levels, component).len() * row_bytes(self, component);
+        device_scans(self).map_or_else(
+            || (0..self.frame().components.len()).map(grid).sum(),
+            |scans| scans.iter().map(scan_bytes).sum(),
+        )
+    }
 }
 
 /// Does nothing unless the parts are JPEGs. Their bytes reach to `end`. One that is damaged has no result.
 ///
 /// # Safety
-/// Nothing else may use the [`staged_bytes`] of each, until the slot's stream has finished.
+/// Nothing else may use the [`Source::staged_bytes`] of each, until the slot's stream has finished.
 pub unsafe fn upload<'a>(
     slot: &Slot,
     parts: &[Part<'a>],
@@ -80,37 +84,45 @@ pub unsafe fn upload<'a>(
     let (_span, share) = (tracing::info_span!("stage").entered(), threads.div_ceil(parts.len()));
     let stage = |(part, bases): (&Part<'a>, &Bases)| {
         // SAFETY: passed on.
-        unsafe { Staged::new(part.order.jpeg?, &part.work, slot.staging(), bases.byte, share) }.ok()
+        unsafe { Staged::new(part.order.jpeg?.source(), &part.work.first_levels, slot.staging(), bases.byte, share) }
+            .ok()
     };
     // A thread that waits for others takes on any of the pool's work, so only decoding is worth sharing.
-    let staged =
-        if threads > 1 && parts.iter().filter_map(|part| part.order.jpeg).any(|job| device_scans(job).is_none()) {
-            parts.par_iter().zip(bases).map(stage).collect()
-        } else {
-            parts.iter().zip(bases).map(stage).collect()
-        };
+    let staged = if threads > 1
+        && parts.iter().filter_map(|part| part.order.jpeg).any(|job| device_scans(job.source()).is_none())
+    {
+        parts.par_iter().zip(bases).map(stage).collect()
+    } else {
+        parts.iter().zip(bases).map(stage).collect()
+    };
     // SAFETY: passed on.
     unsafe { slot.upload(bases[0].byte..end) }.map(|()| staged)
 }
 
 impl<'a> Staged<'a> {
     /// # Safety
-    /// Nothing else may use the [`staged_bytes`] from `at`, which is a multiple of 16.
-    unsafe fn new(job: &JpegJob<'a>, work: &Work, staging: &Staging, at: usize, threads: usize) -> Result<Self> {
-        let room = at..at + staged_bytes(job, work);
+    /// Nothing else may use the [`Source::staged_bytes`] from `at`, which is a multiple of 16.
+    pub(super) unsafe fn new(
+        source: Source<'a>,
+        levels: &[FirstLevel],
+        staging: &Staging,
+        at: usize,
+        threads: usize,
+    ) -> Result<Self> {
+        let room = at..at + source.staged_bytes(levels);
         let write = |at: usize, bytes: &[u8]| {
             assert!(room.start <= at && at + bytes.len() <= room.end);
             // SAFETY: the caller makes the room exclusive.
             unsafe { staging.write(at, bytes) }
         };
-        match (device_scans(job), job.blocks) {
+        match (device_scans(source), source.blocks) {
             (Some(scans), _) => Self::of_scans(scans, at, write),
-            (None, JpegBlocks::Grids(_, grids)) => Ok(Self::of_grids(job, work, grids, at, write)),
+            (None, JpegBlocks::Grids(_, grids)) => Ok(Self::of_grids(source, levels, grids, at, write)),
             (None, JpegBlocks::File(jpeg)) => {
                 tracing::info!(jpegs_decoded_on_host = 1u64);
                 let decode = || jpeg.coefficients(SimdLevel::best(), threads);
                 let coefficients = tracing::info_span!("JPEG entropy decoding on the host").in_scope(decode)?;
-                Ok(Self::of_grids(job, work, &coefficients.grids(), at, write))
+                Ok(Self::of_grids(source, levels, &coefficients.grids(), at, write))
             }
         }
     }
@@ -135,9 +147,15 @@ impl<'a> Staged<'a> {
         scans.iter().map(stage).collect::<Result<_>>().map(Self::Scans)
     }
 
-    fn of_grids(job: &JpegJob, work: &Work, grids: &[Grid], mut end: usize, write: impl Fn(usize, &[u8])) -> Self {
+    fn of_grids(
+        source: Source,
+        levels: &[FirstLevel],
+        grids: &[Grid],
+        mut end: usize,
+        write: impl Fn(usize, &[u8]),
+    ) -> Self {
         let stage = |(component, grid): (usize, &Grid)| {
-            let (rows, bytes) = (block_rows(job, work, component), row_bytes(job, component));
+            let (rows, bytes) = (block_rows(source, levels, component), row_bytes(source, component));
             let first = (end.wrapping_sub(rows.start * bytes) / 4) as u32;
             for row in rows {
                 write(end, &bytemuck::cast_slice(&grid.blocks[row * grid.across..])[..bytes]);
