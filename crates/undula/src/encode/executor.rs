@@ -24,7 +24,6 @@ pub struct Executor {
 #[derive(Clone, Copy)]
 pub enum Feed<'a> {
     Raster(&'a Raster, Pixels<'a>),
-    /// A batch that has one has no other kind.
     Dct(Dct<'a>),
 }
 
@@ -42,29 +41,48 @@ pub enum Kept {
     Gpu(gpu::Buffer),
 }
 
-impl<'a> Feed<'a> {
+impl Feed<'_> {
     pub fn is_on_gpu(&self) -> bool {
         !matches!(self, Self::Raster(_, Pixels::Host(_)) | Self::Dct(_))
     }
+}
 
-    pub fn dct(self) -> Option<Dct<'a>> {
-        if let Self::Dct(dct) = self { Some(dct) } else { None }
-    }
-
-    fn on_host(self) -> Result<(&'a Raster, &'a [u8])> {
-        match self {
-            Self::Raster(raster, Pixels::Host(bytes)) => Ok((raster, bytes)),
-            _ => Err(Error::new(crate::ErrorKind::Request, "the pixels are on a GPU, so name it as the device")),
+/// Sends rasters and DCT blocks each their own way, with their indices, and gives the results in the order of the feeds.
+pub fn by_kind<'a, R>(
+    feeds: impl Iterator<Item = Feed<'a>> + Clone,
+    of_rasters: impl FnOnce(Vec<(usize, &'a Raster, Pixels<'a>)>) -> Vec<R>,
+    of_dcts: impl FnOnce(Vec<(usize, Dct<'a>)>) -> Vec<R>,
+) -> Vec<R> {
+    let (mut rasters, mut dcts) = (Vec::with_capacity(feeds.size_hint().0), Vec::new());
+    for (index, feed) in feeds.clone().enumerate() {
+        match feed {
+            Feed::Raster(raster, pixels) => rasters.push((index, raster, pixels)),
+            Feed::Dct(dct) => dcts.push((index, dct)),
         }
+    }
+    let of_rasters = if rasters.is_empty() { Vec::new() } else { of_rasters(rasters) };
+    if dcts.is_empty() {
+        return of_rasters;
+    }
+    let mut results = [of_rasters, of_dcts(dcts)].map(Vec::into_iter);
+    feeds.filter_map(|feed| results[usize::from(matches!(feed, Feed::Dct(_)))].next()).collect()
+}
+
+fn in_host_memory(pixels: Pixels<'_>) -> Result<&[u8]> {
+    match pixels {
+        Pixels::Host(bytes) => Ok(bytes),
+        #[cfg(feature = "gpu")]
+        Pixels::Gpu(_) => Err(Error::refused("the pixels are on a GPU, so name it as the device")),
     }
 }
 
-/// `sources` are none, or one for each job.
+/// `sources` are those of the jobs that have DCT blocks.
 fn on_host<'a>(jobs: &'a [Job<Feed>], sources: &'a [jpeg::Source]) -> impl Iterator<Item = Result<EncodeJob<'a>>> {
-    jobs.iter().enumerate().map(|(index, &Job { plan, input, measure })| {
-        let pixels = match sources.get(index) {
-            Some(source) => undula_cpu::Pixels::Source(source),
-            None => input.on_host().map(|(raster, bytes)| undula_cpu::Pixels::Raster(raster, bytes))?,
+    let mut sources = sources.iter();
+    jobs.iter().map(move |&Job { plan, input, measure }| {
+        let pixels = match input {
+            Feed::Raster(raster, pixels) => undula_cpu::Pixels::Raster(raster, in_host_memory(pixels)?),
+            Feed::Dct(_) => undula_cpu::Pixels::Source(sources.next().expect("one for each")),
         };
         Ok(EncodeJob { plan, pixels, measure })
     })
@@ -185,15 +203,18 @@ impl Executor {
 
     /// The least and the most sample in the windows of each image, which has one for each component.
     pub fn sample_range(&self, jobs: &[(Feed, &[Rect])]) -> Vec<Result<[i64; 2]>> {
-        if let Some(jobs) = jobs.iter().map(|job| Some((job.0.dct()?, job.1))).collect::<Option<Vec<_>>>() {
-            return self.threads.map(&jobs, |(dct, windows)| jpeg::sample_range(self.level, dct, windows));
-        }
-        if let Some(gpu) = &self.gpu {
-            return gpu::sample_range(gpu, self.threads, jobs);
-        }
-        let jobs = jobs
-            .iter()
-            .map(|&(feed, windows)| feed.on_host().map(|(raster, pixels)| RangeJob { raster, pixels, windows }));
-        and_then_batch(jobs, |jobs| undula_cpu::sample_range(self.level, self.threads.0, &jobs))
+        let of_rasters = |rasters: Vec<(usize, _, _)>| {
+            let jobs = rasters.into_iter().map(|(index, raster, pixels)| (raster, pixels, jobs[index].1));
+            if let Some(gpu) = &self.gpu {
+                return gpu::sample_range(gpu, self.threads, jobs);
+            }
+            let jobs =
+                jobs.map(|(raster, pixels, windows)| Ok(RangeJob { raster, pixels: in_host_memory(pixels)?, windows }));
+            and_then_batch(jobs, |jobs| undula_cpu::sample_range(self.level, self.threads.0, &jobs))
+        };
+        let of_dcts = |dcts: Vec<(usize, _)>| {
+            self.threads.map(&dcts, |(index, dct)| jpeg::sample_range(self.level, dct, jobs[*index].1))
+        };
+        by_kind(jobs.iter().map(|job| job.0), of_rasters, of_dcts)
     }
 }

@@ -1,7 +1,7 @@
 //! Hands the executor's jobs to a GPU.
 
 use super::Pixels;
-use super::executor::{Feed, Job, Kept};
+use super::executor::{Feed, Job, Kept, by_kind};
 use super::jpeg::{Dct, Origin};
 use crate::Threads;
 use undula_format::encode::{Finish, Raster};
@@ -11,33 +11,25 @@ use undula_format::{Plan, Rect, Result};
 pub use undula_gpu::Buffer;
 use undula_gpu::{CodeJob, EncodeJob, Gpu, JpegBlocks, JpegJob, RangeJob, RecodeJob};
 
-fn pixels(feed: Feed<'_>) -> (&Raster, undula_gpu::Pixels<'_>) {
-    match feed {
-        Feed::Raster(raster, Pixels::Host(bytes)) => (raster, undula_gpu::Pixels::Host(bytes)),
-        Feed::Raster(raster, Pixels::Gpu(buffer)) => (raster, undula_gpu::Pixels::Device(buffer)),
-        Feed::Dct(_) => unreachable!("DCT blocks make jobs of their own"),
-    }
-}
-
-fn encode_jobs<'a>(jobs: &[Job<'a, Feed<'a>>]) -> Vec<EncodeJob<'a>> {
-    let job = |&Job { plan, input, measure }| {
-        let (raster, pixels) = pixels(input);
-        EncodeJob { plan, raster, pixels, measure }
+fn encode_jobs<'a>(jobs: &[Job<'a, Feed>], rasters: &[(usize, &'a Raster, Pixels<'a>)]) -> Vec<EncodeJob<'a>> {
+    let job = |&(index, raster, pixels): &(usize, _, Pixels<'a>)| EncodeJob {
+        plan: jobs[index].plan,
+        raster,
+        pixels: pixels.into(),
+        measure: jobs[index].measure,
     };
-    jobs.iter().map(job).collect()
+    rasters.iter().map(job).collect()
 }
 
-/// If the jobs are of DCT blocks.
-fn jpeg_jobs<'a>(jobs: &[Job<'a, Feed<'a>>]) -> Option<Vec<JpegJob<'a>>> {
-    let job = |&Job { plan, input, measure }: &Job<'a, Feed<'a>>| {
-        let Dct { origin, planes } = input.dct()?;
+fn jpeg_jobs<'a>(jobs: &[Job<'a, Feed>], dcts: &[(usize, Dct<'a>)]) -> Vec<JpegJob<'a>> {
+    let job = |&(index, Dct { origin, planes }): &(usize, Dct<'a>)| {
         let blocks = match origin {
             Origin::File(jpeg) => JpegBlocks::File(jpeg),
             Origin::Grids(frame, grids) => JpegBlocks::Grids(frame, grids),
         };
-        Some(JpegJob { plan, blocks, planes, measure })
+        JpegJob { plan: jobs[index].plan, blocks, planes, measure: jobs[index].measure }
     };
-    jobs.iter().map(job).collect()
+    dcts.iter().map(job).collect()
 }
 
 /// A coefficient has four bytes.
@@ -46,17 +38,25 @@ pub fn most_kept(gpu: &Gpu) -> u64 {
 }
 
 pub fn encode(gpu: &Gpu, threads: Threads, jobs: &[Job<Feed>], finish: Finish) {
-    match jpeg_jobs(jobs) {
-        Some(jobs) => gpu.encode_jpegs(&jobs, threads.0, finish),
-        None => gpu.encode(&encode_jobs(jobs), threads.0, finish),
-    }
+    by_kind::<()>(
+        jobs.iter().map(|job| job.input),
+        |some| {
+            gpu.encode(&encode_jobs(jobs, &some), threads.0, &|job, coded| finish(some[job].0, coded));
+            Vec::new()
+        },
+        |some| {
+            gpu.encode_jpegs(&jpeg_jobs(jobs, &some), threads.0, &|job, coded| finish(some[job].0, coded));
+            Vec::new()
+        },
+    );
 }
 
 pub fn analyse(gpu: &Gpu, threads: Threads, jobs: &[Job<Feed>]) -> Vec<Result<Buffer>> {
-    match jpeg_jobs(jobs) {
-        Some(jobs) => gpu.analyse_jpegs(&jobs, threads.0),
-        None => gpu.analyse(&encode_jobs(jobs), threads.0),
-    }
+    by_kind(
+        jobs.iter().map(|job| job.input),
+        |rasters| gpu.analyse(&encode_jobs(jobs, &rasters), threads.0),
+        |dcts| gpu.analyse_jpegs(&jpeg_jobs(jobs, &dcts), threads.0),
+    )
 }
 
 pub fn code(gpu: &Gpu, threads: Threads, jobs: &[Job<&Kept>], finish: Finish) {
@@ -85,10 +85,11 @@ pub fn recode(gpu: &Gpu, threads: Threads, plans: &[&Plan], coder: Coder, finish
     gpu.recode(&plans.iter().map(|plan| RecodeJob { plan, coder }).collect::<Vec<_>>(), threads.0, finish);
 }
 
-pub fn sample_range(gpu: &Gpu, threads: Threads, jobs: &[(Feed, &[Rect])]) -> Vec<Result<[i64; 2]>> {
-    let jobs = jobs.iter().map(|&(feed, windows)| {
-        let (raster, pixels) = pixels(feed);
-        RangeJob { raster, pixels, windows }
-    });
+pub fn sample_range<'a>(
+    gpu: &Gpu,
+    threads: Threads,
+    jobs: impl Iterator<Item = (&'a Raster, Pixels<'a>, &'a [Rect])>,
+) -> Vec<Result<[i64; 2]>> {
+    let jobs = jobs.map(|(raster, pixels, windows)| RangeJob { raster, pixels: pixels.into(), windows });
     gpu.sample_range(&jobs.collect::<Vec<_>>(), threads.0)
 }

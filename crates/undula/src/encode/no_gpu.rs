@@ -5,7 +5,7 @@ use crate::Threads;
 use crate::gpu::Gpu;
 use undula_format::encode::Finish;
 use undula_format::plan::Coder;
-use undula_format::{Plan, Rect, Result};
+use undula_format::{Plan, Result};
 
 pub enum Buffer {}
 
@@ -37,6 +37,6 @@ pub fn recode(gpu: &Gpu, _: Threads, _: &[&Plan], _: Coder, _: Finish) {
     match *gpu {}
 }
 
-pub fn sample_range(gpu: &Gpu, _: Threads, _: &[(Feed, &[Rect])]) -> Vec<Result<[i64; 2]>> {
+pub fn sample_range(gpu: &Gpu, _: Threads, _: impl Iterator) -> Vec<Result<[i64; 2]>> {
     match *gpu {}
 }

@@ -35,10 +35,13 @@ impl<'a> Dct<'a> {
     }
 }
 
-/// One for each job, if they have blocks. Those that are too large for one thread are opened now, on all of them: a
+/// One for each job that has blocks. Those that are too large for one thread are opened now, on all of them: a
 /// reader cannot do that, since other threads of the pool may be waiting for it.
 pub fn sources<'a>(level: SimdLevel, threads: Threads, jobs: &[Job<Feed<'a>>]) -> Vec<Source<'a>> {
-    let jobs: Vec<_> = jobs.iter().map_while(|job| Some((job.plan, job.input.dct()?))).collect();
+    let jobs: Vec<_> = jobs
+        .iter()
+        .filter_map(|job| if let Feed::Dct(dct) = job.input { Some((job.plan, dct)) } else { None })
+        .collect();
     let samples = |plan: &Plan| plan.tile_components.iter().map(|one| one.window.area()).sum::<u64>();
     let share = jobs.iter().map(|job| samples(job.0)).sum::<u64>() / threads.0 as u64;
     threads.map(&jobs, |&(plan, dct)| {

@@ -46,6 +46,17 @@ fn bands_agree_with_the_oracle_on_every_device() {
                     true => bands.integers().unwrap().iter().map(|&value| value.into()).collect(),
                     false => bands.floats().unwrap().iter().map(|&value| value.into()).collect(),
                 };
+                #[cfg(feature = "gpu")]
+                {
+                    let found = bands.gpu_values().map(|buffer| {
+                        let mut words = vec![0u32; buffer.len() / 4];
+                        buffer.download(bytemuck::cast_slice_mut(&mut words)).unwrap();
+                        let value =
+                            |word: u32| if is_reversible { (word as i32).into() } else { f32::from_bits(word).into() };
+                        words.into_iter().map(value).collect::<Vec<f64>>()
+                    });
+                    assert!(found.as_ref() == encoder.decoder().device().is_gpu().then_some(&values), "{device}");
+                }
                 assert!(bands.bands().iter().map(|band| band.values.len()).eq(truth.iter().map(Vec::len)));
                 let error = values.iter().zip(truth.concat()).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max);
                 assert!(error <= if is_reversible { 0.0 } else { 0.02 }, "{device}: {error} in {index}, {settings:?}");
