@@ -171,6 +171,9 @@ def test_a_dicom_slide_is_a_folder_of_levels(run, data, draw, syntax):
     assert [level["missing_tiles"] for level in info["levels"]] == [8, 0] and info["associated"][0]["name"] == "label"
     assert info["microns_per_pixel"] == pytest.approx([0.499, 0.499])
     run("undula verify slide")
+    run("undula transcode slide -o converted/")
+    assert same(seen_by_openslide("converted/a.dcm"), seen_by_openslide("slide/a.dcm"))
+    assert json.loads(run("undula compare slide converted --json").stdout)["peak_error"] == 0
     run.refuses("undula transcode slide -o new.svs", "DICOM")
 
 
@@ -178,6 +181,24 @@ def test_an_uncompressed_dicom_slide(run, data):
     path = data / "dicom/sm_image.dcm"
     frames = pydicom.dcmread(path).pixel_array
     assert np.array_equal(run.samples(path), frames.reshape(5, 5, 10, 10, 3).swapaxes(1, 2).reshape(50, 50, 3))
+
+
+def test_slides_compare_as_their_first_levels(run, data):
+    shutil.copy(data / "bench/CMU-1-Small-Region.svs", "old.svs")
+    run("undula transcode old.svs -o new.svs --quality 40")
+    np.save("old.npy", run.samples("old.svs"))
+    np.save("new.npy", run.samples("new.svs"))
+
+    def scores(line):
+        found = json.loads(run(f"undula compare --json {line}").stdout)
+        return {name: value for name, value in (found | found.pop("moments", {})).items() if name not in ("frames", "moments")}
+
+    in_windows = "--metric psnr,ciede2000,moments"
+    assert scores(f"old.svs new.svs {in_windows}") == pytest.approx(scores(f"old.npy new.npy {in_windows}"), rel=1e-6)
+    assert scores("old.svs new.svs") == scores("old.svs new.npy") == scores("old.npy new.npy")
+    write_svs("huge.svs", [b""] * 300**2, (300 * TILE, 300 * TILE, 3), 33005)
+    run.refuses("undula compare huge.svs huge.svs --metric ssim", "by psnr")
+    run.refuses("undula compare old.svs huge.svs", "shapes differ")
 
 
 def test_what_a_slide_cannot_become_is_refused(run, data):

@@ -4,7 +4,7 @@ use super::Run;
 use crate::inputs::{Input, JPEG_2000, Kind, is_dash};
 use crate::output::Output;
 use crate::read::{self, PICTURES, Reading};
-use crate::volumes;
+use crate::{slides, volumes};
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use std::fs::File;
@@ -12,19 +12,25 @@ use std::io::{BufRead, BufReader, Cursor, Read};
 use std::ops::Range;
 use std::path::Path;
 use undula::compare::{Decoded, Picture, Y4m};
-use undula::{Description, Frame, Pixels, Raster};
+use undula::{Description, Frame, Pixels, Raster, Samples};
+use undula_containers::slide::{self, Slide};
 use undula_containers::volume::{self, Rescale, Selection, Volume};
 
 pub const COMPARABLE: Kind = Kind {
     name: "picture or Y4M",
-    extensions: &[JPEG_2000.extensions[0], PICTURES.extensions[0], &["jpg", "jpeg", "y4m", "jpvol", "nii"]],
+    extensions: &[
+        JPEG_2000.extensions[0],
+        PICTURES.extensions[0],
+        slides::EXTENSIONS,
+        &["jpg", "jpeg", "y4m", "jpvol", "nii"],
+    ],
     has_content: |path| (PICTURES.has_content)(path) || (JPEG_2000.has_content)(path),
 };
 
 /// The name of the input that an error is about.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Unreadable(String);
+pub struct Unreadable(pub String);
 
 pub enum Opened {
     /// With about the number of its frames, if it is a file.
@@ -32,11 +38,19 @@ pub enum Opened {
     /// A single picture needs no number.
     Pages(Input, Vec<Option<usize>>),
     Volume(Box<Volume>),
+    Slide(Input),
 }
 
 /// A file, or a folder of DICOM.
 pub fn is_volume(path: &Path) -> bool {
     !is_dash(path) && volume::is_volume(path.into())
+}
+
+/// DICOM that is refused as a slide, such as one of several focal planes, is still a volume of its frames.
+pub fn is_slide(path: &Path) -> bool {
+    !is_dash(path)
+        && slides::is_slide(&Input::new(path.into(), path, &COMPARABLE))
+        && (!is_volume(path) || Slide::open(path).is_ok())
 }
 
 impl Opened {
@@ -58,6 +72,9 @@ impl Opened {
             if is_stream {
                 input.piped = Some(crate::inputs::read_all(bytes.as_slice().chain(stream))?.into());
             }
+            if is_stream && slide::is_slide(input.source()) {
+                return Ok(Self::Slide(input));
+            }
             let pages = read::pages(&input, input.piped.as_deref().unwrap_or(&bytes))?;
             let pages = if pages.len() > 1 { pages.into_iter().map(Some).collect() } else { vec![None] };
             anyhow::Ok(Self::Pages(input, pages))
@@ -74,6 +91,7 @@ impl Opened {
         match self {
             Self::Clip(..) => None,
             Self::Pages(input, pages) => Some((pages.len(), size(input))),
+            Self::Slide(input) => Some((1, size(input))),
             Self::Volume(volume) => Some((volume.header.shape.slices as usize, volume.samples.bytes().len() as u64)),
         }
     }
@@ -85,6 +103,7 @@ pub fn size(input: &Input) -> u64 {
 
 pub enum Loaded {
     Read(Box<Description>, Raster, Vec<u8>),
+    Patch(Box<Description>, Raster, Samples),
     Decoded(Decoded),
 }
 
@@ -92,6 +111,9 @@ impl Loaded {
     pub fn picture(&self) -> Picture<'_> {
         match self {
             Self::Read(description, raster, bytes) => Frame { description, raster, pixels: Pixels::Host(bytes) }.into(),
+            Self::Patch(description, raster, samples) => {
+                Frame { description, raster, pixels: Pixels::Host(samples.bytes()) }.into()
+            }
             Self::Decoded(decoded) => decoded.into(),
         }
     }
@@ -100,8 +122,12 @@ impl Loaded {
 impl Run<'_> {
     /// Beside a volume, a NumPy array is one too.
     pub fn open(&self, paths: [&Path; 2]) -> Result<[Opened; 2]> {
-        let are_volumes = paths.map(is_volume);
+        let are_slides = paths.map(is_slide);
+        let are_volumes = [0, 1].map(|side| !are_slides[side] && is_volume(paths[side]));
         let open = |side: usize| {
+            if are_slides[side] {
+                return Ok(Opened::Slide(Input::new(paths[side].into(), paths[side], &COMPARABLE)));
+            }
             let is_array = paths[side].extension().is_some_and(|extension| extension == "npy");
             if !(are_volumes[side] || is_array && are_volumes[1 - side]) {
                 return Opened::new(paths[side]);
@@ -132,6 +158,7 @@ impl Run<'_> {
                 .load_each(&pages[frames].iter().map(|&page| (input, page)).collect::<Vec<_>>())
                 .into_iter()
                 .collect(),
+            Opened::Slide(input) => Ok(vec![self.load_slide(input)?]),
             Opened::Volume(volume) => {
                 let (description, raster) = volume.header.describe();
                 let slice = |index| volume.slice(index as u32).into();

@@ -3,6 +3,7 @@
 mod load;
 mod map;
 mod report;
+mod slides;
 
 use crate::Usage;
 use crate::args::Common;
@@ -28,12 +29,12 @@ const GROUP_BYTES: u64 = 32 << 20;
   undula compare originals/ archive/ --metric psnr,ms_ssim --json
   undula compare master.y4m copy.y4m --metric vmaf --model vmaf_v0.6.1.json")]
 pub struct Args {
-    /// A picture, a volume, a DICOM file or series, a Y4M clip, a folder, or - for standard input
+    /// A picture, a volume, a slide, a DICOM file or series, a Y4M clip, a folder, or - for standard input
     reference: PathBuf,
     /// One of the same shape; the files of two folders are paired by their names without the extension
     distorted: PathBuf,
-    /// psnr, ssim, ms_ssim, psnr_hvs, ciede2000, moments, vif, adm, motion or vmaf
-    #[arg(long, value_name = "NAME,...", value_delimiter = ',', default_value = "psnr,ssim")]
+    /// psnr, ssim, ms_ssim, psnr_hvs, ciede2000, moments, vif, adm, motion or vmaf [default: psnr,ssim]
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     metric: Vec<Metric>,
     /// The VMAF model, as libvmaf's JSON [default: vmaf_v0.6.1.json in libvmaf's folders]
     #[arg(long, value_name = "FILE")]
@@ -67,10 +68,12 @@ pub fn run(args: &Args, common: &Common, console: &Console) -> Result<()> {
     for path in paths.iter().filter(|path| !is_dash(path)) {
         path.metadata().with_context(|| path.display().to_string())?;
     }
-    let [is_folder, is_other_folder] = paths.map(|path| path.is_dir() && !load::is_volume(path));
+    let [is_folder, is_other_folder] =
+        paths.map(|path| path.is_dir() && !load::is_volume(path) && !load::is_slide(path));
     ensure!(is_folder == is_other_folder, usage("a folder can be compared only with a folder"));
     let (decoder, model) = (common.decoder()?, args.model.as_ref().map(Model::read).transpose()?);
-    let comparer = Comparer::new(decoder, &args.metric, model.map(Arc::new))?.bits(args.bits);
+    let metrics = if args.metric.is_empty() { &[Metric::Psnr, Metric::Ssim] } else { &args.metric[..] };
+    let comparer = Comparer::new(decoder, metrics, model.map(Arc::new))?.bits(args.bits);
     let mut run =
         Run { args, comparer, opening: Opening { decoder, ..common.opening() }, console, force: common.force };
     if is_folder {
@@ -84,8 +87,13 @@ pub fn run(args: &Args, common: &Common, console: &Console) -> Result<()> {
 }
 
 impl Run<'_> {
-    /// Two clips, two volumes or two pictures.
+    /// Two clips, two volumes, two slides or two pictures.
     fn sequence(&self, opened: [Opened; 2], map_path: Option<&Path>) -> Result<Comparison> {
+        if let ([Opened::Slide(reference), Opened::Slide(distorted)], None) = (&opened, map_path)
+            && let Some(comparison) = self.in_windows([reference, distorted])?
+        {
+            return Ok(comparison);
+        }
         let mut map = map_path.map(|_| ErrorMap::default());
         let mut watch = |reference: &Picture, distorted: &Picture, count: Option<u64>| {
             self.console.advance(count.map_or(0.0, |count| 1.0 / count as f64));

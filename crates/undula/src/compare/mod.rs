@@ -1,12 +1,14 @@
 //! Measures how far pictures are from their references.
 
 mod files;
+mod mosaic;
 mod picture;
 mod y4m;
 
 use crate::batch::and_then_batch;
 use crate::{Decoder, Device, Loss, Pixels, SimdLevel, Threads, cpu, gpu};
 pub use files::Decoded;
+pub use mosaic::Mosaic;
 pub use picture::Picture;
 use std::sync::Arc;
 use undula_format::{Error, Result};
