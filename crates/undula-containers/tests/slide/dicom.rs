@@ -5,7 +5,7 @@ use crate::decoders;
 use crate::make::Made;
 use std::ops::Range;
 use std::path::Path;
-use undula::{Decoder, Encoder, ErrorKind, Result};
+use undula::{Decoder, ErrorKind, Result};
 use undula_containers::dicom::{self, Conversion, tags};
 use undula_containers::slide::{Slide, is_slide};
 
@@ -68,8 +68,11 @@ fn a_concatenation_is_one_level_before_and_after_a_transcode() {
             assert!(is_slide(folder.path()) && read(&Slide::open(folder.path()).unwrap(), &decoder, &page).unwrap());
         }
         for path in ["1.dcm", "2.dcm", "3.dcm"].map(|name| folder.path().join(name)) {
-            let converted = dicom::transcode(&Encoder::default(), &path, &Conversion::default());
-            std::fs::write(path, converted.unwrap().bytes).unwrap();
+            let convert =
+                |decoder: Decoder| dicom::transcode(&decoder.into(), &path, &Conversion::default()).unwrap().bytes;
+            let files: Vec<_> = decoders().into_iter().map(convert).collect();
+            assert!(files.iter().all(|file| *file == files[0]), "the devices differ");
+            std::fs::write(path, &files[0]).unwrap();
         }
         let slide = Slide::open(folder.path()).unwrap();
         assert!(slide.info().levels[0].codec == "HTJ2K" && read(&slide, &Decoder::default(), &page).unwrap());

@@ -19,7 +19,7 @@ use undula::{Decoder, Device};
 fn decoders() -> Vec<Decoder> {
     let present =
         || undula::devices().into_iter().filter(|one| one.description.is_ok()).map(|one| one.device).collect();
-    let named = |names: String| names.split(',').filter_map(|name| name.parse().ok()).collect();
+    let named = |names: String| names.split(',').map(|name| name.split('/').next().unwrap().parse().unwrap()).collect();
     let devices: Vec<Device> = std::env::var("UNDULA_DEVICES").map_or_else(|_| present(), named);
     let gpus = devices.into_iter().filter(|device| cfg!(feature = "gpu") && device.is_gpu());
     [Decoder::default()].into_iter().chain(gpus.map(|device| Decoder::new(device).unwrap())).collect()

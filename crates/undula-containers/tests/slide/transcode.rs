@@ -16,6 +16,12 @@ fn transcode(file: &[u8], decoder: Decoder, settings: &Settings) -> Vec<u8> {
     out.into_inner()
 }
 
+fn on_every_device(file: &[u8], settings: &Settings) -> Vec<u8> {
+    let mut files: Vec<_> = decoders().into_iter().map(|decoder| transcode(file, decoder, settings)).collect();
+    assert!(files.iter().all(|file| *file == files[0]), "the devices differ");
+    files.swap_remove(0)
+}
+
 fn first_tag(file: &[u8], tag: Tag) -> Vec<u64> {
     tiff::decoder::Decoder::new(Cursor::new(file)).unwrap().find_tag_unsigned_vec(tag).unwrap().unwrap_or_default()
 }
@@ -28,15 +34,13 @@ fn assert_same_pixels(file: &[u8], level: usize, page: &Page, name: &str) {
 #[test]
 fn no_pixel_changes_and_missing_tiles_stay_missing() {
     for (name, page) in kinds() {
-        let source = file(std::slice::from_ref(&page));
-        let files: Vec<_> = decoders().into_iter().map(|one| transcode(&source, one, &Settings::default())).collect();
-        assert!(files.iter().all(|file| *file == files[0]), "{name}: the devices differ");
-        assert_same_pixels(&files[0], 0, &page, name);
-        assert_eq!(Slide::open(&files[0]).unwrap().info().levels[0].codec, "HTJ2K");
+        let converted = on_every_device(&file(std::slice::from_ref(&page)), &Settings::default());
+        assert_same_pixels(&converted, 0, &page, name);
+        assert_eq!(Slide::open(&converted).unwrap().info().levels[0].codec, "HTJ2K");
         let tags =
-            [Tag::Compression, Tag::PhotometricInterpretation, Tag::JPEGTables].map(|tag| first_tag(&files[0], tag));
+            [Tag::Compression, Tag::PhotometricInterpretation, Tag::JPEGTables].map(|tag| first_tag(&converted, tag));
         assert_eq!(tags, [vec![33005], vec![page.channels.min(2) as u64], vec![]], "{name}");
-        let missing = first_tag(&files[0], Tag::TileByteCounts).into_iter().map(|length| length == 0);
+        let missing = first_tag(&converted, Tag::TileByteCounts).into_iter().map(|length| length == 0);
         assert!(missing.eq(page.tiles.iter().map(|tile| tile.0.is_empty())), "{name}");
     }
 }
@@ -45,7 +49,7 @@ fn no_pixel_changes_and_missing_tiles_stay_missing() {
 fn kept_chroma_stays_under_compression_33003() {
     let settings = Settings { keep_chroma: true, ..Settings::default() };
     for ((name, page), compression) in kinds().into_iter().zip([33005, 33003, 33003, 33003, 33005]) {
-        let converted = transcode(&file(std::slice::from_ref(&page)), Decoder::default(), &settings);
+        let converted = on_every_device(&file(std::slice::from_ref(&page)), &settings);
         assert_eq!(first_tag(&converted, Tag::Compression), [compression], "{name}");
         let start = first_tag(&converted, Tag::TileOffsets)[2] as usize;
         assert_eq!(converted[start..start + 2], [0xFF, 0x4F], "{name}");
@@ -62,7 +66,7 @@ fn a_plain_pyramid_becomes_svs_with_its_other_pictures() {
     let level = Page { is_sub_directory: true, ..plain(Page::classic([50, 35])) };
     let pages =
         [plain(Page::classic([100, 70])), level, Page { description: "macro".into(), ..Page::classic([60, 20]) }];
-    let converted = transcode(&file(&pages), Decoder::default(), &Settings::default());
+    let converted = on_every_device(&file(&pages), &Settings::default());
     let slide = Slide::open(&converted).unwrap();
     let names: Vec<_> = slide.info().associated.iter().map(|one| one.name).collect();
     assert_eq!(
