@@ -185,9 +185,8 @@ impl Slide<'_> {
         decode_jpegs: impl FnOnce(&[(&Jpeg, Region)]) -> Vec<Result<T>>,
         place: impl FnOnce(Vec<Samples>) -> Vec<Result<T>>,
     ) -> Vec<Decoded<T>> {
-        let span = tracing::info_span!("read").entered();
-        let tiles = decoder.map(cuts, |cut| self.tile(cut.id, decoder.device().is_gpu()).map(|tile| (cut, tile)));
-        drop(span);
+        let tiles = self.tiles(decoder, &Vec::from_iter(cuts.iter().map(|cut| cut.id))).into_iter().zip(cuts);
+        let tiles: Vec<Result<_>> = tiles.map(|(tile, cut)| Ok((cut, tile?))).collect();
         let needs_coding = |cut: &Cut, tile: &Tile| cut.reduce > 0 && !matches!(tile.coding, Coding::Jpeg2000 { .. });
         let to_code = tiles.iter().flatten().filter(|(cut, tile)| needs_coding(cut, tile));
         // Fewer levels than a reduction would not do, and more would only take time.

@@ -1,12 +1,13 @@
 //! One tile: checking it against its slide, and decoding it.
 
 use super::patch::Rows;
+use super::store::Store;
 use super::{Container, Format, MOST_WARNINGS, Slide, damaged};
 use std::borrow::Cow;
 use undula::format::plan::Style;
 use undula::format::{Input, Rect, stop};
 use undula::jpeg::{Context, Jpeg};
-use undula::{Error, Header, Item, Region, Request, Result, Samples, Warning};
+use undula::{Decoder, Error, Header, Item, Region, Request, Result, Samples, Warning};
 
 /// A level, and a tile of it counted row by row.
 pub type TileId = (usize, u64);
@@ -53,8 +54,23 @@ impl<'a> Tile<'a> {
 }
 
 impl Slide<'_> {
-    /// It is not missing. `is_for_gpu` refuses the codecs that only the CPU has.
-    pub(super) fn tile(&self, (level, index): TileId, is_for_gpu: bool) -> Result<Tile<'_>> {
+    /// None is missing. A remote TIFF is told of them all first, so that it can fetch them together.
+    pub(super) fn tiles(&self, decoder: &Decoder, ids: &[TileId]) -> Vec<Result<Tile<'_>>> {
+        let _span = tracing::info_span!("read").entered();
+        if let Container::Tiff(slide) = &self.container
+            && let Store::Seekable(file) = slide.store
+        {
+            let chunks = || ids.iter().map(|&(level, index)| slide.page(level).chunks[index as usize]);
+            let ranges = || chunks().map(|[offset, length]| offset..offset.saturating_add(length)).collect();
+            if let Err(error) = file.expect(&ranges).map_err(Error::from) {
+                return ids.iter().map(|_| Err(error.clone())).collect();
+            }
+        }
+        decoder.map(ids, |&id| self.tile(id, decoder.device().is_gpu()))
+    }
+
+    /// `is_for_gpu` refuses the codecs that only the CPU has.
+    fn tile(&self, (level, index): TileId, is_for_gpu: bool) -> Result<Tile<'_>> {
         stop::check()?;
         let tile = match &self.container {
             Container::Tiff(slide) => slide.tile(level, index)?,

@@ -149,14 +149,10 @@ impl Job<'_> {
         let (slide, decoder, mut next) = (self.slide, self.encoder.decoder(), 0);
         let is_for_gpu = decoder.device().is_gpu();
         for indices in slide.stored_tiles(level).chunks(slide.group_length(level, is_for_gpu)) {
-            let read = |&index: &u64| slide.tile((level, index), is_for_gpu).map(|tile| ((level, index), tile));
-            let tiles = tracing::info_span!("read").in_scope(|| decoder.map(indices, read));
+            let ids = Vec::from_iter(indices.iter().map(|&index| (level, index)));
+            let tiles = slide.tiles(&decoder, &ids).into_iter().zip(ids).map(|(tile, id)| Ok((id, tile?)));
             let coded = and_then_batch(tiles, |tiles| {
-                slide.code_tiles(
-                    self.encoder,
-                    &tiles.iter().map(|(id, tile)| (*id, tile)).collect::<Vec<_>>(),
-                    settings,
-                )
+                slide.code_tiles(self.encoder, &Vec::from_iter(tiles.iter().map(|(id, tile)| (*id, tile))), settings)
             });
             let _span = tracing::info_span!("write").entered();
             for (&index, coded) in indices.iter().zip(coded) {

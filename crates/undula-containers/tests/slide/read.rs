@@ -1,6 +1,9 @@
 use crate::build::{Page, file, kinds};
 use crate::decoders;
-use undula::{Decoder, ErrorKind, Region, Request};
+use std::io::{self, Read};
+use std::ops::Range;
+use std::sync::Mutex;
+use undula::{Decoder, ErrorKind, ReadAt, Region, Request, Source};
 use undula_containers::slide::{Format, Patch, Slide, is_slide};
 
 /// They overlap, start anywhere, and reach over the edges.
@@ -123,6 +126,34 @@ fn a_bad_jpeg_tile_fails_only_the_patches_over_it() {
             }
         }
     }
+}
+
+#[test]
+fn a_source_is_told_of_all_the_tiles_of_a_batch_at_once() {
+    struct Remote(Vec<u8>, Mutex<Vec<Vec<Range<u64>>>>);
+    impl ReadAt for Remote {
+        fn size(&self) -> u64 {
+            self.0.len() as u64
+        }
+
+        fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+            (&self.0[offset as usize..]).read_exact(buffer)
+        }
+
+        fn expect(&self, ranges: &dyn Fn() -> Vec<Range<u64>>) -> io::Result<()> {
+            self.1.lock().unwrap().push(ranges());
+            Ok(())
+        }
+    }
+    let page = Page::classic([100, 70]);
+    let remote = Remote(file(std::slice::from_ref(&page)), Mutex::default());
+    Slide::open(Source::Seekable(&remote))
+        .unwrap()
+        .read(&Decoder::default(), &Patch::new(0, [40, 0], [9, 40]))
+        .unwrap();
+    let told = remote.1.into_inner().unwrap();
+    let tiles = told[0].iter().map(|range| &remote.0[range.start as usize..range.end as usize]);
+    assert!(told.len() == 1 && tiles.eq([1, 5].map(|index| &page.tiles[index].0[..])));
 }
 
 #[test]
