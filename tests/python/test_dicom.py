@@ -51,3 +51,21 @@ def test_a_batch_may_mix_dicom_with_pictures(ct, read):
     assert (first[128:132], picture[4:8], bad.kind, last) == (b"DICM", b"jP  ", "truncated", first)
     with pytest.raises(ValueError, match="allow loss"):
         undula.transcode(saved(ct), syntax="htj2k-lossless", quality=80)
+
+
+def test_decode_batch_takes_dicom_as_decode_does(ct, read, tmp_path, device):
+    image, plain = ct.pixel_array, saved(ct)
+    (tmp_path / "ht").write_bytes(undula.transcode(plain))
+    ct.compress(pydicom.uid.RLELossless)
+    sources = [plain, tmp_path / "ht", undula.encode(image), io.BytesIO(saved(ct))]
+    assert np.array_equal(undula.decode_batch(sources, stack=True, device=device), [image] * 4)
+    out, regions = np.zeros((4, 8, 16), np.int16), [(x, 5, 16, 8) for x in range(4)]
+    assert undula.decode_batch(sources, region=regions, out=out, device=device) is out
+    assert np.array_equal(out, [image[5:13, x : x + 16] for x in range(4)])
+    frames = pydicom.data.get_testdata_file("SC_rgb_rle_2frame.dcm")
+    mixed = [frames, plain[:5000], read("rgb.jhc"), tmp_path, b"nothing"]
+    results = undula.decode_batch(mixed, errors="return", device=device)
+    assert all(np.array_equal(results[index], undula.decode(mixed[index])) for index in (0, 2, 3))
+    assert (results[1].kind, results[4].kind) == ("truncated", "not_jpeg2000") and "item 1" in str(results[1])
+    with pytest.raises(undula.Error, match=r"item 0: .*only JPEG 2000 can be reduced"):
+        undula.decode_batch(sources, reduce=1)

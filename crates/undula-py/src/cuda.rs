@@ -4,6 +4,7 @@ use crate::arguments::invalid;
 use crate::arrays::{Form, HostArray};
 use crate::decode::{Call, Destination, Filled, Object, Outcome, check_apart};
 use crate::images::{self, Array, Memory};
+use crate::members::{self, Member};
 use crate::{calls, errors};
 use dlpark::ffi::{DLDataType, DLDataTypeCode, DLDevice, DLDeviceType};
 use dlpark::metadata::Dynamic;
@@ -269,18 +270,20 @@ impl<'py> Call<'_, 'py> {
         }
     }
 
-    pub fn each_on_cuda(&self, items: &[undula::Result<Item>]) -> PyResult<Vec<Filled<'py>>> {
+    /// Of pictures.
+    pub fn each_on_cuda(&self, items: &[undula::Result<Member>]) -> PyResult<Vec<Filled<'py>>> {
+        let items: Vec<_> = items.iter().filter_map(|item| item.as_ref().map(Member::picture).transpose()).collect();
         let decoder = self.decoder;
         let images = calls::batch(self.py, items.len(), |own| {
-            let opened = items[own].iter().map(|item| item.as_ref().map_err(Clone::clone));
+            let opened = items[own].iter().map(|item| item.map_err(Clone::clone));
             and_then_batch(opened, |items| decoder.decode_items_on_gpu(items))
         })?;
-        let present = |(item, image): (&undula::Result<Item>, undula::Result<GpuImage>)| match (item, image) {
+        let present = |(item, image): (Result<&Item, &undula::Error>, undula::Result<GpuImage>)| match (item, image) {
             (Ok(item), Ok(image)) => Ok(Ok((CudaArray::present(self.py, item, &image)?, image.warnings))),
             (Err(error), _) => Ok(Err(error.clone())),
             (_, Err(error)) => Ok(Err(error)),
         };
-        items.iter().zip(images).map(present).collect()
+        items.into_iter().zip(images).map(present).collect()
     }
 
     /// `None` if the arrays are in host memory.
@@ -299,13 +302,17 @@ impl<'py> Call<'_, 'py> {
             .filter_map(|(buffer, _)| buffer.cuda_pointer().map(|at| at as usize..at as usize + buffer.len()));
         check_apart(addresses.collect(), std::iter::empty())?;
         let jobs = destinations.iter().zip(&imports).flat_map(|(one, (buffer, _))| {
-            let size = one.items[0].layout().bytes();
+            let size = one.items[0].bytes();
             one.items
                 .iter()
                 .enumerate()
                 .map(move |(index, item)| (item, buffer.slice(index * size..(index + 1) * size)))
         });
         let (decoder, jobs): (_, Vec<_>) = (self.decoder, jobs.collect());
-        calls::batch(self.py, jobs.len(), |own| decoder.decode_batch_into_gpu(jobs[own].into())).map(Some)
+        let of_volumes = |jobs| undula_containers::volume::Reader::decode_batch_into_gpu(&decoder, jobs);
+        let decode = |own: std::ops::Range<usize>| {
+            members::decode(jobs[own].iter().cloned(), |jobs| decoder.decode_batch_into_gpu(jobs), of_volumes)
+        };
+        calls::batch(self.py, jobs.len(), decode).map(Some)
     }
 }

@@ -2,11 +2,13 @@
 
 use crate::arguments::invalid;
 use crate::arrays::{self, Form, HostArray};
+use crate::members::{self, Member};
 use crate::sources::Held;
 use crate::{calls, errors};
 use pyo3::prelude::*;
 use std::ops::Range;
 use undula::{Decoder, Error, Item, Request, Source, Warning, and_then_batch};
+use undula_containers::volume::Reader;
 
 pub type Object<'py> = Bound<'py, PyAny>;
 pub type Outcome = undula::Result<Vec<Warning>>;
@@ -24,14 +26,14 @@ pub struct Call<'a, 'py> {
 pub struct Destination<'a, 'py> {
     pub array: Object<'py>,
     pub form: Form,
-    pub items: &'a [Item<'a>],
+    pub items: &'a [Member<'a>],
 }
 
 impl<'a, 'py> Call<'a, 'py> {
     /// A result for each item, in `outs` if they are given.
     pub fn each(
         &self,
-        items: &[undula::Result<Item>],
+        items: &[undula::Result<Member>],
         outs: Option<Vec<Object<'py>>>,
     ) -> PyResult<Vec<PyResult<Object<'py>>>> {
         let results = match outs {
@@ -43,10 +45,19 @@ impl<'a, 'py> Call<'a, 'py> {
                 check_one_size(item).map(|()| (item, out))
             }))?,
             #[cfg(feature = "gpu")]
-            None if self.is_cuda() => self.each_on_cuda(items)?,
+            None if self.is_cuda() && items.iter().flatten().all(|item| item.picture().is_some()) => {
+                self.each_on_cuda(items)?
+            }
             None => {
                 let allocate = |item| match Result::as_ref(item) {
-                    Ok(item) => self.allocate(&Form::of(item)).map(|array| array.map(|array| (item, array))),
+                    #[cfg(feature = "gpu")]
+                    Ok(item)
+                        if self.is_cuda()
+                            && let Err(error) = check_one_size(item) =>
+                    {
+                        Ok(Err(error))
+                    }
+                    Ok(item) => self.allocate(&Member::form(item)).map(|array| array.map(|array| (item, array))),
                     Err(error) => Ok(Err(Error::clone(error))),
                 };
                 self.fill_each(items.iter().map(allocate).collect::<PyResult<Vec<_>>>()?.into_iter())?
@@ -60,13 +71,13 @@ impl<'a, 'py> Call<'a, 'py> {
     }
 
     /// One array with a leading batch axis.
-    pub fn stacked(&self, items: Vec<undula::Result<Item>>, out: Option<Object<'py>>) -> PyResult<Object<'py>> {
+    pub fn stacked(&self, items: Vec<undula::Result<Member>>, out: Option<Object<'py>>) -> PyResult<Object<'py>> {
         let items = items.into_iter().enumerate().map(|(index, item)| self.blame(index, item));
         let items = items.collect::<PyResult<Vec<_>>>()?;
-        let mut form = Form::of(items.first().ok_or_else(|| invalid("an empty batch cannot be stacked"))?);
+        let mut form = Member::form(items.first().ok_or_else(|| invalid("an empty batch cannot be stacked"))?);
         for (index, item) in items.iter().enumerate() {
             self.blame(index, check_one_size(item))?;
-            let own = Form::of(item);
+            let own = Member::form(item);
             if own != form {
                 let message = format!("it is {own}, and cannot be stacked with item 0, which is {form}");
                 self.blame(index, Err(Error::refused(message)))?
@@ -100,14 +111,17 @@ impl<'a, 'py> Call<'a, 'py> {
 
     fn fill_each<'i>(
         &self,
-        pairs: impl Iterator<Item = undula::Result<(&'i Item<'i>, Object<'py>)>>,
+        pairs: impl Iterator<Item = undula::Result<(&'i Member<'i>, Object<'py>)>>,
     ) -> PyResult<Vec<Filled<'py>>> {
         let destination =
-            |(item, array)| Destination { array, form: Form::of(item), items: std::slice::from_ref(item) };
+            |(item, array)| Destination { array, form: Member::form(item), items: std::slice::from_ref(item) };
         let destinations: Vec<_> = pairs.map(|pair| pair.map(destination)).collect();
         let good: Vec<_> = destinations.iter().flatten().cloned().collect();
         let present = |(outcome, one): (Outcome, Destination<'_, 'py>)| {
-            let array = arrays::present(one.array, &one.items[0])?;
+            let array = match one.items[0].picture() {
+                Some(item) => arrays::present(one.array, item)?,
+                None => one.array,
+            };
             Ok(outcome.map(|warnings| (array, warnings)))
         };
         let results = self.fill(&good)?.into_iter().zip(good).map(present).collect::<PyResult<_>>()?;
@@ -129,11 +143,16 @@ impl<'a, 'py> Call<'a, 'py> {
         check_apart(arrays.iter().map(HostArray::addresses).collect(), inputs)?;
         let jobs = destinations.iter().zip(&mut arrays).flat_map(|(one, array)| {
             // SAFETY: no other array of this call overlaps it. Other threads must leave it alone during the call.
-            one.items.iter().zip(unsafe { array.bytes() }.chunks_mut(one.items[0].layout().bytes()))
+            one.items.iter().zip(unsafe { array.bytes() }.chunks_mut(one.items[0].bytes()))
         });
         let (decoder, mut jobs): (_, Vec<_>) = (self.decoder, jobs.collect());
         calls::batch(self.py, jobs.len(), |own| {
-            decoder.decode_batch_into(jobs[own].iter_mut().map(|(item, out)| (*item, &mut **out)).collect())
+            let jobs = jobs[own].iter_mut().map(|(item, out)| (*item, &mut **out));
+            members::decode(
+                jobs,
+                |jobs| decoder.decode_batch_into(jobs),
+                |jobs| Reader::decode_batch_into(&decoder, jobs),
+            )
         })
     }
 
@@ -146,9 +165,9 @@ impl<'a, 'py> Call<'a, 'py> {
     }
 }
 
-fn check_one_size(item: &Item) -> undula::Result<()> {
+fn check_one_size(item: &Member) -> undula::Result<()> {
     let refused = || Error::refused("raw components of different sizes cannot fill one array");
-    item.has_one_grid().then_some(()).ok_or_else(refused)
+    item.picture().is_none_or(Item::has_one_grid).then_some(()).ok_or_else(refused)
 }
 
 pub fn check_apart(mut outputs: Vec<Range<usize>>, mut inputs: impl Iterator<Item = Range<usize>>) -> PyResult<()> {

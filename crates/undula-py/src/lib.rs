@@ -11,6 +11,7 @@ mod encode;
 mod errors;
 mod file;
 mod images;
+mod members;
 mod picture;
 mod process;
 mod settings;
@@ -108,7 +109,7 @@ fn decode_one<'py>(
     if slices.is_none() {
         let call = Call { py, decoder, sources: &sources, is_batch: false };
         refusal = match call.open(std::slice::from_ref(&request))?.remove(0) {
-            Ok(item) => return call.each(&[Ok(item)], out.map(|out| vec![out]))?.remove(0),
+            Ok(item) => return call.each(&[Ok(members::Member::Picture(item))], out.map(|out| vec![out]))?.remove(0),
             Err(error) => Some(may_be_container(py, error, &sources[0])?),
         };
         if slides::is_slide(py, &sources[0])? {
@@ -124,7 +125,7 @@ fn decode_one<'py>(
 /// Decodes many images at once, which is much quicker than one by one for small images and on a GPU.
 ///
 /// The options are those of `decode`. Each of reduce, region, layers and components may also be a list, with a
-/// value for each item.
+/// value for each item. DICOM files and volumes may be among the items.
 ///
 /// stack: return one array with a leading batch axis instead of a list. The items must agree in shape and type.
 /// errors: "raise" the first item's error, or "return" the exceptions in the list.
@@ -171,7 +172,7 @@ fn decode_batch<'py>(
     };
     let requests = (0..count).map(request).collect::<PyResult<Vec<_>>>()?;
     let call = Call { py, decoder: arguments::decoder(py, device, threads)?, sources: &sources, is_batch: true };
-    let items = call.open(&requests)?;
+    let items = call.members(&requests)?;
     if stack {
         return call.stacked(items, out);
     }

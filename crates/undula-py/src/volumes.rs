@@ -21,7 +21,7 @@ pub struct Volume<'a, 'py> {
     reader: Reader<'a>,
 }
 
-fn form(header: &VolumeHeader, is_picture: bool) -> Form {
+pub fn form(header: &VolumeHeader, is_picture: bool) -> Form {
     let Shape { width, height, slices, channels } = header.shape;
     let axes = [slices, height, width].into_iter().skip(is_picture.into()).chain((channels > 1).then_some(channels));
     Form { axes: axes.map(|axis| axis as usize).collect(), sample: header.sample }

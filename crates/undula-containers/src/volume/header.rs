@@ -119,6 +119,11 @@ impl VolumeHeader {
         if bytes == self.bytes() { Ok(()) } else { Err(Error::refused(message)) }
     }
 
+    pub(super) fn blank(&self) -> Result<Samples> {
+        Limit::Memory.check(self.bytes() as u64)?;
+        Samples::zeroed(self.sample, self.bytes() / self.sample.size())
+    }
+
     /// The caller's buffer, if it has the right size, or a new one.
     #[cfg(feature = "gpu")]
     pub(super) fn gpu_buffer(
@@ -135,8 +140,7 @@ impl VolumeHeader {
 
 impl Volume {
     pub(super) fn filled(header: VolumeHeader, fill: impl FnOnce(&mut [u8]) -> Result<Vec<Warning>>) -> Result<Self> {
-        Limit::Memory.check(header.bytes() as u64)?;
-        let mut samples = Samples::zeroed(header.sample, header.bytes() / header.sample.size())?;
+        let mut samples = header.blank()?;
         let warnings = fill(samples.bytes_mut())?;
         Ok(Self { header, samples, warnings })
     }

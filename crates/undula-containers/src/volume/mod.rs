@@ -1,5 +1,6 @@
 //! Volumes: slices of one size, with their place in space and the meaning of their samples.
 
+mod batch;
 #[cfg(feature = "volume")]
 mod files;
 mod header;

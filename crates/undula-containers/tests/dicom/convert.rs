@@ -76,6 +76,14 @@ fn loss_makes_a_derived_instance() {
 }
 
 #[test]
+fn a_part_of_a_concatenation_takes_no_new_loss() {
+    let file = grey().with(tags::CONCATENATION_UID, "UI", "2.25.3").native(&ramp::<u16>(PIXELS, 0..4096));
+    assert_shows(&file, &Samples::U16(ramp(PIXELS, 0..4096)));
+    let conversion = Conversion { syntax: None, settings: lossy() };
+    assert_fails(dicom::transcode(&Encoder::default(), &file, &conversion), "concatenation");
+}
+
+#[test]
 fn the_rpcl_syntax_has_its_order_its_index_and_a_small_lowest_resolution() {
     let file = grey().short(tags::COLUMNS, 4200).short(tags::ROWS, 3).native(&ramp::<u16>(3 * 4200, 0..4096));
     let converted = convert(&file, Syntax::Htj2kRpcl).unwrap().bytes;

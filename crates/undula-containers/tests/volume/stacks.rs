@@ -110,3 +110,39 @@ fn pages_cannot_share_their_bytes_without_end() {
     entries.iter().for_each(|&at| file[at + 4..at + 8].copy_from_slice(&(half / 4).to_le_bytes()));
     assert!(Reader::open(&file).is_err_and(|error| error.cause().contains("more values")));
 }
+
+#[test]
+fn volumes_of_every_kind_share_a_batch_and_a_bad_one_fails_alone() {
+    let volume = ramps([12, 6, 3, 1], 12);
+    let coded = volume.encode_tiff(&Encoder::default(), &Settings::default()).unwrap();
+    let mut bad = coded.clone();
+    bad[(0..coded.len()).rfind(|&at| coded[at..].starts_with(&[0xFF, 0x4F, 0xFF, 0x51])).unwrap()] = 0;
+    let files = [npy(&volume), coded.clone(), bad, encode(&volume, Loss::None), coded, tiff(&volume)];
+    let (readers, part) = (files.each_ref().map(|file| Reader::open(file).unwrap()), slices(1..3));
+    let expected = [volume.slice(1), volume.slice(2)].concat();
+    let check = |results: Vec<undula::Result<_>>, all: &[u8]| {
+        assert!(results.len() == 6 && results[2].as_ref().unwrap_err().cause().starts_with("slice 2: "));
+        assert!(
+            results
+                .iter()
+                .zip(all.chunks(expected.len()))
+                .filter(|(result, out)| result.is_ok() && *out == expected)
+                .count()
+                == 5
+        );
+    };
+    for decoder in decoders() {
+        let mut all = vec![0u16; 3 * expected.len()];
+        let all: &mut [u8] = bytemuck::cast_slice_mut(&mut all);
+        let jobs = readers.iter().zip(all.chunks_mut(expected.len())).map(|(reader, out)| (reader, &part, out));
+        check(Reader::decode_batch_into(&decoder, jobs.collect()), all);
+        #[cfg(feature = "gpu")]
+        if decoder.device() != undula::Device::Cpu {
+            let (buffer, size) = (decoder.gpu().unwrap().upload(&vec![0; all.len()]).unwrap(), expected.len());
+            let jobs = (0..6).map(|at| (&readers[at], &part, buffer.slice(at * size..(at + 1) * size)));
+            let results = Reader::decode_batch_into_gpu(&decoder, jobs.collect());
+            buffer.download(all).unwrap();
+            check(results, all);
+        }
+    }
+}

@@ -73,7 +73,7 @@ pub trait Landing: Any + Send + Sync {
 
 /// Runs the work of one chunk at a time, in order.
 pub trait Stream: Send + Sync {
-    /// `at` and the length are multiples of four. The uploads of all streams go in turn, so the oldest chunk is first.
+    /// For wgpu, `at` and the length are multiples of four. The uploads of all streams go in turn, the oldest first.
     ///
     /// # Safety
     /// `from` must stay as it is until [`Self::finish`] returns or the stream is dropped.

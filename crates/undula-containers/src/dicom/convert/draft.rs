@@ -1,5 +1,6 @@
 //! A file that gets its name only when it is whole and on the disk.
 
+use crate::unfinished::{self, Listed};
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::Path;
@@ -11,11 +12,13 @@ const PREFIX: &str = ".undula-draft-";
 /// that cannot do that, it has a hidden one, which [`sweep`] removes.
 pub struct Draft {
     pub file: File,
-    name: Option<TempPath>,
+    name: Option<(TempPath, Listed)>,
 }
 
-fn hidden<R>(folder: &Path, make: impl FnMut(&Path) -> io::Result<R>) -> io::Result<(R, TempPath)> {
-    Builder::new().prefix(PREFIX).make_in(folder, make).map(tempfile::NamedTempFile::into_parts)
+fn hidden<R>(folder: &Path, mut make: impl FnMut(&Path) -> io::Result<R>) -> io::Result<(R, (TempPath, Listed))> {
+    let made = Builder::new().prefix(PREFIX).make_in(folder, |path| unfinished::create(path, &mut make))?;
+    let ((made, listed), name) = made.into_parts();
+    Ok((made, (name, listed)))
 }
 
 pub fn folder_of(place: &Path) -> &Path {
@@ -60,7 +63,7 @@ impl Draft {
 
     pub fn commit(self, place: &Path, replaces: bool) -> io::Result<()> {
         self.file.sync_all()?;
-        let name = match self.name {
+        let (name, _listed) = match self.name {
             Some(name) => name,
             None if replaces => hidden(folder_of(place), |path| nameless::link(&self.file, path))?.1,
             None => return nameless::link(&self.file, place),

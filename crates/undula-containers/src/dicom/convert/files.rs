@@ -11,7 +11,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use undula::format::stop;
-use undula::{Decoder, Encoder, Error, ErrorKind, Loss, Result, and_then_batch};
+use undula::{Decoder, Encoder, Error, ErrorKind, Loss, Result, alone, and_then_batch, each_alone};
 use walkdir::WalkDir;
 
 /// Each may have an output and a spool open, and a process may have as few as 256 files.
@@ -80,7 +80,9 @@ pub fn transcode_files(
             before < 2 * BATCH_BYTES as u64
         };
         let count = pairs[start..].iter().take(BATCH_FILES).take_while(has_room).count();
-        let results = transcode_group(encoder, &pairs[start..][..count], conversion, replaces);
+        let results = each_alone(pairs[start..][..count].iter().cloned(), |pairs| {
+            transcode_group(encoder, pairs, conversion, replaces)
+        });
         for (index, result) in (start..).zip(results) {
             made.extend(result.is_ok().then_some(&*pairs[index].1));
             result.transpose().map_or_else(|| directories.push(index), |result| report(index, result));
@@ -90,7 +92,9 @@ pub fn transcode_files(
     }
     if !directories.is_empty() {
         let (outputs, decoder) = (Outputs::new(made.iter().copied()), encoder.decoder());
-        directories.into_iter().for_each(|index| report(index, update(&decoder, &pairs[index], &outputs, replaces)));
+        directories
+            .into_iter()
+            .for_each(|index| report(index, alone(|| update(&decoder, &pairs[index], &outputs, replaces))));
     }
     // Not every system can flush the names in a folder.
     folders.into_iter().for_each(|folder| _ = File::open(folder).and_then(|folder| folder.sync_all()));

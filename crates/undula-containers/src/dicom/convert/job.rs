@@ -76,6 +76,10 @@ impl<'a> Job<'a> {
             warnings.push("its samples are indices or labels, and so it gets the lossless syntax".into());
             (syntax, settings.loss) = (lossless, Loss::None);
         }
+        // Its parts would need new UIDs that they share, and each is converted by itself.
+        let is_part = file.data.text(tags::CONCATENATION_UID).is_some();
+        let rule = "it is a part of a concatenation, which can be converted only without new loss";
+        Error::require(!is_part || settings.loss == Loss::None, rule)?;
         let route = match syntax {
             Syntax::Uncompressed if codec == Codec::Native => Route::Keep,
             Syntax::Uncompressed => Route::Decode,

@@ -5,7 +5,7 @@ use super::jpvol::{self, Jpvol};
 use super::{nifti, npy, tiff};
 #[cfg(feature = "dicom")]
 use crate::dicom;
-use crate::volume::{MOST_WARNINGS, Selection, Shape, Slice, Slices, Stack, Volume, VolumeHeader};
+use crate::volume::{MOST_WARNINGS, Selection, Shape, Slice, Slices, Stack, Volume, VolumeHeader, batch};
 use undula::format::slab::SLICES;
 use undula::format::stop;
 use undula::{Decoder, Encoder, Item, Request, Result, Settings, Source, Warning};
@@ -174,6 +174,37 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// [`Self::decode_into`] for many files, whose slices are one batch. Each fails alone.
+    pub fn decode_batch_into(
+        decoder: &Decoder,
+        jobs: Vec<(&Self, &Selection, &mut [u8])>,
+    ) -> Vec<Result<Vec<Warning>>> {
+        Self::together(
+            jobs,
+            |jobs| batch::decode_into(decoder, jobs),
+            |one, selection, out| one.decode_into(decoder, selection, out),
+        )
+    }
+
+    /// The slabs of one `.jpvol` are a batch already.
+    fn together<'j, Out, R>(
+        jobs: Vec<(&'j Self, &'j Selection, Out)>,
+        of_stacks: impl FnOnce(Vec<(&'j Stack<'a>, &'j Selection, Out)>) -> Vec<R>,
+        of_slabs: impl Fn(&Self, &Selection, Out) -> R,
+    ) -> Vec<R> {
+        let mut stacks = Vec::new();
+        let sort = |(reader, selection, out): (&'j Self, _, _)| match &reader.stored {
+            Stored::Slices(stack) => {
+                stacks.push((stack, selection, out));
+                None
+            }
+            Stored::Slabs(_) => Some(of_slabs(reader, selection, out)),
+        };
+        let done: Vec<_> = jobs.into_iter().map(sort).collect();
+        let mut results = of_stacks(stacks).into_iter();
+        done.into_iter().filter_map(|done| done.or_else(|| results.next())).collect()
+    }
+
     /// Decodes every sample in bounded memory, and keeps none. The error names every damaged slab.
     pub fn verify(&self, decoder: &Decoder) -> Result<Vec<Warning>> {
         let (count, together) = (self.header().shape.slices, VERIFIED_BYTES / self.header().slice_bytes().max(1));
@@ -212,8 +243,19 @@ impl<'a> Reader<'a> {
 
 #[cfg(feature = "gpu")]
 impl Reader<'_> {
+    /// [`Self::decode_batch_into`], for buffers on the decoder's GPU.
+    pub fn decode_batch_into_gpu(
+        decoder: &Decoder,
+        jobs: Vec<(&Self, &Selection, undula::GpuBuffer)>,
+    ) -> Vec<Result<Vec<Warning>>> {
+        let jobs = jobs.into_iter().map(|(reader, selection, out)| (reader, selection, Some(out))).collect();
+        let of_slabs = |one: &Self, selection: &Selection, out| one.decode_on_gpu(decoder, selection, out);
+        let results = Self::together(jobs, |jobs| batch::decode_on_gpu(decoder, jobs), of_slabs);
+        results.into_iter().map(|result| result.map(|(_, warnings)| warnings)).collect()
+    }
+
     /// Leaves the samples on the decoder's GPU, in `out` or in a new buffer. Slices that the host has to make, because
-    /// they are not JPEG 2000 or need correcting, are uploaded, and so only to a new buffer.
+    /// they are not JPEG 2000 or need correcting, are uploaded.
     pub fn decode_on_gpu(
         &self,
         decoder: &Decoder,
@@ -228,13 +270,13 @@ impl Reader<'_> {
         let failures = file.decode_with(decoder, selection, |jobs| {
             decoder.decode_slabs_into_gpu(jobs.into_iter().map(|(slab, bytes)| (slab, out.slice(bytes))).collect())
         })?;
-        let warnings = file.judge(&failures, selection.partial && !is_given)?;
+        let warnings = file.judge(&failures, selection.partial)?;
         if failures.is_empty() {
             return Ok((out, warnings));
         }
         let mut bytes = undula::format::limit::filled(out.len() as u64, 0)?;
         out.download(&mut bytes)?;
         failures.iter().for_each(|failure| bytes[failure.bytes.clone()].fill(0));
-        Ok((out.gpu().upload(&bytes)?, warnings))
+        Ok((if is_given { out.upload(&bytes).map(|()| out)? } else { out.gpu().upload(&bytes)? }, warnings))
     }
 }

@@ -1,7 +1,8 @@
 //! Writes a stack, as BigTIFF from 4 GB.
 
 use super::{JPEG_2000, MIN_IS_BLACK, RGB, description};
-use crate::volume::{Slice, Stack, Volume, VolumeHeader};
+use crate::volume::batch::Wanted;
+use crate::volume::{Selection, Slice, Stack, Volume, VolumeHeader};
 use std::io::{Seek, Write};
 use tiff::encoder::{Rational, TiffEncoder, TiffKind};
 use tiff::tags::Tag;
@@ -31,14 +32,8 @@ impl Volume {
 impl Stack<'_> {
     /// As [`Volume::encode_tiff`], from the slices' own blocks. `None` unless all of them are JPEG 2000.
     pub(crate) fn transcode_tiff(&self, encoder: &Encoder, settings: &Settings) -> Result<Option<Vec<u8>>> {
-        if !matches!(self.slices.slice(0), Ok(Slice::Jpeg2000(_))) {
-            return Ok(None);
-        }
-        let slices = self.read(&encoder.decoder(), 0..self.header.shape.slices)?;
-        let Some(items) = self.open_direct(&encoder.decoder(), &slices, &Default::default())? else { return Ok(None) };
-        if items.iter().any(|item| item.header().boxes.is_some()) {
-            return Ok(None);
-        }
+        let whole = Selection::default();
+        let Some(slices) = Wanted::new(self, &whole)?.codestreams(&encoder.decoder()) else { return Ok(None) };
         let settings = Settings { container: Container::Codestream, ..settings.clone() };
         let pages = encoder.transcode_batch(slices.iter().filter_map(Slice::file), &settings);
         compressed(&self.header, pages.into_iter().map(|page| page.map(|page| page.bytes)).collect()).map(Some)
