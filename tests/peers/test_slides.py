@@ -172,7 +172,8 @@ def test_a_dicom_slide_is_a_folder_of_levels(run, data, draw, syntax):
     assert info["microns_per_pixel"] == pytest.approx([0.499, 0.499])
     run("undula verify slide")
     run("undula transcode slide -o converted/")
-    assert same(seen_by_openslide("converted/a.dcm"), seen_by_openslide("slide/a.dcm"))
+    run("undula transcode converted -o classic/ --syntax j2k-lossless")
+    assert same(seen_by_openslide("classic/a.dcm"), seen_by_openslide("slide/a.dcm"))
     assert json.loads(run("undula compare slide converted --json").stdout)["peak_error"] == 0
     run.refuses("undula transcode slide -o new.svs", "DICOM")
 
@@ -191,7 +192,11 @@ def test_slides_compare_as_their_first_levels(run, data):
 
     def scores(line):
         found = json.loads(run(f"undula compare --json {line}").stdout)
-        return {name: value for name, value in (found | found.pop("moments", {})).items() if name not in ("frames", "moments")}
+        return {
+            name: value
+            for name, value in (found | found.pop("moments", {})).items()
+            if name not in ("frames", "moments")
+        }
 
     in_windows = "--metric psnr,ciede2000,moments"
     assert scores(f"old.svs new.svs {in_windows}") == pytest.approx(scores(f"old.npy new.npy {in_windows}"), rel=1e-6)
