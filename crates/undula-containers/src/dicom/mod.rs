@@ -27,7 +27,7 @@ pub use dicom_dictionary_std::tags;
 pub use export::series_files;
 pub use file::{DicomFile, is_dicom};
 pub use frame::{Cells, Codec, Frame, decode_frames};
-pub use series::{Series, Summary, choose};
+pub use series::{Series, Summary, choose, member};
 pub use syntax::{SYNTAXES, Syntax};
 
 use std::fmt::Display;

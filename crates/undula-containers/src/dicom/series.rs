@@ -53,19 +53,10 @@ impl Series<'static> {
             entry.map(walkdir::DirEntry::into_path).map_err(|error| Error::new(ErrorKind::Io, error))
         };
         let paths = entries.map(path_of).collect::<Result<Vec<PathBuf>>>()?;
-        // A file that is damaged may be a slice, so it is never passed over.
         let files = decoder.map(&paths, |file| {
             stop::check()?;
             let name = file.strip_prefix(path).unwrap_or(file).display().to_string();
-            match DicomFile::open_path(file) {
-                Ok(file) if file.has_pixels() || file.data.get(tags::BITS_ALLOCATED).is_some() => {
-                    Ok(Some((name, file)))
-                }
-                Err(error) if error.kind() != ErrorKind::NotJpeg2000 || is_named_dicom(file) => {
-                    Err(within(name, error))
-                }
-                _ => Ok(None),
-            }
+            member(name, DicomFile::open_path(file))
         });
         let files = files.into_iter().filter_map(Result::transpose).collect::<Result<Vec<_>>>()?;
         Self::new(choose(files, choice)?)
@@ -76,6 +67,17 @@ impl Series<'static> {
         let mut entries = WalkDir::new(folder).follow_links(true).into_iter().flatten();
         // After a stop, opening it says so.
         folder.is_dir() && entries.any(|entry| stop::check().is_err() || is_dicom(entry.path()))
+    }
+}
+
+/// A file of a folder, unless it is no image. One that is damaged may be a slice, so it is never passed over.
+pub fn member(name: String, opened: Result<DicomFile<'_>>) -> Result<Option<(String, DicomFile<'_>)>> {
+    match opened {
+        Ok(file) if file.has_pixels() || file.data.get(tags::BITS_ALLOCATED).is_some() => Ok(Some((name, file))),
+        Err(error) if error.kind() != ErrorKind::NotJpeg2000 || is_named_dicom(name.as_ref()) => {
+            Err(within(name, error))
+        }
+        _ => Ok(None),
     }
 }
 
