@@ -13,7 +13,7 @@ use anyhow::{Result, anyhow};
 use rayon::prelude::*;
 use undula::{ErrorKind, Settings, Transcoded, alone, and_then_batch, each_alone};
 
-const COMPRESSED: Kind = Kind {
+pub const COMPRESSED: Kind = Kind {
     name: "JPEG or JPEG 2000",
     extensions: &[JPEG_2000.extensions[0], &["jpg", "jpeg", "jpe", "jfif"]],
     has_content: |path| undula::jpeg::is_jpeg(&first_bytes(path)) || (JPEG_2000.has_content)(path),
