@@ -13,6 +13,7 @@ mod file;
 mod images;
 mod members;
 mod picture;
+mod plugins;
 mod process;
 mod settings;
 mod slides;
@@ -221,6 +222,7 @@ mod _undula {
 
     #[pymodule_init]
     fn start(module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        super::plugins::add_to(module)?;
         super::process::start(module)
     }
 }
