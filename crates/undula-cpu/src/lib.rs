@@ -13,6 +13,9 @@ mod colour;
 mod encode;
 mod ht;
 mod interleave;
+#[cfg(any(test, feature = "oracle"))]
+#[doc(hidden)]
+pub mod oracle;
 mod piece;
 mod pipeline;
 mod pool;

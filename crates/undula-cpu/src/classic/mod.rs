@@ -18,6 +18,9 @@ mod lanes;
 mod ops;
 mod output;
 mod packing;
+#[cfg(any(test, feature = "oracle"))]
+#[cfg_attr(not(test), allow(dead_code))]
+pub mod plain;
 mod queue;
 mod schedule;
 mod serial;

@@ -13,8 +13,8 @@ mod group;
 mod magsgn;
 mod mel;
 mod patches;
-#[cfg(test)]
-mod plain;
+#[cfg(any(test, feature = "oracle"))]
+pub mod plain;
 mod refinement;
 mod tables;
 #[cfg(test)]

@@ -1,6 +1,8 @@
-//! The cleanup pass as T.814 clause 7 states it, a bit at a time: the oracle for the lanes.
+//! The three passes as T.814 clause 7 states them, a bit at a time: the oracle for the lanes.
 
 use super::cleanup::{self, Fault, MAGSGN_OVERRUN, TOO_LARGE, VLC_OVERRUN};
+use undula_format::Plan;
+use undula_format::plan::{Block, MOST_PLANES, Style};
 use undula_format::tables::{CXT_VLC, Codeword, MEL_EXPONENTS};
 
 /// Reads ones past its end.
@@ -106,7 +108,7 @@ fn unstuff(segment: &[u8]) -> Result<[Stream; 3], Fault> {
 }
 
 /// Returns the signed samples in raster order.
-pub fn decode_cleanup(segment: &[u8], width: usize, height: usize, most_bits: u8) -> Result<Vec<i32>, Fault> {
+fn decode_cleanup(segment: &[u8], width: usize, height: usize, most_bits: u8) -> Result<Vec<i32>, Fault> {
     let [mut magsgn, stream, mut vlc] = unstuff(segment)?;
     let (mut mel, mut exponents) = (Mel { stream, ..Mel::default() }, Exponents::new(width, height));
     let mut samples = vec![0; width * height];
@@ -152,4 +154,50 @@ pub fn decode_cleanup(segment: &[u8], width: usize, height: usize, most_bits: u8
         (_, true) => Err(MAGSGN_OVERRUN),
         _ => Ok(samples),
     }
+}
+
+/// A magnitude with its bits in their places, the lowest plane that is known, and whether it is negative.
+type Sample = (u64, u8, bool);
+
+/// SigProp and, with three passes, MagRef (7.4, 7.5). Both read zeros past the segment's ends.
+fn refine(block: &Block, bytes: &[u8], samples: &mut [Sample]) {
+    let (width, height, plane) = (block.width as usize, block.height as usize, block.plane - 1);
+    let bits = |i: usize, is_stuffed: bool| (0..8 - is_stuffed as u8).map(move |bit| bytes[i] >> bit & 1 == 1);
+    let mut sigprop = (0..bytes.len()).flat_map(|i| bits(i, i > 0 && bytes[i - 1] == 0xFF));
+    let is_stuffed = |i: usize| bytes.get(i + 1).is_none_or(|&next| next > 0x8F) && bytes[i] & 0x7F == 0x7F;
+    let mut magref = (0..bytes.len()).rev().flat_map(|i| bits(i, is_stuffed(i)));
+    for (left, top) in (0..height).step_by(4).flat_map(|y| (0..width).step_by(4).map(move |x| (x, y))) {
+        let (mut new, bottom) = (Vec::new(), height.min(top + if block.style.has(Style::CAUSAL) { 4 } else { 5 }));
+        for (x, y) in (left..width.min(left + 4)).flat_map(|x| (top..height.min(top + 4)).map(move |y| (x, y))) {
+            let (at, rows) = (y * width + x, y.saturating_sub(1)..bottom.min(y + 2));
+            let mut near = rows.flat_map(|y| (x.saturating_sub(1)..width.min(x + 2)).map(move |x| y * width + x));
+            let (magnitude, _, is_negative) = samples[at];
+            if magnitude != 0 && block.passes == 3 {
+                samples[at] = (magnitude | (magref.next().unwrap_or(false) as u64) << plane, plane, is_negative);
+            } else if magnitude == 0 && near.any(|at| samples[at].0 != 0) && sigprop.next().unwrap_or(false) {
+                samples[at] = (1 << plane, plane, false);
+                new.push(at);
+            }
+        }
+        new.into_iter().for_each(|at| samples[at].2 = sigprop.next().unwrap_or(false));
+    }
+}
+
+/// The signed values of `Band::reconstruct` in raster order, or none if the block is damaged or too deep.
+pub fn decode(plan: &Plan, block: &Block) -> Option<Vec<i32>> {
+    let (band, (bytes, rest)) =
+        (plan.band(block), plan.bytes(block).split_at(plan.segments(block).next()?.length as usize));
+    let values =
+        decode_cleanup(bytes, block.width.into(), block.height.into(), cleanup::most_bits(band, block)).ok()?;
+    let most_bits = (MOST_PLANES - 1).min(MOST_PLANES + band.roi_shift - block.plane);
+    values.iter().all(|value| value.unsigned_abs() >> most_bits == 0).then_some(())?;
+    let sample = |value: i32| (u64::from(value.unsigned_abs()) << block.plane, block.plane, value < 0);
+    let mut samples = Vec::from_iter(values.into_iter().map(sample));
+    if block.passes > 1 {
+        refine(block, rest, &mut samples);
+    }
+    let value = |(magnitude, plane, is_negative): Sample| {
+        (band.reconstruct(magnitude, plane.into()) as i32).wrapping_mul(if is_negative { -1 } else { 1 })
+    };
+    Some(samples.into_iter().map(value).collect())
 }

@@ -1,11 +1,9 @@
 //! The lanes against the plain decoder, on random blocks.
 
 use super::encode::plain::encode_cleanup;
-use super::{cleanup, plain};
-use crate::coded::{CodedBlock, Coefficients, pitch};
-use crate::{SimdLevel, workspace};
+use crate::oracle::{Outcome, assert_lanes_agree};
 use fastrand::Rng;
-use undula_format::plan::{Band, Block, Coder};
+use undula_format::plan::{Band, Block, Coder, Segment, Style};
 use undula_format::{Orientation, Plan, Rect, Wavelet};
 
 /// A block of any shape, depth and density, with its samples.
@@ -44,27 +42,8 @@ fn random_blocks(random: &mut Rng, count: usize, most_planes: u8) -> (Plan<'stat
     (plan, all)
 }
 
-fn decode_plainly(plan: &Plan, block: &Block) -> Option<Vec<i32>> {
-    let most_bits = cleanup::most_bits(plan.band(block), block);
-    plain::decode_cleanup(plan.bytes(block), block.width.into(), block.height.into(), most_bits).ok()
-}
-
-fn assert_lanes_give(plan: &Plan, expected: &[Option<Vec<i32>>]) {
-    for level in SimdLevel::available() {
-        let mut memory: Vec<_> =
-            plan.blocks.iter().map(|block| vec![7; pitch(block) * block.height as usize]).collect();
-        let coded = plan.blocks.iter().zip(&mut memory);
-        let mut coded: Vec<_> = coded
-            .map(|(block, out)| CodedBlock { plan, block, out: Coefficients::Wide(out), result: Ok(()) })
-            .collect();
-        workspace::decode_blocks(level, &mut coded);
-        let results: Vec<_> = coded.into_iter().map(|coded| coded.result).collect();
-        for (index, block) in plan.blocks.iter().enumerate() {
-            let samples = memory[index].chunks(pitch(block)).flat_map(|row| &row[..block.width.into()]).copied();
-            let decoded = results[index].is_ok().then(|| samples.collect());
-            assert!(decoded == expected[index], "{}: {block:?}: {:?}", level.name(), results[index]);
-        }
-    }
+fn decode(plan: &Plan) -> Vec<Outcome> {
+    assert_lanes_agree(plan, 0..plan.blocks.len())
 }
 
 #[test]
@@ -72,16 +51,14 @@ fn random_blocks_round_trip() {
     let mut random = Rng::with_seed(814);
     for (count, planes) in [(1, 9), (17, 5), (150, 14), (150, 23), (70, 29)] {
         let (plan, samples) = random_blocks(&mut random, count, planes);
-        let samples: Vec<_> = samples.into_iter().map(Some).collect();
-        assert!(plan.blocks.iter().map(|block| decode_plainly(&plan, block)).eq(samples.iter().cloned()));
-        assert_lanes_give(&plan, &samples);
+        assert!(decode(&plan).into_iter().eq(samples.into_iter().map(Some)));
     }
 }
 
 #[test]
 fn a_damaged_block_fails_alone_or_decodes_as_the_standard_says() {
     let mut random = Rng::with_seed(7);
-    let (mut plan, _) = random_blocks(&mut random, 600, 12);
+    let (mut plan, samples) = random_blocks(&mut random, 600, 12);
     for block in plan.blocks.iter().step_by(2) {
         let bytes = &mut plan.gathered[block.start..][..block.length as usize];
         for _ in 0..random.usize(1..4) {
@@ -89,7 +66,26 @@ fn a_damaged_block_fails_alone_or_decodes_as_the_standard_says() {
             bytes[bytes.len() - 1 - back] = random.u8(..);
         }
     }
-    let expected: Vec<_> = plan.blocks.iter().map(|block| decode_plainly(&plan, block)).collect();
-    assert!((30..300).contains(&expected.iter().filter(|samples| samples.is_none()).count()));
-    assert_lanes_give(&plan, &expected);
+    let outcomes = decode(&plan);
+    assert!((30..300).contains(&outcomes.iter().filter(|samples| samples.is_none()).count()));
+    assert!(outcomes.into_iter().zip(samples).skip(1).step_by(2).all(|(outcome, samples)| outcome == Some(samples)));
+}
+
+#[test]
+fn any_bytes_refine_a_block_as_the_standard_says() {
+    let mut random = Rng::with_seed(8);
+    for (wavelet, roi_shift) in [(Wavelet::Reversible, 0), (Wavelet::Irreversible, 0), (Wavelet::Irreversible, 7)] {
+        let (mut plan, _) = random_blocks(&mut random, 40, 9);
+        plan.bands[0] = Band { wavelet, roi_shift, planes: 13, ..plan.bands[0].clone() };
+        for block in &mut plan.blocks {
+            let (start, length, passes) = (plan.gathered.len(), random.u32(1..600), random.u8(1..=2));
+            plan.gathered.extend_from_within(block.start..block.start + block.length as usize);
+            plan.gathered.extend((0..length).map(|_| [0xFF, 0x7F, random.u8(..), random.u8(..)][random.usize(..4)]));
+            (block.first_segment, block.segment_count) = (plan.segments.len() as u32, 2);
+            plan.segments.extend([Segment { length: block.length, passes: 1 }, Segment { length, passes }]);
+            (block.start, block.length, block.passes) = (start, block.length + length, 1 + passes);
+            (block.plane, block.style) = (random.u8(1..=4), Style(random.u8(..) & Style::CAUSAL.0));
+        }
+        assert!(decode(&plan).iter().all(Option::is_some));
+    }
 }

@@ -1,12 +1,10 @@
 //! Seeded random blocks, through every route at every SIMD level.
 
 mod encode;
-mod mq;
-mod plain;
 
 use super::ops::MqLanes;
-use super::packing;
 use super::schedule::{BreakEven, Buffers};
+use super::{packing, plain};
 use crate::coded::{CodedBlock, Coefficients, is_narrow, pitch};
 use fastrand::Rng;
 use fearless_simd::SimdInto;

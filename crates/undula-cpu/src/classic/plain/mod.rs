@@ -1,9 +1,11 @@
 //! The passes as T.800 Annex D has them, a sample at a time. With a reader they are the oracle, and with a
 //! writer an encoder.
 
-use super::mq::{Channel, Reader, State, Writer};
+mod mq;
+
+use mq::{Channel, Reader, State, Writer};
 use undula_format::encode::Pass;
-use undula_format::plan::{Band, Block, Segment, Style};
+use undula_format::plan::{Band, Block, MOST_PLANES, Segment, Style};
 use undula_format::{Orientation, Plan};
 
 const RUN_LENGTH: usize = 9;
@@ -11,7 +13,8 @@ const SIGN: usize = 10;
 const REFINEMENT: usize = 15;
 const UNIFORM: usize = 18;
 
-/// The signed values of [`Band::reconstruct`] in raster order, or none after a wrong segmentation symbol.
+/// The signed values of [`Band::reconstruct`] in raster order, or none after a wrong segmentation symbol,
+/// or if the background of a region of interest is too deep.
 pub fn decode(plan: &Plan, block: &Block) -> Option<Vec<i32>> {
     let (mut passes, mut bytes) = (Passes::new(block, plan.band(block).orientation), plan.bytes(block));
     for segment in plan.segments(block) {
@@ -19,7 +22,8 @@ pub fn decode(plan: &Plan, block: &Block) -> Option<Vec<i32>> {
         let mut reader = Reader::new(bytes, block.style.is_raw(passes.pass));
         (0..segment.passes).all(|_| passes.run(&mut reader)).then_some(())?;
     }
-    Some(passes.values(plan.band(block)))
+    let too_deep = 1 << MOST_PLANES..1 << plan.band(block).roi_shift.min(63);
+    passes.samples.iter().all(|sample| !too_deep.contains(&sample.magnitude)).then(|| passes.values(plan.band(block)))
 }
 
 /// Codes coefficients in raster order. Returns the bytes, their segments, and what they must decode to.
