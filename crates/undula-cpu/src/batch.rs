@@ -66,20 +66,27 @@ fn run(level: SimdLevel, threads: usize, jobs: &mut [Job], given: &[Given]) {
     let mut tiles = Vec::new();
     for (index, (job, stage)) in jobs.iter_mut().zip(&mut stages).enumerate() {
         assert_eq!(job.out.len(), job.layout.bytes(), "the buffer must have the size of the layout");
-        match stage {
-            Some((layout, planes)) => add_tiles(&mut tiles, index, job.plan, layout.direct(), planes.all_mut()),
-            None => add_tiles(&mut tiles, index, job.plan, job.layout, job.out),
+        let (first, added) = (
+            tiles.len(),
+            match stage {
+                Some((layout, Ok(planes))) => add_tiles(&mut tiles, index, job.plan, layout.direct(), planes.all_mut()),
+                Some((_, Err(error))) => Err(error.clone()),
+                None => add_tiles(&mut tiles, index, job.plan, job.layout, job.out),
+            },
+        );
+        if added.is_err() {
+            tiles.truncate(first);
+            job.result = added;
         }
     }
     for (index, error) in decode_tiles(level, threads, tiles, given).into_iter().rev() {
         jobs[index].result = Err(error);
     }
-    let finish = |(job, stage): (&mut Job, &Option<(Cow<Layout>, Pooled)>)| {
-        if let (Some((layout, planes)), Ok(())) = (stage, &job.result)
+    let finish = |(job, stage): (&mut Job, &Option<(Cow<Layout>, Result<Pooled>)>)| {
+        if let (Some((layout, Ok(planes))), Ok(())) = (stage, &job.result)
             && let Some(rendering) = &layout.rendering
         {
-            render(level, threads, layout, rendering, &planes.all()[..rendering.planes.bytes()], job.out);
-            job.result = stop::check();
+            job.result = render(level, threads, layout, rendering, &planes.all()[..rendering.planes.bytes()], job.out);
         }
     };
     if threads > 1 && stages.iter().flatten().count() > 1 {
@@ -90,7 +97,7 @@ fn run(level: SimdLevel, threads: usize, jobs: &mut [Job], given: &[Given]) {
 }
 
 /// The layout with its rendering, and room for the planes, if it takes two stages.
-fn second_stage(layout: &Layout) -> Option<(Cow<'_, Layout>, Pooled)> {
+fn second_stage(layout: &Layout) -> Option<(Cow<'_, Layout>, Result<Pooled>)> {
     let layout = match layout.rendering {
         Some(_) => Cow::Borrowed(layout),
         None if layout.channels[0].step > MOST_COMPONENTS => Cow::Owned(interleaving(layout)),

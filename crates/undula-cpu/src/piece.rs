@@ -86,7 +86,7 @@ impl Runner {
         pipelines.resize_with(pipelines.len().max(stacks.len()), Pipeline::default);
         let (window, mut components) = (stacks[0].window, Vec::new());
         for (index, stack) in stacks.iter().enumerate() {
-            with_kind!(stack.kind, T => pipelines[index].start::<T>(stack, views[index]));
+            with_kind!(stack.kind, T => pipelines[index].start::<T>(stack, views[index]))?;
             components.extend(stack.components.clone().enumerate().map(|(within, component)| Component {
                 pipeline: index,
                 within,
@@ -97,10 +97,10 @@ impl Runner {
         }
         match sink {
             Sink::Slabs(slabs) => {
-                *slabs = components.iter().map(|one| Slab::new(one.index, window, one.kind)).collect()
+                *slabs = components.iter().map(|one| Slab::new(one.index, window, one.kind)).collect::<Result<_>>()?
             }
             Sink::Pixels(pixels) => samples
-                .reset::<u8>(window.width().next_multiple_of(CHUNK as u32) as usize * pixels.size, components.len()),
+                .reset::<u8>(window.width().next_multiple_of(CHUNK as u32) as usize * pixels.size, components.len())?,
         }
         vectorized!(s, {
             for y in window.y.range() {

@@ -56,7 +56,7 @@ impl Level {
 }
 
 impl Pipeline {
-    pub fn start<T: Synthesis>(&mut self, stack: &Stack, views: &[View]) {
+    pub fn start<T: Synthesis>(&mut self, stack: &Stack, views: &[View]) -> Result<()> {
         let (components, first) = (stack.components.len(), stack.resolutions.start.saturating_sub(1));
         self.count = stack.resolutions.end - first;
         self.levels.resize_with(self.levels.len().max(self.count), Level::default);
@@ -69,13 +69,14 @@ impl Pipeline {
             level.low_lines = if low_pass.is_empty() { Span::default() } else { low_pass.y };
             level.views = next_view..next_view + bands * components;
             next_view = level.views.end;
-            level.strip.start::<T>(stack, &views[level.views.clone()], pairs);
-            level.out.reset::<T>(2 * pairs.len() as usize + 32, if level.is_band { 0 } else { 2 * components + 1 });
+            level.strip.start::<T>(stack, &views[level.views.clone()], pairs)?;
+            level.out.reset::<T>(2 * pairs.len() as usize + 32, if level.is_band { 0 } else { 2 * components + 1 })?;
             if resolution > first {
-                level.state.reset::<T>(T::STATE * (pairs.len() as usize).next_multiple_of(32), components);
+                level.state.reset::<T>(T::STATE * (pairs.len() as usize).next_multiple_of(32), components)?;
                 level.mirrors = Mirror::pair(window.x, T::WAVELET);
             }
         }
+        Ok(())
     }
 
     /// Makes line `y` of the stack's window, in every component. Calls go up by one.

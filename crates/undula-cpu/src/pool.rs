@@ -3,6 +3,7 @@
 use crate::rows::Buffer;
 use std::ops::{Deref, DerefMut};
 use std::sync::Mutex;
+use undula_format::Result;
 
 /// The most that stays allocated between calls.
 const MOST_BYTES: usize = 256 << 20;
@@ -16,15 +17,19 @@ pub struct Pooled(Buffer);
 
 impl Pooled {
     /// Room for `count` elements, with any values.
-    pub fn new<T>(count: usize) -> Self {
-        let bytes = count * size_of::<T>();
+    pub fn new<T>(count: usize) -> Result<Self> {
+        let mut pooled = Self::idle(count.saturating_mul(size_of::<T>()));
+        pooled.try_reserve::<T>(count).map(|()| pooled)
+    }
+
+    /// One that suits `bytes`, or else an empty one.
+    pub fn idle(bytes: usize) -> Self {
+        let bytes = bytes.saturating_add(64);
         let reused = with_idle(&IDLE, |idle| {
-            let index = idle.partition_point(|buffer| buffer.bytes() < bytes + 64);
-            idle.get(index).is_some_and(|buffer| buffer.bytes() / 4 <= bytes + 64).then(|| idle.remove(index))
+            let index = idle.partition_point(|buffer| buffer.bytes() < bytes);
+            idle.get(index).is_some_and(|buffer| buffer.bytes() / 4 <= bytes).then(|| idle.remove(index))
         });
-        let mut buffer = reused.flatten().unwrap_or_default();
-        buffer.reserve::<T>(count);
-        Self(buffer)
+        Self(reused.flatten().unwrap_or_default())
     }
 }
 

@@ -1,9 +1,10 @@
 //! The second stage of a layout: upsampling, palette, sYCC and a change of format, from planes of components.
 
 use crate::interleave::interleave;
+use crate::rows::zeroed;
 use rayon::prelude::*;
 use undula_format::layout::{Origin, Rendering, Repeat, Source, luma, rescale, sycc_to_rgb};
-use undula_format::{Layout, SampleType, stop};
+use undula_format::{Layout, Result, SampleType, stop};
 use undula_simd::{Lanes, SimdLevel, vectorized, with_token};
 
 /// About how many samples a thread takes at a time.
@@ -38,7 +39,14 @@ pub fn interleaving(layout: &Layout) -> Layout {
     Layout { channels, rendering, ..layout.clone() }
 }
 
-pub fn render(level: SimdLevel, threads: usize, layout: &Layout, rendering: &Rendering, planes: &[u8], out: &mut [u8]) {
+pub fn render(
+    level: SimdLevel,
+    threads: usize,
+    layout: &Layout,
+    rendering: &Rendering,
+    planes: &[u8],
+    out: &mut [u8],
+) -> Result<()> {
     let _span = tracing::info_span!("rendering").entered();
     let first = &layout.channels[0];
     let (width, height) = (first.width as usize, first.height as usize);
@@ -51,7 +59,7 @@ pub fn render(level: SimdLevel, threads: usize, layout: &Layout, rendering: &Ren
     let renderer = Renderer { layout, rendering, planes, width, pitch };
     let run =
         |(index, band): (usize, &mut Vec<&mut [u8]>)| with_token!(level, s => renderer.band(s, index * rows, band));
-    if bands.len() == 1 { run((0, &mut bands[0])) } else { bands.par_iter_mut().enumerate().for_each(run) }
+    if bands.len() == 1 { run((0, &mut bands[0])) } else { bands.par_iter_mut().enumerate().try_for_each(run) }
 }
 
 struct Renderer<'r> {
@@ -65,11 +73,12 @@ struct Renderer<'r> {
 
 impl Renderer<'_> {
     /// `out` has the rows from `top` on, for each plane of the output.
-    fn band<S: Lanes>(&self, s: S, top: usize, out: &mut [&mut [u8]]) {
+    fn band<S: Lanes>(&self, s: S, top: usize, out: &mut [&mut [u8]]) -> Result<()> {
         let (&Self { layout, rendering, width, pitch, .. }, size) = (self, self.layout.sample.size());
-        let (mut sources, mut scratch) = (vec![0; rendering.sources.len() * width], Vec::new());
+        let widest = rendering.planes.channels.iter().fold(width, |most, plane| most.max(plane.width as usize));
+        let (mut sources, mut scratch) = (zeroed(rendering.sources.len() * width)?, zeroed(widest)?);
         let stride = (width * size).next_multiple_of(32);
-        let mut lines = vec![0u32; layout.channels.len() * stride / 4];
+        let mut lines = zeroed::<u32>(layout.channels.len() * stride / 4)?;
         let lines: &mut [u8] = bytemuck::cast_slice_mut(&mut lines);
         for row in (0..out[0].len() / pitch).take_while(|row| row % 64 != 0 || stop::check().is_ok()) {
             vectorized!(s, {
@@ -90,6 +99,7 @@ impl Renderer<'_> {
                 );
             }
         }
+        stop::check()
     }
 
     #[inline(always)]

@@ -1,9 +1,17 @@
 //! Line buffers, aligned and padded so that vector loops need no tails.
 
 use bytemuck::Pod;
+use undula_format::{Error, Limit, Result};
 
 /// Elements before the first sample of a row.
 pub const MARGIN: usize = 32;
+
+/// Within [`Limit::Memory`]. Its pages are not touched.
+pub fn zeroed<T: Pod>(count: usize) -> Result<Vec<T>> {
+    let bytes = (count as u64).saturating_mul(size_of::<T>() as u64);
+    Limit::Memory.check(bytes)?;
+    bytemuck::allocation::try_zeroed_vec(count).map_err(|()| Error::no_memory(bytes))
+}
 
 /// Memory that starts on a cache line, for elements of up to four bytes.
 #[derive(Default)]
@@ -13,13 +21,29 @@ pub struct Buffer {
 }
 
 impl Buffer {
-    /// Makes room for `count` elements, with any values.
+    /// Makes room for `count` elements, with any values. It is for sizes that do not grow with the image.
     pub fn reserve<T>(&mut self, count: usize) {
-        let words = (count * size_of::<T>()).div_ceil(4) + 16;
-        if words > self.words.len() {
-            self.words = vec![0; words];
-            self.start = self.words.as_ptr().align_offset(64).min(16);
+        if let Some(words) = self.words_for::<T>(count) {
+            self.replace(vec![0; words]);
         }
+    }
+
+    /// The same for any size.
+    pub fn try_reserve<T>(&mut self, count: usize) -> Result<()> {
+        if let Some(words) = self.words_for::<T>(count) {
+            *self = Self::default();
+            self.replace(zeroed(words)?);
+        }
+        Ok(())
+    }
+
+    /// None if it has the room.
+    fn words_for<T>(&self, count: usize) -> Option<usize> {
+        Some(count.saturating_mul(size_of::<T>()).div_ceil(4) + 16).filter(|&words| words > self.words.len())
+    }
+
+    fn replace(&mut self, words: Vec<u32>) {
+        *self = Self { start: words.as_ptr().align_offset(64).min(16), words };
     }
 
     pub fn bytes(&self) -> usize {
@@ -46,10 +70,11 @@ pub struct Rows {
 
 impl Rows {
     /// Makes `count` rows of zeros. Each has room to round `width` up to 64, and for a margin after that.
-    pub fn reset<T: Pod>(&mut self, width: usize, count: usize) {
+    pub fn reset<T: Pod>(&mut self, width: usize, count: usize) -> Result<()> {
         self.stride = MARGIN + width.next_multiple_of(64) + 2 * MARGIN;
-        self.buffer.reserve::<T>(count * self.stride);
+        self.buffer.try_reserve::<T>(count * self.stride)?;
         self.buffer.all_mut()[..count * self.stride].fill(T::zeroed());
+        Ok(())
     }
 
     /// A row, with its margins.

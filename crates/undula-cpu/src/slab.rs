@@ -114,7 +114,7 @@ pub fn decode_slab(
     let outline = slab::outline(plans)?;
     // An odd number of cache lines keeps the planes out of each other's sets.
     let pitch = (outline.band_starts()[outline.bands.len()] + COEFFICIENT_SLACK).next_multiple_of(32) + 16;
-    let mut memory = Pooled::new::<i32>(pitch * plans.len());
+    let mut memory = Pooled::new::<i32>(pitch * plans.len())?;
     let values = &mut memory.all_mut::<i32>()[..pitch * plans.len()];
     let jobs = plans.iter().zip(values.chunks_mut(pitch));
     let mut jobs: Vec<_> = jobs.map(|(plan, out)| CoefficientJob { plan, out, result: Ok(()) }).collect();

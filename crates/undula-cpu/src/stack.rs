@@ -6,7 +6,7 @@ use crate::pool::Pooled;
 use crate::stored::Stored;
 use std::ops::Range;
 use undula_format::plan::{Band, Block, Resolution, TileComponent};
-use undula_format::{Plan, Rect};
+use undula_format::{Plan, Rect, Result};
 
 /// The most components in a stack. Their HT blocks are decoded side by side.
 pub const MOST_COMPONENTS: usize = 4;
@@ -35,9 +35,9 @@ pub struct Slab {
 }
 
 impl Slab {
-    pub fn new(component: usize, window: Rect, kind: Kind) -> Self {
-        let buffer = with_kind!(kind, T => Pooled::new::<T>(window.area() as usize + 16));
-        Self { component, window, kind, buffer }
+    pub fn new(component: usize, window: Rect, kind: Kind) -> Result<Self> {
+        let buffer = with_kind!(kind, T => Pooled::new::<T>(window.area() as usize + 16))?;
+        Ok(Self { component, window, kind, buffer })
     }
 
     pub fn from(&self, x: u32, y: u32) -> Values<'_> {

@@ -49,12 +49,14 @@ impl<'a> Stored<'a> {
             blocks.clone().map(move |index| (run, index, *plan, &plan.blocks[index]))
         });
         let chosen = all.filter(|(.., plan, block)| block.passes > 0 && wanted(plan.band(block), block));
-        let total = chosen.clone().map(|(.., plan, block)| bytes(plan, block)).sum();
-        if total == 0 {
+        let mut sizes = vec![0; runs.len()];
+        chosen.clone().for_each(|(run, _, plan, block)| sizes[run] += bytes(plan, block));
+        *memory = allocate(&mut sizes, |run, error| stored[run].failure = Some(error));
+        if memory.bytes() == 0 {
             return stored;
         }
         let _span = tracing::info_span!("block decoding").entered();
-        *memory = Pooled::new::<u8>(total);
+        let chosen = chosen.filter(|&(run, ..)| sizes[run] > 0);
         let (mut rest, mut places, mut coded) = (memory.all_mut::<u8>(), Vec::new(), Vec::new());
         for coder in [Coder::Classic, Coder::Ht] {
             let first = coded.len();
@@ -102,6 +104,20 @@ impl<'a> Stored<'a> {
     pub fn get(&self, blocks: Range<usize>) -> &[Option<StoredBlock<'a>>] {
         self.blocks.get(blocks.start - self.first..blocks.end - self.first).unwrap_or_default()
     }
+}
+
+/// Room for all of these sizes. Where there is none, the largest fail and become 0, until the rest fit.
+fn allocate(sizes: &mut [usize], mut fail: impl FnMut(usize, Error)) -> Pooled {
+    let (mut total, mut order) = (sizes.iter().sum(), Vec::from_iter(0..sizes.len()));
+    order.sort_by_key(|&index| sizes[index]);
+    while let Some(largest) = order.pop().filter(|_| total > 0) {
+        match Pooled::new::<u8>(total) {
+            Ok(memory) => return memory,
+            Err(error) => fail(largest, error),
+        }
+        total -= std::mem::take(&mut sizes[largest]);
+    }
+    Pooled::default()
 }
 
 /// Shares of about equal cost: one for each thread, or a few where each still keeps the lanes full.

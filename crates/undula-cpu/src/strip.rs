@@ -56,7 +56,7 @@ impl Progress {
 
 impl Strip {
     /// The wavelet reads the columns `pairs` of every band, whether or not it has them.
-    pub fn start<T: Coefficient>(&mut self, stack: &Stack, views: &[View], pairs: Span) {
+    pub fn start<T: Coefficient>(&mut self, stack: &Stack, views: &[View], pairs: Span) -> Result<()> {
         let columns = |view: &View| match view.blocks(stack.plan, view.rows.start) {
             // Every block but the first then starts on a whole vector.
             blocks @ [first, ..] => Span::new(first.x & !31, blocks[blocks.len() - 1].rect().x.end),
@@ -65,7 +65,7 @@ impl Strip {
         self.rows.reset::<T>(
             views.iter().fold(0, |most, view| columns(view).len().max(most)) as usize + 32,
             2 * views.len(),
-        );
+        )?;
         self.bands.clear();
         let mut cursors = 0;
         for (index, view) in views.iter().enumerate() {
@@ -82,6 +82,7 @@ impl Strip {
         }
         self.cursors.reset(cursors);
         self.due = 0;
+        Ok(())
     }
 
     /// Where a band's latest lines are. For a line that the band lacks, it gives a stale one.

@@ -7,7 +7,7 @@ use crate::stored::{Run, Stored};
 use std::ops::Range;
 use undula_format::layout::Origin;
 use undula_format::plan::{Tile, TileComponent};
-use undula_format::{Layout, Plan, Wavelet};
+use undula_format::{Error, Layout, Limit, Plan, Result, Wavelet};
 
 /// A tile, and the parts of the buffer that it fills.
 pub struct TileWork<'a> {
@@ -28,16 +28,25 @@ struct Plane<'a> {
 }
 
 impl<'a> Plane<'a> {
-    fn take(&mut self, bytes: usize, height: usize) -> Vec<&'a mut [u8]> {
+    fn take(&mut self, bytes: usize, height: usize) -> Result<Vec<&'a mut [u8]>> {
         if self.rows.first().is_none_or(|row| row.is_empty()) {
             let rows = self.later.split_off_mut(..height * self.pitch).expect("tiles lie inside the image");
-            self.rows = rows.chunks_exact_mut(self.pitch).collect();
+            self.rows = listed(rows.chunks_exact_mut(self.pitch))?;
         }
         if self.rows[0].len() == bytes {
-            return std::mem::take(&mut self.rows);
+            return Ok(std::mem::take(&mut self.rows));
         }
-        self.rows.iter_mut().map(|row| row.split_off_mut(..bytes).expect("tiles lie inside the image")).collect()
+        listed(self.rows.iter_mut().map(|row| row.split_off_mut(..bytes).expect("tiles lie inside the image")))
     }
+}
+
+/// The list of the rows of a narrow image is larger than the image.
+fn listed<T>(rows: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
+    let (mut list, bytes) = (Vec::new(), rows.len() as u64 * size_of::<T>() as u64);
+    Limit::Memory.check(bytes)?;
+    list.try_reserve_exact(rows.len()).map_err(|_| Error::no_memory(bytes))?;
+    list.extend(rows);
+    Ok(list)
 }
 
 /// `layout` has no rendering, and if it is interleaved, at most [`MOST_COMPONENTS`] channels.
@@ -47,7 +56,7 @@ pub fn add_tiles<'a>(
     plan: &'a Plan,
     layout: &Layout,
     mut out: &'a mut [u8],
-) {
+) -> Result<()> {
     let (size, per_plane) = (layout.sample.size(), layout.channels[0].step);
     let mut channel_of = vec![None; layout.windows.len()];
     for (index, channel) in layout.channels.iter().enumerate() {
@@ -79,7 +88,7 @@ pub fn add_tiles<'a>(
                 pixels.channels.push(match channel_of[component.component] {
                     Some(channel) if per_plane > 1 => channel,
                     Some(channel) => {
-                        pixels.planes.push(take(channel));
+                        pixels.planes.push(take(channel)?);
                         pixels.planes.len() - 1
                     }
                     None => {
@@ -88,12 +97,13 @@ pub fn add_tiles<'a>(
                     }
                 });
             }
-            pixels.planes.extend((per_plane > 1).then(|| take(0)));
+            pixels.planes.extend((per_plane > 1).then(|| take(0)).transpose()?);
             outputs.push((first..end, pixels));
             first = end;
         }
         tiles.push(TileWork { job, plan, tile, outputs });
     }
+    Ok(())
 }
 
 fn run_of_one_shape(plan: &Plan, components: Range<usize>) -> Range<usize> {

@@ -35,7 +35,7 @@ pub fn run(piece: &Piece, threads: usize) -> Result<(), Stop> {
     };
     let rings: Vec<Ring> = stages.windows(2).map(ring).collect();
     let allocate = |(ring, stage): (&Ring, &Stage)| with_kind!(stage.kind, T => Pooled::new::<T>(ring.samples()));
-    let mut memory: Vec<Pooled> = rings.iter().zip(&stages).map(allocate).collect();
+    let mut memory: Vec<Pooled> = rings.iter().zip(&stages).map(allocate).collect::<Result<_, _>>()?;
 
     let mut reader = None;
     while !stages.iter().all(Stage::is_done) {

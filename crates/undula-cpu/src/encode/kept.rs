@@ -96,7 +96,7 @@ pub fn analyse(level: SimdLevel, threads: usize, jobs: &[EncodeJob]) -> Vec<Resu
         let (_span, crew) = (tracing::info_span!("colour and wavelet").entered(), Crew::new(level));
         let analyse = |job: &EncodeJob| {
             let length = length(job) as usize;
-            let mut memory = Pooled::new::<u32>(length);
+            let mut memory = Pooled::new::<u32>(length)?;
             let shelves = Shelves::new(job.plan, memory.all_mut());
             piece::transform(&crew, threads, job, Target::Kept(&shelves))?;
             Ok(Analysis { memory, length })

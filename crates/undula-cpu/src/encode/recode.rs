@@ -76,11 +76,11 @@ fn without_region<'a>(plan: &'a Plan<'a>) -> Cow<'a, Plan<'a>> {
 
 /// Returns the failures, with their jobs.
 fn recode_items(task: &Task, jobs: &[RecodeJob], items: &[Item]) -> Vec<(usize, Error)> {
-    if let Err(error) = stop::check() {
-        return items.chunk_by(|a, b| a.job == b.job).map(|own| (own[0].job, error.clone())).collect();
-    }
+    let mut memory = match stop::check().and_then(|()| Pooled::new::<u8>(items.iter().map(Item::bytes).sum())) {
+        Ok(memory) => memory,
+        Err(error) => return items.chunk_by(|a, b| a.job == b.job).map(|own| (own[0].job, error.clone())).collect(),
+    };
     let level = task.crew.level;
-    let mut memory = Pooled::new::<u8>(items.iter().map(Item::bytes).sum());
     let mut failures = Vec::new();
     for coder in [Coder::Classic, Coder::Ht] {
         let items = items.iter().filter(|item| item.block.coder == coder);

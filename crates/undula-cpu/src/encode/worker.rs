@@ -49,7 +49,9 @@ impl Harvest {
     /// `write` gets at least `room` bytes.
     fn add(&mut self, tag: Tag, room: usize, write: impl FnOnce(&mut [u8]) -> CodedBlock) {
         if self.chunks.last().is_none_or(|chunk| chunk.all::<u8>().len() - self.used < room) {
-            self.chunks.push(Pooled::new::<u8>(CHUNK_BYTES.max(room)));
+            let mut chunk = Pooled::idle(CHUNK_BYTES.max(room));
+            chunk.reserve::<u8>(CHUNK_BYTES.max(room));
+            self.chunks.push(chunk);
             self.used = 0;
         }
         let buffer = self.chunks.len() - 1;

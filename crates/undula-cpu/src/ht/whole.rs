@@ -42,7 +42,7 @@ impl WholeDecoder {
     fn decode_cleanup<S: Lanes>(&mut self, s: S, members: &Members, first: usize, blocks: &[CodedBlock]) -> Result<()> {
         let Self { groups, cursors, lines, samples, .. } = self;
         samples.reserve::<i32>(blocks.iter().map(|coded| size(coded.block)).sum());
-        lines.reset::<i32>(blocks.iter().map(|coded| pitch(coded.block)).sum(), 2);
+        lines.reset::<i32>(blocks.iter().map(|coded| pitch(coded.block)).sum(), 2)?;
         cursors.reset(blocks.iter().map(|coded| coded.block.width.div_ceil(64) as usize).sum());
         let (mut places, mut at, mut next) = (Vec::with_capacity(blocks.len()), MARGIN, 0);
         for (index, coded) in blocks.iter().enumerate() {
