@@ -51,7 +51,12 @@ impl<'a> Places<'a> {
     pub fn check_distinct(&self, inputs: &[Input], verb: &str) -> Result<()> {
         let mut taken = HashMap::new();
         for input in inputs {
-            if let Some(other) = taken.insert(self.path(input), input) {
+            let mut name = self.path(input);
+            // The usual file systems of these ignore the case.
+            if cfg!(any(windows, target_os = "macos")) {
+                name.as_mut_os_str().make_ascii_lowercase();
+            }
+            if let Some(other) = taken.insert(name, input) {
                 let path = self.path(input).display().to_string();
                 return Err(
                     Usage(format!("{other} and {input} would both become {path}: {verb} them separately")).into()

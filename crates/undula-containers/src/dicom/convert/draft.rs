@@ -62,7 +62,7 @@ impl Draft {
     }
 
     pub fn commit(self, place: &Path, replaces: bool) -> io::Result<()> {
-        self.file.sync_all()?;
+        sync(&self.file)?;
         let (name, _listed) = match self.name {
             Some(name) => name,
             None if replaces => hidden(folder_of(place), |path| nameless::link(&self.file, path))?.1,
@@ -70,6 +70,16 @@ impl Draft {
         };
         Ok(if replaces { name.persist(place) } else { name.persist_noclobber(place) }?)
     }
+}
+
+fn sync(file: &File) -> io::Result<()> {
+    let result = file.sync_all();
+    // On macOS that asks for a flush of the drive, which network shares refuse.
+    #[cfg(target_os = "macos")]
+    if result.as_ref().err().and_then(rustix::io::Errno::from_io_error) == Some(rustix::io::Errno::NOTSUP) {
+        return Ok(rustix::fs::fsync(file)?);
+    }
+    result
 }
 
 #[cfg(target_os = "linux")]

@@ -12,8 +12,8 @@ pub fn require() -> Result<()> {
     // SAFETY: this loads NVRTC's library, whose initialisers are sound to run.
     unsafe { sys::is_culib_present() }.then_some(()).ok_or_else(|| {
         device_error(
-            "CUDA needs NVRTC 12 or 13 (libnvrtc) on the library path: install the CUDA toolkit or the Python \
-             package nvidia-cuda-nvrtc, or use the device wgpu",
+            "CUDA needs NVRTC 12 or 13 (libnvrtc; on Windows, 13) on the library path: install the CUDA toolkit or \
+             the Python package nvidia-cuda-nvrtc, or use the device wgpu",
         )
     })
 }
