@@ -100,26 +100,29 @@ class _Batch:
 def _run(cluster: Any, job: "_Job", batches: list[_Batch], report: Report, show: Callable[[Report], object]) -> None:
     keys = [("undula.transcode", uuid.uuid4().hex) for _ in batches]
     tasks = dict(zip(cluster.map(job.run, batches, key=keys), batches, strict=True)) if batches else {}
-    again = []
+    split: list[_Batch] = []
+    alone: list[_Batch] = []
     try:
         for future in distributed.as_completed(tasks, loop=cluster.loop):  # type: ignore[no-untyped-call]
-            files = tasks.pop(future).files
+            batch = tasks.pop(future)
             try:
-                _record(report, files, future.result())
+                _record(report, batch.files, future.result())
             except Exception as error:
                 # A wrong or a missing device is no fault of a file.
                 if isinstance(error, ValueError) or getattr(error, "kind", None) == "device":
                     raise
-                # Dask gives up on a task that several workers have died of. One of its files may be the cause.
-                if len(files) > 1:
-                    again += [_Batch([file]) for file in files]
-                    continue
-                report.failed.append((files[0][0], f"{type(error).__name__}: {error}"))
+                # Dask gives up on all the tasks that were with several workers when they died. One file is the cause.
+                if len(batch.files) > 1:
+                    split += [_Batch([file]) for file in batch.files]
+                elif len(batches) > 1:
+                    alone.append(batch)
+                else:
+                    report.failed.append((batch.files[0][0], f"{type(error).__name__}: {error}"))
             show(report)
     finally:
         if tasks:
             cluster.cancel(list(tasks))
-    if again:
+    for again in filter(None, [split, *([batch] for batch in alone)]):
         _run(cluster, job, again, report, show)
 
 
