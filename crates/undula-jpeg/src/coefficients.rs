@@ -5,7 +5,6 @@ use crate::bits::{Bits, PADDING};
 use crate::huffman::{Cursor, Progressive};
 use crate::scan::Fault;
 use crate::{Block, Interval, Jpeg, Scan, Stream};
-use fearless_simd::Simd;
 use rayon::prelude::*;
 use undula_format::{Error, Limit, Result, stop};
 use undula_simd::{SimdLevel, vectorized, with_token};

@@ -95,13 +95,25 @@ macro_rules! with_token {
 #[macro_export]
 macro_rules! vectorized {
     ($s:ident, $body:expr) => {
-        $crate::apart(|| {
-            $s.vectorize(
-                #[inline(always)]
-                || $body,
-            )
-        })
+        $crate::vectorize_apart(
+            $s,
+            #[inline(always)]
+            || $body,
+        )
     };
+}
+
+/// Only a pointer goes through the calls. A copy of the closure would load its fields in pairs, and so stall on the
+/// stores that have just made them.
+#[inline(always)]
+pub fn vectorize_apart<S: Simd, R>(s: S, body: impl FnOnce() -> R) -> R {
+    let body = &mut Some(body);
+    apart(move || {
+        s.vectorize(
+            #[inline(always)]
+            move || body.take().expect("it runs once")(),
+        )
+    })
 }
 
 /// A loop that shares its function with other work gets worse registers.

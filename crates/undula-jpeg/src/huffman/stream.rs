@@ -10,7 +10,6 @@ use crate::bits::Bits;
 use crate::coefficients::GridMut;
 use crate::scan::Fault;
 use crate::{Block, Scan, Unstuffed};
-use fearless_simd::Simd;
 use std::sync::{Arc, Mutex, PoisonError};
 use undula_format::Result;
 use undula_simd::{SimdLevel, vectorized, with_token};

@@ -2,7 +2,6 @@
 
 use super::{Cpu, Pair, Planes, STRIPE, read, stripes};
 use crate::{Colour, Errors};
-use fearless_simd::prelude::*;
 use undula_format::encode::Strides;
 use undula_simd::SimdLevel;
 

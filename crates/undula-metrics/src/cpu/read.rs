@@ -2,7 +2,6 @@
 
 use super::{Cpu, Pair, Planes, View};
 use crate::Shape;
-use fearless_simd::prelude::*;
 use undula_format::Result;
 use undula_format::encode::Strides;
 
