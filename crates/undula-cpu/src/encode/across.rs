@@ -121,14 +121,19 @@ impl<S: Lanes> Across<S> {
     #[inline(always)]
     fn is_under<T: Forward>(&self, s: S, line: &Line<T>, limit: f32) -> bool {
         let start = LEAD - 2 + self.first + self.pairs.start;
-        let mut largest = i32x8::splat(s, 0);
         for (side, line) in line.iter().enumerate() {
-            let own: &[i32] = bytemuck::cast_slice(&line[start..][..(self.pairs.len() + 4 - side).max(8)]);
-            for eight in own.as_chunks::<8>().0.iter().chain(own.last_chunk()) {
-                largest = largest.max(i32x8::load_array_ref(s, eight) & i32::MAX);
+            let own: &[i32] = bytemuck::cast_slice(&line[start..][..(self.pairs.len() + 4 - side).max(32)]);
+            // The last run overlaps the one before it.
+            for runs in [own.as_chunks::<32>().0, own[own.len() - 32..].as_chunks().0] {
+                for run in runs {
+                    let [a, b, c, d] = each!(at in [0, 8, 16, 24] => load::<S, i32x8<S>>(s, &run[at..]) & i32::MAX);
+                    if !a.max(b).max(c.max(d)).simd_lt(limit.to_bits() as i32).all_true() {
+                        return false;
+                    }
+                }
             }
         }
-        largest.simd_lt(limit.to_bits() as i32).all_true()
+        true
     }
 
     #[inline(always)]

@@ -116,6 +116,27 @@ impl<'a> Channel<'a> {
         }
     }
 
+    /// Notes the extremes of some columns of a row, if those are samples of two bytes side by side that fill a vector.
+    #[inline(always)]
+    pub fn survey<S: Lanes>(&mut self, s: S, columns: Span, y: u32) -> bool {
+        if (self.sample.size(), self.strides.across) != (2, 1) {
+            return false;
+        }
+        let row = &self.from(columns.start, y)[..2 * columns.len() as usize];
+        let Some(last) = row.last_chunk::<64>() else { return false };
+        let [mut least, mut most]: [u16x16<S>; 2] =
+            each!(i in [0, 1] => u8x32::load_array(s, self.extremes[i]).bitcast());
+        let flip = self.flip() as u16;
+        for chunks in [row.as_chunks().0, std::slice::from_ref(last)] {
+            for chunk in chunks {
+                let [a, b] = each!(at in [0, 32] => load::<S, u8x32<S>>(s, &chunk[at..]).bitcast::<u16x16<S>>() ^ flip);
+                (least, most) = (least.min(a.min(b)), most.max(a.max(b)));
+            }
+        }
+        self.extremes = [least.to_bytes().into(), most.to_bytes().into()];
+        true
+    }
+
     /// Copies `count` samples of a row side by side. The last one fills up a short row.
     #[inline(never)]
     fn gather<const SIZE: usize>(&mut self, x: Span, y: u32, count: usize) -> &[u8] {
@@ -153,11 +174,18 @@ impl<'a> Channel<'a> {
         for (&y, line) in rows.iter().zip(lines) {
             let row = if is_direct { self.from(columns.start, y) } else { self.gather::<SIZE>(columns, y, count) };
             for (start, units) in [(0, count / unit), (count - unit, (count % unit).min(1))] {
+                if units == 0 {
+                    continue;
+                }
                 let [first, second] = sides_from(line, skip + start);
                 let sides = first.chunks_exact_mut(T::LANES).zip(second.chunks_exact_mut(T::LANES));
                 let from = &row[start * step..];
-                for (index, (first, second)) in sides.take(units).enumerate() {
-                    let from = &from[index * unit * step..][..(unit - 8) * step + (8 * SIZE).max(16 * LOADS)];
+                // Samples side by side are cut once, and need no check in the loop.
+                let whole = from[..units * unit * SIZE].chunks_exact(unit * SIZE.max(1));
+                let parts = if SIZE == 0 { from[..units].chunks_exact(1) } else { whole };
+                for (index, (part, (first, second))) in parts.zip(sides).enumerate() {
+                    let from =
+                        if SIZE == 0 { &from[index * unit * step..][..(unit - 8) * step + 16 * LOADS] } else { part };
                     let sides: [u8x32<S>; 2] = if SIZE == 4 {
                         let [a, b] =
                             each!(at in [0, 32] => note!(u32x8<S>, load::<S, u8x32<S>>(s, &from[at..]), flip) - offset);

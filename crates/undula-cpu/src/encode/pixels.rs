@@ -45,9 +45,13 @@ impl Packed {
             T::from_integers(table(s, bytes!(|i| if (i as usize).is_multiple_of(size_of::<T>()) { 128 } else { 0 })));
         let [a, b, c] = lines;
         let mut sides = [sides_from(a, skip), sides_from(b, skip), sides_from(c, skip)];
-        sides.as_flattened_mut().iter_mut().for_each(|side| *side = &mut std::mem::take(side)[..count * T::LANES]);
-        for index in 0..count {
-            let from = &row[4 * quarter * index..][..128];
+        let length = count * T::LANES;
+        sides.as_flattened_mut().iter_mut().for_each(|side| *side = &mut std::mem::take(side)[..length]);
+        let (mut row, mut at) = (row, 0);
+        // In this form, the conditions stand for all the checks of bounds.
+        while let Some(from) = row.first_chunk::<128>()
+            && at + T::LANES <= length
+        {
             let [first, second] = each!(at in [0, quarter] => {
                 let (low, high) = (&from[at..], &from[at + 2 * quarter..]);
                 let parts = each!(i in [0, loads - 1] => join(s, &low[16 * i..], &high[16 * i..]));
@@ -61,9 +65,10 @@ impl Packed {
                 let [r, g, b] = each!(c in [0, 1, 2] => T::from_integers(channels[c][side]));
                 let ycc = T::to_ycc::<S>(g - middle, r - g, b - g);
                 for c in 0..3 {
-                    store(ycc[c], &mut sides[c][side][index * T::LANES..]);
+                    store(ycc[c], &mut sides[c][side][at..at + T::LANES]);
                 }
             }
+            (row, at) = (&row[4 * quarter..], at + T::LANES);
         }
     }
 }

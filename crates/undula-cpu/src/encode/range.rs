@@ -6,7 +6,7 @@ use super::filters::Forward;
 use super::lines::{Line, MOST_PAIRS};
 use undula_format::encode::Raster;
 use undula_format::{Rect, Result, Span, stop};
-use undula_simd::{Lanes, SimdLevel, with_token};
+use undula_simd::{Lanes, SimdLevel, vectorized, with_token};
 
 const COLUMNS: u32 = 2 * MOST_PAIRS as u32;
 const NOTHING: [i64; 2] = [i64::MAX, i64::MIN];
@@ -54,6 +54,9 @@ fn scan_part<S: Lanes, T: Forward>(s: S, job: &RangeJob, part: usize, parts: usi
     while channels.iter().any(|(.., rows)| !rows.is_empty()) && stop::check().is_ok() {
         for (channel, columns, rows) in &mut channels {
             let Some(y) = rows.next() else { continue };
+            if vectorized!(s, channel.survey(s, *columns, y)) {
+                continue;
+            }
             for left in columns.range().step_by(COLUMNS as usize) {
                 let columns = Span::new(left, left.saturating_add(COLUMNS).min(columns.end));
                 channel.read(s, Wanted { columns, rows: &[y], skip: 0 }, std::slice::from_mut(&mut line));

@@ -3,13 +3,19 @@
 
 use super::bits::Raw;
 use fearless_simd::{prelude::*, *};
-use undula_simd::{Lanes, load, store};
+use undula_simd::{Lanes, each, load, store};
 
 /// The 32 bytes from a bit position.
 #[inline(always)]
 fn bytes_at<S: Lanes>(s: S, raw: &[u8], byte: usize, shift: usize) -> u8x32<S> {
     let raw = &raw[byte..byte + 33];
-    let (low, high) = (load::<S, u8x32<S>>(s, raw), load::<S, u8x32<S>>(s, &raw[1..]));
+    shifted(s, raw, &raw[1..], shift)
+}
+
+/// `next` starts a byte later.
+#[inline(always)]
+fn shifted<S: Lanes>(s: S, bytes: &[u8], next: &[u8], shift: usize) -> u8x32<S> {
+    let (low, high) = (load::<S, u8x32<S>>(s, bytes), load::<S, u8x32<S>>(s, next));
     (low.bitcast::<u64x4<S>>() >> shift as u32 | high.bitcast::<u64x4<S>>() << (8 - shift as u32)).to_bytes()
 }
 
@@ -19,16 +25,18 @@ pub fn magsgn<S: Lanes>(s: S, raw: &Raw, out: &mut [u8]) -> usize {
     let (bits, raw) = (raw.bits, &raw.bytes[..]);
     let (mut read, mut written) = (0, 0);
     while read < bits {
-        let (left, mut at) = ((bits - read).div_ceil(8), 0);
-        let run = loop {
-            let bytes = bytes_at(s, raw, read / 8 + at, read % 8);
-            store(bytes, &mut out[written + at..]);
+        let left = (bits - read).div_ceil(8);
+        let (count, mut run) = (left.div_ceil(32), left);
+        let chunks = each!(skip in [0, 1] => &raw[read / 8..][..32 * count + 1][skip..].as_chunks::<32>().0[..count]);
+        for (index, out) in out[written..].as_chunks_mut::<32>().0[..count].iter_mut().enumerate() {
+            let bytes = shifted(s, &chunks[0][index], &chunks[1][index], read % 8);
+            bytes.store_array(out);
             let full = bytes.simd_eq(0xFF).to_bitmask() as u32;
-            if full != 0 || at + 32 >= left {
-                break at + full.trailing_zeros() as usize;
+            if full != 0 {
+                run = 32 * index + full.trailing_zeros() as usize;
+                break;
             }
-            at += 32;
-        };
+        }
         // A final 0xFF is implied.
         if run + 1 >= left {
             return written + run.min(left);
