@@ -1,6 +1,7 @@
 //! From coefficients to samples: the inverse RCT or ICT (T.800 Annex G), rounding, the level shift and clamping.
 
 use crate::coefficient::{Coefficient, saturate, widen};
+
 use fearless_simd::{prelude::*, *};
 use undula_format::Depth;
 use undula_format::layout::YCC_WEIGHTS;
@@ -114,43 +115,67 @@ pub const CHUNK: usize = 32;
 #[inline(always)]
 pub fn finish<S: Lanes, T: Colour, const N: usize, const SIZE: usize>(
     s: S,
-    mut lines: [&[T]; N],
-    ranges: [SampleRange; N],
+    lines: [&[T]; N],
+    ranges: [&SampleRange; N],
     mut out: [&mut [u8]; N],
 ) {
-    let chunks = out[0].len() / (CHUNK * SIZE);
+    let (count, mut chunks) = (out[0].len() / (CHUNK * SIZE), [&[][..]; N]);
     // Lengths that are known to be equal leave no checks in the loop.
-    for (line, out) in lines.iter_mut().zip(&mut out) {
-        (*line, *out) = (&line[..chunks * CHUNK], &mut std::mem::take(out)[..chunks * CHUNK * SIZE]);
+    for ((chunks, line), out) in chunks.iter_mut().zip(lines).zip(&mut out) {
+        (*chunks, *out) = (&line.as_chunks().0[..count], &mut std::mem::take(out)[..count * CHUNK * SIZE]);
     }
-
-    for chunk in 0..chunks {
-        let mut halves = [[T::Vector::<S>::splat(s, T::zeroed()); N]; 2];
-        for (half, vectors) in halves.iter_mut().enumerate() {
-            for (vector, line) in vectors.iter_mut().zip(lines) {
-                *vector = load(s, &line[chunk * CHUNK..][..CHUNK][16 * half..]);
-            }
-            if let Some(ycc) = vectors.first_chunk_mut() {
-                *ycc = T::to_rgb(*ycc);
-            }
-        }
-        for (index, SampleRange { least, shift }) in ranges.into_iter().enumerate() {
+    for chunk in 0..count {
+        let [left, right] = read_chunk(s, chunks, chunk);
+        for index in 0..N {
             let out = &mut out[index][chunk * CHUNK * SIZE..][..CHUNK * SIZE];
-            let (first, second) = (halves[0][index], halves[1][index]);
-            if SIZE == 1 {
-                let samples = T::round_to_bytes(s, [first, second]);
-                store((samples.max(least as i8).min(!least as i8) + shift as i8).to_bytes(), out);
-                continue;
-            }
-            for (vector, out) in [first, second].into_iter().zip(out.chunks_exact_mut(16 * SIZE)) {
-                match SIZE {
-                    2 => store(
-                        (T::round_narrow(vector).max(least as i16).min(!least as i16) + shift as i16).to_bytes(),
-                        out,
-                    ),
-                    _ => store((T::round(vector).max(least).min(!least) + shift).to_bytes(), out),
-                }
-            }
+            store_chunk::<S, T, SIZE>(s, [left[index], right[index]], *ranges[index], out);
         }
     }
+}
+
+/// The halves of a chunk of each line, after the colour transform if there are three.
+#[inline(always)]
+pub fn read_chunk<S: Lanes, T: Colour, const N: usize>(
+    s: S,
+    lines: [&[[T; CHUNK]]; N],
+    chunk: usize,
+) -> [[T::Vector<S>; N]; 2] {
+    let mut halves = [[T::Vector::<S>::splat(s, T::zeroed()); N]; 2];
+    for (half, vectors) in halves.iter_mut().enumerate() {
+        for (vector, line) in vectors.iter_mut().zip(lines) {
+            *vector = load(s, &line[chunk][16 * half..]);
+        }
+        if let Some(ycc) = vectors.first_chunk_mut() {
+            *ycc = T::to_rgb(*ycc);
+        }
+    }
+    halves
+}
+
+#[inline(always)]
+pub fn store_chunk<S: Lanes, T: Colour, const SIZE: usize>(
+    s: S,
+    halves: [T::Vector<S>; 2],
+    range: SampleRange,
+    out: &mut [u8],
+) {
+    if SIZE == 1 {
+        return store(to_bytes::<S, T>(s, halves, range), out);
+    }
+    let SampleRange { least, shift } = range;
+    for (vector, out) in halves.into_iter().zip(out.chunks_exact_mut(16 * SIZE)) {
+        match SIZE {
+            2 => store((T::round_narrow(vector).max(least as i16).min(!least as i16) + shift as i16).to_bytes(), out),
+            _ => store((T::round(vector).max(least).min(!least) + shift).to_bytes(), out),
+        }
+    }
+}
+
+#[inline(always)]
+pub fn to_bytes<S: Lanes, T: Colour>(
+    s: S,
+    halves: [T::Vector<S>; 2],
+    SampleRange { least, shift }: SampleRange,
+) -> u8x32<S> {
+    (T::round_to_bytes(s, halves).max(least as i8).min(!least as i8) + shift as i8).to_bytes()
 }

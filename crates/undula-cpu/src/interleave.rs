@@ -31,22 +31,27 @@ fn scatter<const SIZE: usize>(lines: &[u8], stride: usize, channels: usize, out:
 fn weave<S: Lanes, const N: usize, const SIZE: usize>(s: S, lines: &[u8], stride: usize, out: &mut [u8]) {
     let (whole, tail) = out.split_at_mut(out.len() / (32 * N) * (32 * N));
     for (chunk, out) in whole.chunks_exact_mut(32 * N).enumerate() {
-        weave_chunk::<S, N, SIZE>(s, &lines[32 * chunk..], stride, out);
+        weave_chunk::<S, N, SIZE>(s, read(s, &lines[32 * chunk..], stride), out);
     }
     if !tail.is_empty() {
         let mut pixels = [0; 128];
-        weave_chunk::<S, N, SIZE>(s, &lines[whole.len() / N..], stride, &mut pixels);
+        weave_chunk::<S, N, SIZE>(s, read(s, &lines[whole.len() / N..], stride), &mut pixels);
         tail.copy_from_slice(&pixels[..tail.len()]);
     }
 }
 
-/// Each half of the vectors makes `N` times 16 bytes.
 #[inline(always)]
-fn weave_chunk<S: Lanes, const N: usize, const SIZE: usize>(s: S, lines: &[u8], stride: usize, out: &mut [u8]) {
-    let mut from = [u8x32::splat(s, 0); 4];
-    for (channel, vector) in from[..N].iter_mut().enumerate() {
+fn read<S: Lanes, const N: usize>(s: S, lines: &[u8], stride: usize) -> [u8x32<S>; N] {
+    let mut channels = [u8x32::splat(s, 0); N];
+    for (channel, vector) in channels.iter_mut().enumerate() {
         *vector = load(s, &lines[channel * stride..]);
     }
+    channels
+}
+
+/// Each half of the vectors makes `N` times 16 bytes.
+#[inline(always)]
+pub fn weave_chunk<S: Lanes, const N: usize, const SIZE: usize>(s: S, mut from: [u8x32<S>; N], out: &mut [u8]) {
     let mut woven = from;
     if N == 3 {
         // Sample i of channel c belongs at place 3i + c. Modulo the places in 16 bytes that is a permutation

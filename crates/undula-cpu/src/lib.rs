@@ -10,6 +10,7 @@ mod classic;
 mod coded;
 mod coefficient;
 mod colour;
+mod direct;
 mod encode;
 mod ht;
 mod interleave;

@@ -2,6 +2,7 @@
 
 use crate::coefficient::{Kind, Stop, with_kind};
 use crate::colour::{self, CHUNK, Colour, SampleRange};
+use crate::direct;
 use crate::ht::{Groups, Members};
 use crate::interleave::interleave;
 use crate::pipeline::Pipeline;
@@ -84,9 +85,18 @@ impl Runner {
     ) -> Result<(), Stop> {
         let (Self { groups, pipelines, samples }, Piece { stacks, sink, .. }) = (self, piece);
         pipelines.resize_with(pipelines.len().max(stacks.len()), Pipeline::default);
-        let (window, mut components) = (stacks[0].window, Vec::new());
         for (index, stack) in stacks.iter().enumerate() {
             with_kind!(stack.kind, T => pipelines[index].start::<T>(stack, views[index]))?;
+        }
+        if let ([stack], Sink::Pixels(pixels)) = (&stacks[..], &mut *sink) {
+            let sources = &mut Sources { stack, views: views[0], groups, members };
+            if let Some(result) = direct::run(s, &mut pipelines[0], sources, pixels) {
+                result?;
+                return Ok(pipelines[0].finish(sources)?);
+            }
+        }
+        let (window, mut components) = (stacks[0].window, Vec::new());
+        for (index, stack) in stacks.iter().enumerate() {
             components.extend(stack.components.clone().enumerate().map(|(within, component)| Component {
                 pipeline: index,
                 within,
@@ -145,7 +155,8 @@ struct Line<'l> {
 impl Line<'_> {
     #[inline(always)]
     fn of<T: Synthesis>(&self, component: &Component) -> &[T] {
-        self.pipelines[component.pipeline].line(component.within, self.window.x.start, self.y)
+        let pipeline = &self.pipelines[component.pipeline];
+        &pipeline.lines()[pipeline.index::<T>(component.within, self.window.x.start, self.y)..]
     }
 
     fn keep(&self, slabs: &mut [Slab]) {
@@ -160,8 +171,7 @@ impl Line<'_> {
         let (row, width, stride) =
             ((self.y - self.window.y.start) as usize, self.window.width() as usize, samples.stride);
         let (size, padded) = (pixels.size, width.next_multiple_of(CHUNK) * pixels.size);
-        // A lone component needs no copy, if its rows are whole chunks.
-        let is_direct = self.components.len() == 1 && padded == width * size;
+
         let lines = samples.all_mut::<u8>();
         let place = |index: usize| stride * pixels.channels[index]..stride * pixels.channels[index] + padded;
         let mut done = 0;
@@ -171,11 +181,7 @@ impl Line<'_> {
             done = 3;
         }
         for (index, component) in self.components.iter().enumerate().skip(done) {
-            let out = if is_direct { &mut *pixels.planes[0][row] } else { &mut lines[place(index)] };
-            self.finish(s, std::array::from_ref(component), size, [out]);
-        }
-        if is_direct {
-            return;
+            self.finish(s, std::array::from_ref(component), size, [&mut lines[place(index)]]);
         }
 
         for (plane, rows) in pixels.planes.iter_mut().enumerate() {
@@ -196,9 +202,9 @@ impl Line<'_> {
         size: usize,
         out: [&mut [u8]; N],
     ) {
-        let (mut lines, mut ranges) = ([&[][..]; N], [components[0].range; N]);
+        let (mut lines, mut ranges) = ([&[][..]; N], [&components[0].range; N]);
         for (index, component) in components.iter().enumerate() {
-            (lines[index], ranges[index]) = (self.of::<T>(component), component.range);
+            (lines[index], ranges[index]) = (self.of::<T>(component), &component.range);
         }
         match size {
             1 => colour::finish::<S, T, N, 1>(s, lines, ranges, out),

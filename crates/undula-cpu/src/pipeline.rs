@@ -2,13 +2,13 @@
 //! coefficients stay in cache from the block decoder to the pixels.
 
 use crate::coefficient::{Scale, Stop};
-use crate::rows::{Lines, MARGIN, Rows};
+use crate::rows::{MARGIN, Rows};
 use crate::stack::{MOST_COMPONENTS, Stack, View};
 use crate::strip::{Sources, Strip};
 use crate::wavelet::{LEAD, Mirror, Step, Synthesis};
 use std::ops::Range;
 use undula_format::{Rect, Result, Span};
-use undula_simd::{Lanes, vectorized};
+use undula_simd::{Lanes, each, vectorized};
 
 /// Keeps its buffers from one stack to the next.
 #[derive(Default)]
@@ -21,37 +21,37 @@ pub struct Pipeline {
 #[derive(Default)]
 struct Level {
     window: Rect,
+    components: usize,
+    /// How many pairs of columns touch the window.
+    pairs: u32,
+    /// The steps that reach neither its top nor its bottom.
+    inner_steps: Span,
     /// The lines that it takes from the level before.
     low_lines: Span,
+    /// For even lines and for odd ones: where that level has the first pair of each component.
+    low_starts: [[usize; MOST_COMPONENTS]; 2],
     /// Among those of the stack.
     views: Range<usize>,
     strip: Strip,
-    /// For each component, the latest even line and the latest odd one; then a line of zeros.
+    /// A line of zeros; then for each component the latest even line, the latest odd one, and the state of the wavelet.
     out: Rows,
-    state: Rows,
-    mirrors: [Mirror; 2],
+    /// Of those lines, for the level after.
+    mirror: Mirror,
+
     next_step: u64,
-    is_band: bool,
 }
 
 impl Level {
-    /// Where a component's latest lines are in [`Self::rows`].
+    /// Where a sample of one of the latest lines is in `out`.
     #[inline(always)]
-    fn lines(&self, component: usize) -> Lines {
-        match self.is_band {
-            true => self.strip.lines(component),
-            false => self.out.lines(2 * component, self.window.x.start & !1),
-        }
+    fn index<T: Synthesis>(&self, component: usize, x: u32, y: u32) -> usize {
+        self.out.lines(1 + (2 + T::STATE / 2) * component, self.window.x.start & !1).index(x, y)
     }
 
+    /// Whether a step has made line `y`. Every other line comes with the one before it.
     #[inline(always)]
-    fn rows(&self) -> &Rows {
-        if self.is_band { &self.strip.rows } else { &self.out }
-    }
-
-    #[inline(always)]
-    fn rows_mut(&mut self) -> &mut Rows {
-        if self.is_band { &mut self.strip.rows } else { &mut self.out }
+    fn has<T: Synthesis>(&self, y: u32) -> bool {
+        self.next_step > y.div_ceil(2) as u64 + T::DELAY as u64
     }
 }
 
@@ -61,19 +61,32 @@ impl Pipeline {
         self.count = stack.resolutions.end - first;
         self.levels.resize_with(self.levels.len().max(self.count), Level::default);
         let mut next_view = 0;
-        for (resolution, level) in (first..stack.resolutions.end).zip(&mut self.levels) {
+        for (index, resolution) in (first..stack.resolutions.end).enumerate() {
+            let (coarser, [level, ..]) = self.levels.split_at_mut(index) else { unreachable!("there are enough") };
             let window = stack.window_of(resolution);
             let (pairs, low_pass) = (window.x.cells(1), window.low_pass());
-            let bands = if resolution > first { 3 } else { (stack.resolutions.start == 0) as usize };
-            (level.window, level.is_band, level.next_step) = (window, bands == 1, window.y.start as u64 / 2);
+            let bands = if index > 0 { 3 } else { (stack.resolutions.start == 0) as usize };
+            (level.window, level.next_step) = (window, window.y.start as u64 / 2);
+            (level.components, level.pairs) = (components, pairs.len());
+            let first_inner = window.y.start.div_ceil(2) + 1 + T::DELAY;
+            level.inner_steps = Span::new(first_inner, first_inner.max(window.y.end / 2));
             level.low_lines = if low_pass.is_empty() { Span::default() } else { low_pass.y };
             level.views = next_view..next_view + bands * components;
             next_view = level.views.end;
-            level.strip.start::<T>(stack, &views[level.views.clone()], pairs)?;
-            level.out.reset::<T>(2 * pairs.len() as usize + 32, if level.is_band { 0 } else { 2 * components + 1 })?;
-            if resolution > first {
-                level.state.reset::<T>(T::STATE * (pairs.len() as usize).next_multiple_of(32), components)?;
-                level.mirrors = Mirror::pair(window.x, T::WAVELET);
+            level.strip.start::<T>(stack, &views[level.views.clone()], if index > 0 { pairs } else { window.x })?;
+            level.out.reset::<T>(2 * pairs.len() as usize + 32, 1 + (2 + T::STATE / 2) * components)?;
+            level.mirror.clear();
+            let Some(coarser) = coarser.last_mut().filter(|_| !window.is_empty()) else { continue };
+
+            for band in 0..3 * components {
+                let first = level.strip.starts(0)[band];
+                level.strip.mirror.add(window.x, T::WAVELET, band % 3 != 1, first);
+            }
+            for component in (0..components).filter(|_| !low_pass.is_empty()) {
+                for parity in 0..2 {
+                    level.low_starts[parity][component] = coarser.index::<T>(component, pairs.start, parity as u32);
+                }
+                coarser.mirror.add(window.x, T::WAVELET, false, level.low_starts[0][component]);
             }
         }
         Ok(())
@@ -82,14 +95,23 @@ impl Pipeline {
     /// Makes line `y` of the stack's window, in every component. Calls go up by one.
     #[inline(always)]
     pub fn pull<S: Lanes, T: Synthesis>(&mut self, s: S, sources: &mut Sources, y: u32) -> Result<(), Stop> {
-        pull::<S, T>(s, &mut self.levels[..self.count], sources, y)
+        match &mut self.levels[..self.count] {
+            [level] => fill::<S, T>(s, level, sources, y),
+            [.., level] if level.has::<T>(y) => Ok(()),
+            levels => vectorized!(s, run_steps::<S, T>(s, levels, sources, y)),
+        }
     }
 
-    /// The latest line of a component, from column `x`. It is padded to whole vectors.
+    /// The latest lines, padded to whole vectors.
     #[inline(always)]
-    pub fn line<T: Synthesis>(&self, component: usize, x: u32, y: u32) -> &[T] {
-        let level = &self.levels[self.count - 1];
-        &level.rows().all()[level.lines(component).index(x, y)..]
+    pub fn lines<T: Synthesis>(&self) -> &[T] {
+        self.levels[self.count - 1].out.all()
+    }
+
+    /// Of a sample among those.
+    #[inline(always)]
+    pub fn index<T: Synthesis>(&self, component: usize, x: u32, y: u32) -> usize {
+        self.levels[self.count - 1].index::<T>(component, x, y)
     }
 
     pub fn finish(&mut self, sources: &mut Sources) -> Result<()> {
@@ -97,85 +119,77 @@ impl Pipeline {
     }
 }
 
-/// Every other line is there already.
+/// Goes down the levels for as long as one lacks a line, and up again with each step.
 #[inline(always)]
-fn pull<S: Lanes, T: Synthesis>(s: S, levels: &mut [Level], sources: &mut Sources, y: u32) -> Result<(), Stop> {
-    let last_step = y.div_ceil(2) as u64 + T::DELAY as u64;
-    match levels {
-        [level] if level.is_band => reach_coarsest::<S, T>(s, level, sources, y),
-        [level] => vectorized!(s, copy_from_slabs::<S, T>(s, level, sources.stack, y)),
-        [.., level] if level.next_step > last_step => Ok(()),
-        _ => run_steps::<S, T>(s, levels, sources, last_step),
-    }
-}
-
-#[inline(never)]
-fn reach_coarsest<S: Lanes, T: Synthesis>(s: S, level: &mut Level, sources: &mut Sources, y: u32) -> Result<(), Stop> {
-    vectorized!(s, level.strip.reach::<S, T>(s, sources, level.views.clone(), y))
-}
-
-#[inline(never)]
-fn run_steps<S: Lanes, T: Synthesis>(s: S, levels: &mut [Level], sources: &mut Sources, last: u64) -> Result<(), Stop> {
-    vectorized!(s, {
-        let (level, coarser) = levels.split_last_mut().expect("a stack has a resolution");
-        while level.next_step <= last {
-            let n = level.next_step as u32;
-            level.next_step += 1;
-            if level.low_lines.contains(n) {
-                pull::<S, T>(s, coarser, sources, n)?;
-            }
-            level.strip.reach::<S, T>(s, sources, level.views.clone(), n)?;
-            let coarser = coarser.last_mut().expect("a step has a level before it");
-            if !step::<S, T>(s, level, coarser, sources.stack.components.len(), n) {
-                return Err(Stop::Range);
+fn run_steps<S: Lanes, T: Synthesis>(s: S, levels: &mut [Level], sources: &mut Sources, y: u32) -> Result<(), Stop> {
+    let (finest, mut end) = (levels.len(), levels.len());
+    while let [.., coarser, level] = &mut levels[..end] {
+        let n = level.next_step as u32;
+        if level.low_lines.contains(n) {
+            if end == 2 {
+                fill::<S, T>(s, coarser, sources, n)?;
+            } else if !coarser.has::<T>(n) {
+                end -= 1;
+                continue;
             }
         }
-        Ok(())
-    })
+        level.strip.reach::<S, T>(s, sources, level.views.clone(), n)?;
+        if !vectorized!(s, step::<S, T>(s, level, coarser)) {
+            return Err(Stop::Range);
+        }
+        if end < finest {
+            end += 1;
+        } else if level.has::<T>(y) {
+            break;
+        }
+    }
+    Ok(())
 }
 
-/// Takes line `n` of the bands through the wavelet, and tells whether all values are in range.
+/// Takes the next line of the bands through the wavelet, and tells whether all values are in range.
 #[inline(always)]
-fn step<S: Lanes, T: Synthesis>(s: S, level: &mut Level, coarser: &mut Level, components: usize, n: u32) -> bool {
-    let Level { window, strip, out, state, mirrors, low_lines, .. } = level;
-    let (x, pairs, has_low) = (window.x.start / 2, window.x.cells(1).len() as usize, low_lines.contains(n));
-    // All lines are extended first, since a vector load stalls on a store that has only just been made.
-    let mut starts = [[0; 4]; MOST_COMPONENTS];
-    for (component, starts) in starts[..components].iter_mut().enumerate() {
-        if has_low {
-            starts[0] = coarser.lines(component).index(x, n) - LEAD;
-            mirrors[0].apply::<T>(&mut coarser.rows_mut().all_mut()[starts[0]..]);
-        }
-        for band in 1..4 {
-            starts[band] = strip.lines(3 * component + band - 1).index(x, n) - LEAD;
-            mirrors[band % 2].apply::<T>(&mut strip.rows.all_mut()[starts[band]..]);
-        }
+fn step<S: Lanes, T: Synthesis>(s: S, level: &mut Level, coarser: &Level) -> bool {
+    let Level { window, strip, out, mirror, low_lines, inner_steps, low_starts, .. } = level;
+    let (n, pairs, stride) = (level.next_step as u32, level.pairs as usize, out.stride);
+    level.next_step += 1;
+    let (is_inner, details, mut fits) = (inner_steps.contains(n), strip.rows.all::<T>(), true);
+    let (zeros, mut rest) = out.all_mut::<T>().split_at_mut(stride);
+    let (lows, low_starts) = match low_lines.contains(n) {
+        true => (coarser.out.all(), &low_starts[n as usize % 2]),
+        false => (&*zeros, &[LEAD; MOST_COMPONENTS]),
+    };
+    for component in 0..level.components.min(MOST_COMPONENTS) {
+        let (even, odd, state);
+        (even, rest) = rest.split_at_mut(stride);
+        (odd, rest) = rest.split_at_mut(stride);
+        (state, rest) = rest.split_at_mut(T::STATE / 2 * stride);
+        let [hl, lh, hh] = each!(band in [0, 1, 2] => &details[strip.starts(n)[3 * component + band] - LEAD..]);
+        let (bands, out) =
+            ([&lows[low_starts[component] - LEAD..], hl, lh, hh], [&mut even[MARGIN..], &mut odd[MARGIN..]]);
+        let empty = each!(band in [0, 1, 2] => strip.is_empty(3 * component + band));
+        fits &= T::step(s, &mut Step { bands, empty, pairs, state, out, n, lines: window.y, is_inner });
     }
-    let (stride, bands, mut fits) = (out.stride, strip.rows.all::<T>(), true);
-    let (lines, zeros) = out.all_mut::<T>().split_at_mut(2 * components * stride);
-    let lows = if has_low { coarser.rows().all() } else { &*zeros };
-    for (component, [ll, hl, lh, hh]) in starts.into_iter().enumerate().take(components) {
-        let (even, odd) = lines[2 * component * stride + MARGIN..].split_at_mut(stride);
-        let bands = [&lows[ll..], &bands[hl..], &bands[lh..], &bands[hh..]];
-        let is_empty = |band: usize| strip.is_empty(3 * component + band);
-        let empty = [is_empty(0), is_empty(1), is_empty(2)];
-        fits &= T::step(
-            s,
-            &mut Step { bands, empty, pairs, state: state.row_mut(component), out: [even, odd], n, lines: window.y },
-        );
-    }
+    mirror.apply::<T>(out);
     fits
 }
 
-#[inline(always)]
-fn copy_from_slabs<S: Lanes, T: Synthesis>(s: S, level: &mut Level, stack: &Stack, y: u32) -> Result<(), Stop> {
-    let (columns, mut fits) = (level.window.x, true);
-    for slab in
-        stack.below.iter().filter(|slab| slab.window.y.contains(y) && stack.components.contains(&slab.component))
-    {
-        let index = level.lines(slab.component - stack.components.start).index(columns.start, y);
-        let to = &mut level.out.all_mut()[index..][..columns.len() as usize];
-        fits &= T::convert(s, slab.from(columns.start, y), Scale::NONE, to);
-    }
-    if fits { Ok(()) } else { Err(Stop::Range) }
+/// Makes line `y` of the first level.
+#[inline(never)]
+fn fill<S: Lanes, T: Synthesis>(s: S, level: &mut Level, sources: &mut Sources, y: u32) -> Result<(), Stop> {
+    vectorized!(s, {
+        let (stack, columns, mut fits) = (sources.stack, level.window.x, true);
+        level.strip.reach::<S, T>(s, sources, level.views.clone(), y)?;
+        for (component, &start) in level.strip.starts(y)[..level.views.len()].iter().enumerate() {
+            let (index, width) = (level.index::<T>(component, columns.start, y), columns.len() as usize);
+            level.out.all_mut::<T>()[index..][..width].copy_from_slice(&level.strip.rows.all()[start..][..width]);
+        }
+        let slabs = stack.below.iter();
+        for slab in slabs.filter(|slab| slab.window.y.contains(y) && stack.components.contains(&slab.component)) {
+            let index = level.index::<T>(slab.component - stack.components.start, columns.start, y);
+            let to = &mut level.out.all_mut()[index..][..columns.len() as usize];
+            fits &= T::convert(s, slab.from(columns.start, y), Scale::NONE, to);
+        }
+        level.mirror.apply::<T>(&mut level.out);
+        if fits { Ok(()) } else { Err(Stop::Range) }
+    })
 }

@@ -83,11 +83,6 @@ impl Rows {
         &self.buffer.all()[index * self.stride..][..self.stride]
     }
 
-    #[inline(always)]
-    pub fn row_mut<T: Pod>(&mut self, index: usize) -> &mut [T] {
-        &mut self.buffer.all_mut()[index * self.stride..][..self.stride]
-    }
-
     /// Row `first` and the next, as lines that start at column `left`.
     #[inline(always)]
     pub fn lines(&self, first: usize, left: u32) -> Lines {

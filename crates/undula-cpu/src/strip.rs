@@ -3,11 +3,12 @@
 use crate::coefficient::{Coefficient, Kind, Scale, Stop};
 use crate::ht::{self, Cursors, Groups, Members, Target};
 use crate::rows::{Lines, Rows};
-use crate::stack::{Stack, View};
+use crate::stack::{MOST_COMPONENTS, Stack, View};
 use crate::stored::StoredBlock;
+use crate::wavelet::Mirror;
 use std::ops::Range;
 use undula_format::{Result, Span};
-use undula_simd::Lanes;
+use undula_simd::{Lanes, vectorized};
 
 /// What the strips of a stack read.
 pub struct Sources<'s, 'a> {
@@ -22,9 +23,18 @@ pub struct Strip {
     /// Two of each band.
     pub rows: Rows,
     bands: Vec<Progress>,
+    /// For even lines and for odd ones: where each band has the first pair.
+    starts: [[usize; 3 * MOST_COMPONENTS]; 2],
+    first_pair: u32,
+    pub mirror: Mirror,
     cursors: Cursors,
     /// The first line that some band has yet to decode.
     due: u32,
+    /// For how many more pairs of lines all bands only stream on together, and how many lines their `next_line` lags.
+    steady: u32,
+    lag: u32,
+    /// A bit for each band whose latest lines may hold anything but zeros.
+    busy: u32,
 }
 
 /// How far a band has got.
@@ -42,8 +52,6 @@ struct Progress {
     /// Those in use. The band has room for a whole row of blocks from the first.
     cursors: Range<usize>,
     has_stored: bool,
-    /// Whether its latest lines may hold anything but zeros.
-    is_busy: bool,
 }
 
 impl Progress {
@@ -77,24 +85,28 @@ impl Strip {
                 cursors: cursors..cursors,
                 ..Progress::default()
             });
+            for parity in 0..2 {
+                self.starts[parity][index] = self.bands[index].lines.index(pairs.start, parity as u32);
+            }
             let blocks = view.blocks(stack.plan, view.rows.start);
             cursors += blocks.iter().map(|block| block.width.div_ceil(64) as usize).sum::<usize>();
         }
         self.cursors.reset(cursors);
-        self.due = 0;
+        self.mirror.clear();
+        (self.due, self.steady, self.lag, self.busy, self.first_pair) = (0, 0, 0, 0, pairs.start);
         Ok(())
     }
 
-    /// Where a band's latest lines are. For a line that the band lacks, it gives a stale one.
+    /// Where each band has the first pair of one of its latest lines. For a line that it lacks, that is a stale one.
     #[inline(always)]
-    pub fn lines(&self, band: usize) -> Lines {
-        self.bands[band].lines
+    pub fn starts(&self, y: u32) -> &[usize; 3 * MOST_COMPONENTS] {
+        &self.starts[y as usize % 2]
     }
 
     /// Whether those lines are known to be all zeros.
     #[inline(always)]
     pub fn is_empty(&self, band: usize) -> bool {
-        !self.bands[band].is_busy
+        self.busy >> band & 1 == 0
     }
 
     /// Decodes on to line `y` of the bands that have it.
@@ -107,8 +119,19 @@ impl Strip {
         y: u32,
     ) -> Result<(), Stop> {
         while self.due <= y {
-            self.advance::<S, T>(s, sources, &sources.views[views.clone()], y)?;
+            if self.steady > 0 {
+                (self.steady, self.lag, self.due) = (self.steady - 1, self.lag + 2, self.due + 2);
+                self.busy = self.cursors.advance::<S, T>(
+                    s,
+                    self.bands.iter().map(|band| band.cursors.clone()),
+                    sources.groups,
+                    &mut self.rows,
+                );
+            } else {
+                vectorized!(s, self.advance::<S, T>(s, sources, &sources.views[views.clone()], y))?;
+            }
             self.cursors.decode::<S, T>(s, (sources.groups, sources.members), &mut self.rows)?;
+            self.mirror.apply::<T>(&mut self.rows);
         }
         Ok(())
     }
@@ -122,16 +145,23 @@ impl Strip {
         views: &[View],
         y: u32,
     ) -> Result<(), Stop> {
+        let lag = std::mem::take(&mut self.lag);
         self.due = u32::MAX;
-        for (band, view) in self.bands.iter_mut().zip(views) {
+        for (index, (band, view)) in self.bands.iter_mut().zip(views).enumerate() {
+            band.next_line += lag;
             if band.due() <= y {
                 if band.next_line == band.end_of_row {
                     band.enter_row::<S, T>(s, sources, view, &mut self.cursors, &mut self.rows)?;
+                    for parity in 0..2 {
+                        self.starts[parity][index] = band.lines.index(self.first_pair, parity as u32);
+                    }
                 }
                 let lines = band.next_line..band.end_of_row.min(band.next_line.saturating_add(2));
                 band.next_line = lines.end;
-                band.is_busy = band.has_stored
-                    | self.cursors.advance::<S, T>(s, band.cursors.clone(), sources.groups, &mut self.rows);
+                let own = std::iter::once(band.cursors.clone());
+                let is_busy =
+                    self.cursors.advance::<S, T>(s, own, sources.groups, &mut self.rows) | band.has_stored as u32;
+                self.busy = self.busy & !(1 << index) | is_busy << index;
                 // Lines above the window only serve to bring the streamed blocks to it.
                 if band.has_stored
                     && lines.end > band.wanted.start
@@ -142,6 +172,12 @@ impl Strip {
             }
             self.due = self.due.min(band.due());
         }
+        let steady = |band: &Progress| match band.next_line == self.due && !band.has_stored {
+            // The last pair of a row of blocks may be short, or the last that is wanted.
+            true => band.end_of_row.min(band.wanted.end).saturating_sub(self.due).saturating_sub(1) / 2,
+            false => 0,
+        };
+        self.steady = self.bands.iter().map(steady).min().unwrap_or(0);
         Ok(())
     }
 

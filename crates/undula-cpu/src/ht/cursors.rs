@@ -148,42 +148,50 @@ impl Cursors {
         Ok(())
     }
 
-    /// Moves these cursors to their next row of quads, which [`Self::decode`] then completes. Tells whether
-    /// any has a sample that is not zero.
+    /// Moves the cursors of some bands to their next row of quads, which [`Self::decode`] then completes. Returns a bit
+    /// for each band that has a sample that is not zero.
     #[inline(always)]
     pub fn advance<S: Lanes, T: Coefficient>(
         &mut self,
         s: S,
-        cursors: Range<usize>,
+        bands: impl Iterator<Item = Range<usize>>,
         groups: &Groups,
         lines: &mut Rows,
-    ) -> bool {
-        let (stride, lines, mut count) = (lines.stride, lines.all_mut::<T>(), self.busy_count);
-        for (index, cursor) in cursors.clone().zip(&mut self.cursors[cursors]) {
-            cursor.quads = cursor.quads.wrapping_add(cursor.quads_step);
-            if cursor.busy_rows == 1 {
-                cursor.busy_rows = groups.pool[cursor.place as usize].busy_rows(cursor.quads as usize);
-            }
-            let busy = cursor.busy_rows & 1 != 0;
-            cursor.busy_rows >>= 1;
-            self.busy[count] = index as u32;
-            count += busy as usize;
-            if std::mem::replace(&mut cursor.dirty, busy) & !busy {
-                match self.wide {
-                    true => self.latest[index].get::<i32>().fill(0),
-                    false => self.latest[index].get::<i16>().fill(0),
+    ) -> u32 {
+        let (cursors, list, mut count, mut busy_bands) =
+            (&mut self.cursors[..], &mut self.busy[..], self.busy_count, 0);
+        for (band, own) in bands.enumerate() {
+            let before = count;
+            for index in own {
+                let cursor = &mut cursors[index];
+                cursor.quads = cursor.quads.wrapping_add(cursor.quads_step);
+                if cursor.busy_rows == 1 {
+                    cursor.busy_rows =
+                        vectorized!(s, groups.pool[cursor.place as usize].busy_rows(cursor.quads as usize));
                 }
-                for line in [0, stride] {
-                    match &mut lines[cursor.target.at + line..][..cursor.width.into()] {
-                        whole if whole.len() == 64 => bytemuck::cast_slice_mut(whole)
-                            .chunks_exact_mut(32)
-                            .for_each(|to| store(u8x32::splat(s, 0), to)),
-                        part => part.fill(T::zeroed()),
+                let busy = cursor.busy_rows & 1 != 0;
+                cursor.busy_rows >>= 1;
+                list[count] = index as u32;
+                count += busy as usize;
+                if std::mem::replace(&mut cursor.dirty, busy) & !busy {
+                    match self.wide {
+                        true => self.latest[index].get::<i32>().fill(0),
+                        false => self.latest[index].get::<i16>().fill(0),
+                    }
+                    for line in [0, lines.stride] {
+                        match &mut lines.all_mut::<T>()[cursor.target.at + line..][..cursor.width.into()] {
+                            whole if whole.len() == 64 => bytemuck::cast_slice_mut(whole)
+                                .chunks_exact_mut(32)
+                                .for_each(|to| store(u8x32::splat(s, 0), to)),
+                            part => part.fill(T::zeroed()),
+                        }
                     }
                 }
             }
+            busy_bands |= ((count > before) as u32) << band;
         }
-        std::mem::replace(&mut self.busy_count, count) < count
+        self.busy_count = count;
+        busy_bands
     }
 
     /// Writes the two lines of every cursor that has advanced.
@@ -244,7 +252,9 @@ impl Cursors {
         from: usize,
         lines: &mut Rows,
     ) -> Result<(), Excess> {
-        let (cursors, latest) = (&mut self.cursors[..], &mut self.latest[..]);
+        // With equal lengths, one check serves both.
+        let (latest, cursors) = (&mut self.latest[..self.cursors.len()], &mut self.cursors[..]);
+        assert!((64..usize::MAX / 2).contains(&lines.stride), "known once, it needs no check for each block");
         let mut out =
             Output { stride: lines.stride, lines: lines.all_mut::<T>(), scratch: Scratch([[M::default(); 64]; 2]) };
         let mut rows = [MaybeUninit::<(Layout<S>, &Stream)>::uninit(); BATCH];
@@ -319,19 +329,20 @@ impl<M: Magnitude, T: Coefficient> Output<'_, M, T> {
         cursor: &Cursor,
         above: &mut Above<M>,
     ) -> bool {
-        let (Target { at, scale, .. }, width) = (cursor.target, cursor.width as usize);
+        let (at, width) = (cursor.target.at, cursor.width as usize);
         let direct = M::KIND == T::KIND && cursor.direct;
         let [top, bottom] = &mut self.scratch.0;
         let mut lines = [top, bottom];
         if direct {
-            let (top, bottom) = bytemuck::cast_slice_mut(&mut self.lines[at..]).split_at_mut(self.stride);
+            let (top, bottom) =
+                bytemuck::cast_slice_mut(&mut self.lines[at..][..self.stride + 64]).split_at_mut(self.stride);
             lines = top.first_chunk_mut().zip(bottom.first_chunk_mut()).expect("lines are padded").into();
         }
         M::extract::<S, LONG>(s, layout, stream, above, Lines { lines, half: width <= 32 });
         let mut fits = true;
         if !direct {
             for (line, from) in self.scratch.0.iter().enumerate() {
-                let from = M::values(from);
+                let (from, scale) = (M::values(from), cursor.target.scale);
                 fits &= match &mut self.lines[at + line * self.stride..] {
                     line if width == 64 => T::convert(s, from, scale, &mut line[..64]),
                     line if cursor.target.padded => T::convert(s, from, scale, &mut line[..width.next_multiple_of(16)]),

@@ -2,7 +2,7 @@
 //! any bit. Both come out running forwards, least significant bit first.
 
 use fearless_simd::{prelude::*, *};
-use undula_simd::{Lanes, load, store};
+use undula_simd::{Lanes, each};
 
 /// Unstuffed bytes and whatever follows them, so that a load at any 16-bit offset needs no check.
 pub type Stream = [u8; REACH];
@@ -48,20 +48,23 @@ fn copy<S: Lanes, const VLC: bool>(s: S, source: &[u8], length: usize, out: &mut
         let shift = (written % 8) as u32;
         let first = (out[0] & !(0xFF << shift)) | source[LEAD] << shift;
         // Bit i of `stuffed` is about byte i - 1, so that a run's last partial byte is stored too.
-        let (mut at, mut in_run) = (0, if VLC || read > 0 { !1 } else { !3 });
-        let run = loop {
-            let bytes = &source[at..at + LEAD + 32];
-            let [earlier, previous, current] = [0, 1, 2].map(|skip| load::<S, u8x32<S>>(s, &bytes[skip..]));
+        let (count, mut in_run) = (left / 32 + 1, if VLC || read > 0 { !1 } else { !3 });
+        let source = &source[..32 * count + LEAD];
+        let chunks = each!(skip in [0, 1, 2] => &source[skip..].as_chunks::<32>().0[..count]);
+        let mut run = 32 * count;
+        for (index, out) in out.as_chunks_mut::<32>().0[..count].iter_mut().enumerate() {
+            let [earlier, previous, current] =
+                each!(skip in [0, 1, 2] => u8x32::load_array_ref(s, &chunks[skip][index]));
             let shifted = current.bitcast::<u64x4<S>>() << shift | previous.bitcast::<u64x4<S>>() >> (8 - shift);
-            store(shifted.to_bytes(), &mut out[at..]);
+            shifted.to_bytes().store_array(out);
             let stuffed =
                 if VLC { earlier.simd_ge(0x90) & (previous | 0x80).simd_eq(0xFF) } else { earlier.simd_eq(0xFF) };
-            let stuffed = stuffed.to_bitmask() as u32 & in_run;
-            if stuffed != 0 || at + 32 > left {
-                break at + stuffed.trailing_zeros() as usize;
+            let stuffed = stuffed.to_bitmask() as u32 & std::mem::replace(&mut in_run, !0);
+            if stuffed != 0 {
+                run = 32 * index + stuffed.trailing_zeros() as usize;
+                break;
             }
-            (at, in_run) = (at + 32, !0);
-        };
+        }
         out[0] = first;
         written += if run <= left { 8 * run - 1 } else { 8 * left };
         read += run;

@@ -53,7 +53,7 @@ impl WholeDecoder {
         }
         for y in (0..blocks.iter().fold(0, |most, coded| coded.block.height.max(most)) as usize).step_by(2) {
             for (_, _, own) in places.iter().filter(|place| y < place.0.height.into()) {
-                cursors.advance::<S, i32>(s, own.clone(), groups, lines);
+                cursors.advance::<S, i32>(s, std::iter::once(own.clone()), groups, lines);
             }
             if let Err(Stop::Failed(error)) = cursors.decode::<S, i32>(s, (groups, members), lines) {
                 return Err(error);

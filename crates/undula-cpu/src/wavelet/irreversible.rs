@@ -6,13 +6,18 @@ use super::reversible::store_interleaved;
 use super::{LEAD, Step, Synthesis};
 use fearless_simd::prelude::*;
 use undula_format::Wavelet;
-use undula_simd::{Lanes, load, store, vectorized};
+use undula_simd::{Lanes, each, load, store, vectorized};
 
 const K: f32 = Wavelet::K;
 
 /// What a low and a high coefficient add to the samples at distances from 0 to 4. They include the K by which the
 /// low lines are scaled, so the high lines are K² too large until they are stored.
-const TAPS: [[f32; 5]; 2] = [taps(0), taps(1)];
+static TAPS: [[Tap; 5]; 2] = [taps(0), taps(1)];
+
+/// In every lane of the widest vector.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Tap([f32; 16]);
 
 /// The weights of the four vertical steps, in the order of synthesis and in those units.
 const WEIGHTS: [f32; 4] = {
@@ -21,7 +26,7 @@ const WEIGHTS: [f32; 4] = {
 };
 
 /// Lifts a single coefficient.
-const fn taps(parity: usize) -> [f32; 5] {
+const fn taps(parity: usize) -> [Tap; 5] {
     let (mut line, centre, mut step) = ([0.0; 16], 6 + parity, 0);
     line[centre] = if parity == 0 { K * K } else { 1.0 } as f64;
     while step < 4 {
@@ -32,9 +37,9 @@ const fn taps(parity: usize) -> [f32; 5] {
         }
         step += 1;
     }
-    let (mut taps, mut distance) = ([0.0; 5], 0);
+    let (mut taps, mut distance) = ([Tap([0.0; 16]); 5], 0);
     while distance < 5 {
-        taps[distance] = line[centre + distance] as f32;
+        taps[distance] = Tap([line[centre + distance] as f32; 16]);
         distance += 1;
     }
     taps
@@ -48,7 +53,7 @@ impl Synthesis for f32 {
     #[inline(always)]
     fn step<S: Lanes>(s: S, step: &mut Step<Self>) -> bool {
         // Lossy images often have no detail in a whole line.
-        match (step.has(5) && step.has(0), step.empty) {
+        match (step.is_inner, step.empty) {
             (true, [true, true, true]) => vectorized!(s, lift::<S, false>(s, step, [true; 3])),
             (true, [_, _, true]) => vectorized!(s, lift::<S, false>(s, step, [false, false, true])),
             (true, _) => vectorized!(s, lift::<S, false>(s, step, [false; 3])),
@@ -69,18 +74,23 @@ fn lift<S: Lanes, const EDGE: bool>(s: S, step: &mut Step<f32>, empty: [bool; 3]
         *counts = [(above * (2 - below)).into(), (below * (2 - above)).into()];
     }
     let gains = if EDGE && step.lines.len() == 1 { [1.0 / K, 0.5 / K] } else { [1.0, 1.0 / (K * K)] };
-    let mut taps = [[S::f32s::splat(s, 0.0); 5]; 2];
-    taps.as_flattened_mut().iter_mut().zip(TAPS.as_flattened()).for_each(|(to, &tap)| *to = S::f32s::splat(s, tap));
+
     // There are too few registers for the taps. From memory they are operands, and not instructions of their own.
-    let taps = std::hint::black_box(&taps);
+    let taps = std::hint::black_box(&TAPS);
 
     let (Step { bands, pairs, state, out: [out_even, out_odd], .. }, lanes) = (step, S::f32s::LEN);
     let count = pairs.div_ceil(lanes);
     let end = LEAD + count * lanes + 2;
     let (ll, hl, lh, hh) = (&bands[0][..end], &bands[1][..end], &bands[2][..end], &bands[3][..end]);
     let lines = out_even.chunks_exact_mut(2 * lanes).zip(out_odd.chunks_exact_mut(2 * lanes));
-    for (i, (state, (out_even, out_odd))) in state.chunks_exact_mut(8 * lanes).zip(lines).take(count).enumerate() {
-        let at = i * lanes..LEAD + (i + 1) * lanes + 2;
+    let mut first = 0;
+    for (state, (out_even, out_odd)) in state.chunks_exact_mut(8 * lanes).zip(lines) {
+        let at = first..first + LEAD + lanes + 2;
+        // In this form, it stands for all the checks of bounds.
+        if at.end > end {
+            break;
+        }
+        first += lanes;
         let mut even = horizontal(s, taps, &ll[at.clone()], (!empty[0]).then_some(&hl[at.clone()]));
         let mut odd = match empty {
             [_, true, true] => [S::f32s::splat(s, 0.0); 2],
@@ -106,8 +116,9 @@ fn lift<S: Lanes, const EDGE: bool>(s: S, step: &mut Step<f32>, empty: [bool; 3]
 
 /// One vector of even samples and one of odd ones.
 #[inline(always)]
-fn horizontal<S: Lanes>(s: S, [a, b]: &[[S::f32s; 5]; 2], low: &[f32], high: Option<&[f32]>) -> [S::f32s; 2] {
+fn horizontal<S: Lanes>(s: S, taps: &[[Tap; 5]; 2], low: &[f32], high: Option<&[f32]>) -> [S::f32s; 2] {
     let at = |line: &[f32], pair: isize| load::<S, S::f32s>(s, &line[LEAD.wrapping_add_signed(pair)..]);
+    let [a, b] = each!(band in [0, 1] => each!(i in [0, 1, 2, 3, 4] => load::<S, S::f32s>(s, &taps[band][i].0)));
     let l = |pair: isize| at(low, pair);
     let even = (l(-1) + l(1)).mul_add(a[2], l(0) * a[0]);
     let odd = (l(-1) + l(2)).mul_add(a[3], (l(0) + l(1)) * a[1]);

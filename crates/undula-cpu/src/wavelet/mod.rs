@@ -6,6 +6,8 @@ mod irreversible;
 mod reversible;
 
 use crate::coefficient::Coefficient;
+use crate::rows::Rows;
+use std::cell::Cell;
 use undula_format::{Span, Wavelet};
 use undula_simd::Lanes;
 
@@ -15,7 +17,7 @@ pub const LEAD: usize = 2;
 pub struct Step<'a, T> {
     /// LL, HL, LH and HH, each from [`LEAD`] before the first pair, and padded.
     pub bands: [&'a [T]; 4],
-    /// Whether HL, LH and HH are known to be all zeros.
+    /// Whether HL, LH and HH are known to be all zeros. Only the 9/7 wavelet is told.
     pub empty: [bool; 3],
     pub pairs: usize,
     /// Zeros at first. It holds [`Synthesis::STATE`] values for each pair.
@@ -25,6 +27,8 @@ pub struct Step<'a, T> {
     pub n: u32,
     /// The lines of the window.
     pub lines: Span,
+    /// Whether it has all the lines that the step reaches.
+    pub is_inner: bool,
 }
 
 impl<T> Step<'_, T> {
@@ -46,36 +50,45 @@ pub trait Synthesis: Coefficient {
     fn step<S: Lanes>(s: S, step: &mut Step<Self>) -> bool;
 }
 
-/// The symmetric extension of a low or a high line (F.3.7), which starts [`LEAD`] before the first pair.
-#[derive(Clone, Copy, Default)]
+/// The symmetric extension (F.3.7) of the lines in some [`Rows`], as copies of single coefficients.
+#[derive(Default)]
 pub struct Mirror {
-    /// Where to copy to, and from.
-    copies: [[u32; 2]; 4],
-    /// With one column, the band that has none counts as zeros, which gives what F.3.6 asks for that case.
-    is_empty: bool,
+    /// Where to copy to, and from, in a row. The row after it gets the same.
+    copies: Vec<[usize; 2]>,
 }
 
 impl Mirror {
-    /// For the low lines and the high lines of a window.
-    pub fn pair(columns: Span, wavelet: Wavelet) -> [Self; 2] {
+    pub fn clear(&mut self) {
+        self.copies.clear();
+    }
+
+    /// Adds a low or a high line of a window's `columns`, whose first pair is at `first`.
+    pub fn add(&mut self, columns: Span, wavelet: Wavelet, is_high: bool, first: usize) {
         let (start, length, margin) = (columns.start as i64 % 2, columns.len() as i64, wavelet.margin() as i64);
-        let (mut mirrors, period) = ([Self::default(); 2], (2 * (length - 1)).max(1));
-        for (index, x) in (-margin..0).chain(length..length + margin).enumerate() {
-            let (source, mirror) = (x.rem_euclid(period), &mut mirrors[(start + x) as usize % 2]);
-            mirror.copies[index / 2] =
-                [x, source.min(period - source)].map(|x| (LEAD as i64 + ((start + x) >> 1)) as u32);
-            mirror.is_empty = length <= 1 && x % 2 != 0;
+        let place = |x: i64| first.wrapping_add_signed(((start + x) >> 1) as isize);
+        // Only a high-pass tap reaches the whole margin.
+        let reach = margin - !is_high as i64;
+        for x in (-reach..0).chain(length..length + reach).filter(|x| ((start + x) & 1 == 1) == is_high) {
+            // With one column, the band that has none counts as zeros, which gives what F.3.6 asks for that case.
+            let mut source = if length > 1 { x } else { 0 };
+            while !(0..length.max(1)).contains(&source) {
+                source = if source < 0 { -source } else { 2 * (length - 1) - source };
+            }
+            if (source ^ x) & 1 == 0 {
+                self.copies.push([place(x), place(source)]);
+            }
         }
-        mirrors
     }
 
     #[inline(always)]
-    pub fn apply<T: Synthesis>(&self, line: &mut [T]) {
-        if self.is_empty {
-            return line[..2 * LEAD + 1].fill(T::zeroed());
-        }
-        for &[to, from] in &self.copies[..T::WAVELET.margin() as usize] {
-            line[to as usize] = line[from as usize];
+    pub fn apply<T: Coefficient>(&self, rows: &mut Rows) {
+        let (stride, all) = (rows.stride, Cell::from_mut(rows.all_mut::<T>()).as_slice_of_cells());
+        let Some(second) = all.get(stride..) else { return };
+        // With equal lengths, one check serves both.
+        let first = &all[..second.len()];
+        for &[to, from] in &self.copies {
+            first[to].set(first[from].get());
+            second[to].set(second[from].get());
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use super::{LEAD, Step, Synthesis};
 use crate::coefficient::NARROW_LIMIT;
+use bytemuck::Pod;
 use fearless_simd::prelude::*;
 use undula_format::Wavelet;
 use undula_simd::{Lanes, load, store, vectorized};
@@ -16,10 +17,14 @@ macro_rules! reversible {
             #[inline(always)]
             fn step<S: Lanes>(s: S, step: &mut Step<Self>) -> bool {
                 // The usual case gets a copy of its own, without the tests for the edges.
-                if step.has(3) && step.has(0) {
+                if step.is_inner {
                     return lift::<S, Self>(s, step, [true; 4], $limit);
                 }
                 let present = [3, 2, 1, 0].map(|back| step.has(back));
+                // A copy, so that the usual case can keep the step in registers.
+                let Step { bands, empty, pairs, ref mut state, out: [ref mut even, ref mut odd], n, lines, is_inner } =
+                    *step;
+                let step = &mut Step { bands, empty, pairs, state, out: [even, odd], n, lines, is_inner };
                 vectorized!(s, lift::<S, Self>(s, step, present, $limit))
             }
         }
@@ -30,7 +35,7 @@ reversible!(i32, None);
 
 /// `present` is for the step's lines and the two before them. The last high line and the last even line carry over.
 #[inline(always)]
-fn lift<S: Lanes, T: SimdIntElement + From<i8> + std::ops::Neg<Output = T>>(
+fn lift<S: Lanes, T: SimdIntElement + Pod + From<i8> + std::ops::Neg<Output = T>>(
     s: S,
     Step { bands, pairs, state, out: [out_even, out_odd], .. }: &mut Step<T>,
     [had_low, had_high, has_low, has_high]: [bool; 4],
@@ -42,15 +47,20 @@ fn lift<S: Lanes, T: SimdIntElement + From<i8> + std::ops::Neg<Output = T>>(
     let (ll, hl, lh, hh) = (&bands[0][..end], &bands[1][..end], &bands[2][..end], &bands[3][..end]);
     let mut range = Range(zero, zero);
     let lines = out_even.chunks_exact_mut(2 * lanes).zip(out_odd.chunks_exact_mut(2 * lanes));
-    for (i, (state, (out_even, out_odd))) in state.chunks_exact_mut(4 * lanes).zip(lines).take(count).enumerate() {
+    let mut at = LEAD;
+    for (state, (out_even, out_odd)) in state.chunks_exact_mut(4 * lanes).zip(lines) {
+        // In this form, it stands for all the checks of bounds.
+        if at + lanes + 1 > end {
+            break;
+        }
         // Even and odd columns stay apart until the final store.
-        let low = horizontal::<S, T>(s, ll, hl, LEAD + i * lanes, &mut range);
-        let high = horizontal::<S, T>(s, lh, hh, LEAD + i * lanes, &mut range);
+        let low = horizontal::<S, T>(s, ll, hl, at, &mut range);
+        let high = horizontal::<S, T>(s, lh, hh, at, &mut range);
         let (mut even, mut odd) = (low, low);
         for (side, state) in state.chunks_exact_mut(2 * lanes).enumerate() {
             let (last_high, last_even): (T::Native<S>, T::Native<S>) = (load(s, state), load(s, &state[lanes..]));
             let highs = mirrored_sum([(had_high, last_high), (has_high, high[side])]).unwrap_or(zero);
-            even[side] = range.check(low[side] - ((highs + T::from(2)) >> 2));
+            even[side] = range.check(low[side] - quarter::<S, T>(s, highs));
             odd[side] = range.check(match mirrored_sum([(had_low, last_even), (has_low, even[side])]) {
                 Some(evens) => last_high + (evens >> 1),
                 None => last_high >> 1,
@@ -60,8 +70,19 @@ fn lift<S: Lanes, T: SimdIntElement + From<i8> + std::ops::Neg<Output = T>>(
         }
         store_interleaved(even, out_even);
         store_interleaved(odd, out_odd);
+        at += lanes;
     }
     limit.is_none_or(|limit| !(range.0.simd_lt(-limit) | range.1.simd_gt(limit)).any_true())
+}
+
+/// `(sum + 2) >> 2`.
+#[inline(always)]
+fn quarter<S: Lanes, T: SimdIntElement + From<i8> + Pod>(s: S, sum: T::Native<S>) -> T::Native<S> {
+    if size_of::<T>() == 2 && T::Native::<S>::LEN == 16 {
+        let rounded = s.rounded_quarter(load(s, bytemuck::cast_slice(sum.as_slice())));
+        return load(s, bytemuck::cast_slice(rounded.as_slice()));
+    }
+    (sum + T::from(2)) >> 2
 }
 
 /// The sum of the lines above and below, of which one stands for the other where the window ends.
@@ -87,7 +108,7 @@ pub(super) fn store_interleaved<S: Lanes, V: SimdBase<S>>([even, odd]: [V; 2], o
 /// One vector of even samples and one of odd ones. Working out the next even samples as well costs no more than
 /// sliding them across the halves.
 #[inline(always)]
-fn horizontal<S: Lanes, T: SimdIntElement + From<i8>>(
+fn horizontal<S: Lanes, T: SimdIntElement + Pod + From<i8>>(
     s: S,
     low: &[T],
     high: &[T],
@@ -97,9 +118,8 @@ fn horizontal<S: Lanes, T: SimdIntElement + From<i8>>(
     let end = at + T::Native::<S>::LEN + 1;
     let (low, high) = (&low[at..end], &high[at - 1..end]);
     let from = |line: &[T], skip: usize| load::<S, T::Native<S>>(s, &line[skip..]);
-    let middle = from(high, 1) + T::from(2);
-    let even = from(low, 0) - ((from(high, 0) + middle) >> 2);
-    let next = from(low, 1) - ((from(high, 2) + middle) >> 2);
+    let even = from(low, 0) - quarter::<S, T>(s, from(high, 0) + from(high, 1));
+    let next = from(low, 1) - quarter::<S, T>(s, from(high, 2) + from(high, 1));
     [range.check(even), range.check(from(high, 1) + ((even + next) >> 1))]
 }
 
