@@ -4,7 +4,7 @@ use crate::pool::Pooled;
 use crate::render::{interleaving, render};
 use crate::stack::MOST_COMPONENTS;
 use crate::stages::run_in_stages;
-use crate::stored::Stored;
+use crate::stored::{Stored, StoredBlock};
 use crate::tile::{TileWork, add_tiles};
 use crate::workspace::run_pieces;
 use crate::{SimdLevel, ht};
@@ -47,21 +47,15 @@ pub const COEFFICIENT_SLACK: usize = 16;
 /// If a buffer has the wrong size.
 pub fn synthesize(level: SimdLevel, threads: usize, jobs: &mut [Job], coefficients: &[&[i32]]) {
     assert_eq!(jobs.len(), coefficients.len(), "every job must have coefficients");
-    let given: Vec<_> = jobs
-        .iter()
-        .zip(coefficients)
-        .map(|(job, values)| Given { band_starts: job.plan.band_starts(), values })
-        .collect();
+    let given: Vec<_> = jobs.iter().zip(coefficients).map(|(job, all)| StoredBlock::all_of(job.plan, all)).collect();
     run(level, threads.max(1), jobs, &given);
 }
 
-struct Given<'a> {
-    band_starts: Vec<usize>,
-    values: &'a [i32],
-}
+/// The blocks of an outline.
+type Given<'a> = Vec<StoredBlock<'a>>;
 
 /// `given` has an entry for each job, or none.
-fn run(level: SimdLevel, threads: usize, jobs: &mut [Job], given: &[Given]) {
+pub fn run(level: SimdLevel, threads: usize, jobs: &mut [Job], given: &[Given]) {
     let mut stages: Vec<_> = jobs.iter().map(|job| second_stage(job.layout)).collect();
     let mut tiles = Vec::new();
     for (index, (job, stage)) in jobs.iter_mut().zip(&mut stages).enumerate() {
@@ -152,10 +146,7 @@ fn run_task(level: SimdLevel, threads: usize, tiles: Vec<TileWork>, given: &[Giv
         let runs: Vec<_> = tiles.iter().map(TileWork::blocks).collect();
         Stored::decode(level, threads, &runs, |band, block| !ht::is_streamed(band, block), &mut memory)
     } else {
-        tiles
-            .iter()
-            .map(|tile| Stored::within(tile.blocks(), &given[tile.job].band_starts, given[tile.job].values))
-            .collect()
+        tiles.iter().map(|tile| Stored::within(tile.blocks(), &given[tile.job])).collect()
     };
     let mut failures: Vec<_> =
         tiles.iter().zip(&stored).filter_map(|(tile, stored)| Some((tile.job, stored.failure.clone()?))).collect();

@@ -18,6 +18,7 @@ mod interleave;
 #[doc(hidden)]
 pub mod oracle;
 mod piece;
+mod pillar;
 mod pipeline;
 mod pool;
 mod render;

@@ -20,6 +20,19 @@ pub struct StoredBlock<'a> {
     pub pitch: usize,
 }
 
+impl<'a> StoredBlock<'a> {
+    /// The blocks of an outline, in the buffer of all its coefficients.
+    pub fn all_of(plan: &Plan, coefficients: &'a [i32]) -> Vec<Self> {
+        let band_starts = plan.band_starts();
+        let stored = |block: &Block| {
+            let window = plan.band(block).window;
+            let at = band_starts[block.band as usize] + window.index_of(block.x, block.y);
+            Self { values: Values::Wide(&coefficients[at..]), pitch: window.width() as usize }
+        };
+        plan.blocks.iter().map(stored).collect()
+    }
+}
+
 /// The stored blocks of a [`Run`].
 #[derive(Default)]
 pub struct Stored<'a> {
@@ -89,14 +102,9 @@ impl<'a> Stored<'a> {
         stored
     }
 
-    /// The blocks of an outline, in the buffer of all its coefficients.
-    pub fn within((plan, blocks): Run, band_starts: &[usize], coefficients: &'a [i32]) -> Self {
-        let stored = |block: &Block| {
-            let window = plan.band(block).window;
-            let at = band_starts[block.band as usize] + window.index_of(block.x, block.y);
-            Some(StoredBlock { values: Values::Wide(&coefficients[at..]), pitch: window.width() as usize })
-        };
-        Self { first: blocks.start, blocks: plan.blocks[blocks].iter().map(stored).collect(), failure: None }
+    /// Of a run of an outline, from all the outline's blocks.
+    pub fn within((_, blocks): Run, all: &[StoredBlock<'a>]) -> Self {
+        Self { first: blocks.start, blocks: all[blocks].iter().copied().map(Some).collect(), failure: None }
     }
 
     /// By their indices in the plan. It is empty if the run has no stored block.

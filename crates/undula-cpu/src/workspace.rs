@@ -4,15 +4,17 @@ use crate::classic;
 use crate::coded::CodedBlock;
 use crate::ht::WholeDecoder;
 use crate::piece::{Piece, Runner};
+use crate::pillar::{Pillar, PillarDecoder, Planes};
 use std::cell::Cell;
 use undula_format::plan::Coder;
-use undula_format::stop;
+use undula_format::{Result, stop};
 use undula_simd::{SimdLevel, with_token};
 
 #[derive(Default)]
 struct Workspace {
     classic: classic::Decoder,
     ht: WholeDecoder,
+    pillars: PillarDecoder,
     runner: Runner,
 }
 
@@ -42,4 +44,10 @@ pub fn decode_blocks(level: SimdLevel, blocks: &mut [CodedBlock]) {
 
 pub fn run_pieces(level: SimdLevel, pieces: &mut [Piece]) {
     with_workspace(|workspace| with_token!(level, s => workspace.runner.run(s, pieces)));
+}
+
+pub fn decode_pillars(level: SimdLevel, planes: &Planes, pillars: &mut [Pillar]) -> Result<()> {
+    let (pillars, mut result) = (pillars.iter_mut().collect(), Ok(()));
+    with_workspace(|workspace| result = with_token!(level, s => workspace.pillars.decode(s, planes, pillars)));
+    result
 }

@@ -3,7 +3,10 @@
 use crate::auto::{self, Load};
 use crate::{Decoder, Device, Item, Threads, cpu};
 use std::ops::Range;
-use undula_format::{Error, ErrorKind, Plan, Result};
+use undula_format::{Error, ErrorKind, Plan, Result, stop};
+
+/// Of the slabs whose coefficients the CPU holds at a time, unless one has more.
+const SAMPLES_TOGETHER: usize = 64 << 20;
 
 /// The planes of a slab, from [`Encoder::encode_slabs`](crate::Encoder::encode_slabs), all with one request.
 #[derive(Clone)]
@@ -38,26 +41,39 @@ impl Decoder {
         });
         crate::and_then_batch(checked, |mut jobs| {
             let chosen = self.choose(jobs.iter().flat_map(|job| job.0.planes));
-            let on_cpu = |(slab, out): &mut (Slab, &mut [u8])| self.decode_slab_on_cpu(slab, out);
             if chosen.device == Device::Cpu {
-                return jobs.iter_mut().map(on_cpu).collect();
+                return self.decode_slabs_on_cpu(&mut jobs);
             }
-            let results = chosen.decode_slabs_to_host(&mut jobs).into_iter().zip(&mut jobs);
-            results.map(|(result, job)| if chosen.falls_back(&result) { on_cpu(job) } else { result }).collect()
+            let results = chosen.decode_slabs_to_host(&mut jobs).into_iter().zip(jobs.chunks_mut(1));
+            let or_cpu = |(result, job)| {
+                if chosen.falls_back(&result) { self.decode_slabs_on_cpu(job).remove(0) } else { result }
+            };
+            results.map(or_cpu).collect()
         })
     }
 
-    fn decode_slab_on_cpu(&self, slab: &Slab, out: &mut [u8]) -> Result<()> {
-        let count = if auto::threads_pay(slab.planes.iter().map(Load::decoding)) { self.threads } else { Some(1) };
+    /// Slabs go side by side, since threads that share one have to wait for each other twice.
+    fn decode_slabs_on_cpu(&self, jobs: &mut [(Slab, &mut [u8])]) -> Vec<Result<()>> {
+        let pay = auto::threads_pay(jobs.iter().flat_map(|job| job.0.planes).map(Load::decoding));
+        let samples = jobs.iter().map(|job| job.0.planes[0].layout().direct().samples() * job.0.planes.len()).max();
         cpu::announce(self.level());
-        Threads::run(count, |threads| {
-            let inputs = slab.planes.iter().map(|item| Ok((item, item.load()?))).collect::<Result<Vec<_>>>()?;
-            let plans = threads
-                .map(&inputs, |(item, opened)| Plan::new(opened.input(), item.header(), item.request(), item.layout()));
-            let plans = plans.iter().map(|plan| plan.as_ref().map_err(Clone::clone)).collect::<Result<Vec<_>>>()?;
-            let planes = (&plans[..], slab.planes[0].layout());
-            undula_cpu::decode_slab(self.level(), threads.0, planes, slab.wanted.clone(), out)
+        Threads::run(if pay { self.threads } else { Some(1) }, |threads| {
+            let together = (SAMPLES_TOGETHER / samples.unwrap_or(1).max(1)).clamp(1, threads.0);
+            let side_by_side = |jobs: &mut [(Slab, &mut [u8])]| {
+                let own = Threads(threads.0.div_ceil(jobs.len()));
+                threads.map_owned(jobs.iter_mut().collect(), |(slab, out)| self.decode_slab(own, slab, out))
+            };
+            jobs.chunks_mut(together).flat_map(side_by_side).collect()
         })
+    }
+
+    fn decode_slab(&self, threads: Threads, slab: &Slab, out: &mut [u8]) -> Result<()> {
+        stop::check()?;
+        let inputs = slab.planes.iter().map(|item| Ok((item, item.load()?))).collect::<Result<Vec<_>>>()?;
+        let plans = threads
+            .map(&inputs, |(item, opened)| Plan::new(opened.input(), item.header(), item.request(), item.layout()));
+        let plans = plans.iter().map(|plan| plan.as_ref().map_err(Clone::clone)).collect::<Result<Vec<_>>>()?;
+        undula_cpu::decode_slab(self.level(), threads.0, (&plans, slab.planes[0].layout()), slab.wanted.clone(), out)
     }
 
     #[cfg(not(feature = "gpu"))]

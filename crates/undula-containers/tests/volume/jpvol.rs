@@ -108,6 +108,23 @@ fn tiles_and_threads_change_no_sample() {
     }
 }
 
+/// The CPU streams blocks of up to 64 columns through the transform, and stores wider ones first.
+#[test]
+fn the_width_of_the_blocks_changes_no_sample() {
+    let volume = ramps([150, 75, 18, 1], 12);
+    let part = Selection { region: Some(Region { x: 69, y: 37, width: 70, height: 31 }), ..slices(5..17) };
+    for (loss, selection) in
+        [(Loss::None, Selection::default()), (Loss::None, part.clone()), (Loss::Quality(70.0), part)]
+    {
+        let [narrow, usual, wide] = [[8, 32], [64, 64], [128, 32]].map(|block| {
+            let file =
+                volume.encode(&Encoder::default(), &Settings { loss, block: Some(block), ..Settings::default() });
+            decode(&Decoder::default(), &file.unwrap(), &selection).unwrap()
+        });
+        assert!(narrow == wide && usual == wide);
+    }
+}
+
 #[test]
 fn loss_follows_the_quality_and_the_rate() {
     let volume = ramps([64, 48, 21, 4], 12);
