@@ -250,9 +250,9 @@ def test_a_conversion_that_is_killed_loses_nothing_and_goes_on(tmp_path):
 
 
 def test_a_run_ends_with_what_failed(tmp_path):
-    sources = [BUNDLED / f"{name}.dcm" for name in ("MR_truncated", "MR_small", "rtplan", "rtdose_1frame")]
+    sources = [BUNDLED / f"{name}.dcm" for name in ("MR_truncated", "MR_small", "rtplan", "badVR")]
     lines = undula("transcode", *sources, "-o", tmp_path, status=1).stderr.splitlines()
-    assert "cut short" in lines[0] and "32 bits" in lines[1]
+    assert "cut short" in lines[0] and "Number of Frames" in lines[1]
     assert "1 converted, 1 copied, 0 done before, 2 failed" in lines[2]
     assert lines[3] == f"undula: 2 of 4 files failed: {sources[0]}, {sources[3]}"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["MR_small.dcm", "rtplan.dcm"]

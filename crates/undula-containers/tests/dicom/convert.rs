@@ -84,6 +84,14 @@ fn a_part_of_a_concatenation_takes_no_new_loss() {
 }
 
 #[test]
+fn a_dose_of_32_bits_stays_uncompressed_unless_a_syntax_is_named() {
+    let file = Made::image("MONOCHROME2", 32, 32, false).native(&[u32::MAX; PIXELS]);
+    let converted = convert(&file, None).unwrap();
+    assert_eq!((picture(&converted.bytes), converted.notes.len()), (Samples::U32(vec![u32::MAX; PIXELS]), 1));
+    assert_fails(convert(&file, Syntax::Htj2kLossless), "32 bits");
+}
+
+#[test]
 fn the_rpcl_syntax_has_its_order_its_index_and_a_small_lowest_resolution() {
     let file = grey().short(tags::COLUMNS, 4200).short(tags::ROWS, 3).native(&ramp::<u16>(3 * 4200, 0..4096));
     let converted = convert(&file, Syntax::Htj2kRpcl).unwrap().bytes;

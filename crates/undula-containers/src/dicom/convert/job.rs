@@ -76,6 +76,13 @@ impl<'a> Job<'a> {
             warnings.push("its samples are indices or labels, and so it gets the lossless syntax".into());
             (syntax, settings.loss) = (lossless, Loss::None);
         }
+        if conversion.syntax.is_none() && attributes.depth.bits > Depth::MOST_BITS {
+            warnings.push(format!(
+                "it stores {} bits, more than can be coded, and is left uncompressed",
+                attributes.depth.bits
+            ));
+            (syntax, settings.loss) = (Syntax::Uncompressed, Loss::None);
+        }
         // Its parts would need new UIDs that they share, and each is converted by itself.
         let is_part = file.data.text(tags::CONCATENATION_UID).is_some();
         let rule = "it is a part of a concatenation, which can be converted only without new loss";
