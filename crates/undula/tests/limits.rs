@@ -180,3 +180,29 @@ fn memory_stays_flat_over_many_calls_and_failures() {
     let (warm, later) = (calls(100), calls(10_000));
     assert!(later <= warm + 20_000, "{warm} bytes grew to {later}");
 }
+
+#[test]
+fn an_image_whose_scratch_memory_passes_the_limit_fails_alone() {
+    let _turn = take_turn();
+    let (good, expected) =
+        (fixture("checks.j2k"), undula::decode(&fixture("checks.j2k"), &Request::default()).unwrap());
+    let encode = |[width, height]: [u32; 2], coder| {
+        let description = undula::Description::new(width, height, 1, undula::Depth { bits: 8, signed: false });
+        let (raster, samples) = (undula::Raster::interleaved(undula::SampleType::U8, width, 1), vec![7; 1 << 19]);
+        let frame =
+            undula::Frame { description: &description, raster: &raster, pixels: undula::Pixels::Host(&samples) };
+        undula::encode(frame, &Settings { coder, levels: Some(0), ..Settings::default() }).unwrap()
+    };
+    // Each has a result of 512 KiB, and needs more for its stored blocks, its lines or its list of rows.
+    let files =
+        [([512, 1024], undula::Coder::Classic), ([1 << 19, 1], undula::Coder::Ht), ([1, 1 << 19], undula::Coder::Ht)];
+    let files = files.map(|(size, coder)| encode(size, coder));
+    Limit::Memory.set(1_000_000);
+    for file in &files {
+        let results = undula::Decoder::default()
+            .threads(1)
+            .decode_batch([&good, file, &good].map(|file| (file, Request::default())));
+        assert!(results[1].as_ref().unwrap_err().to_string().contains("--limit memory=N"));
+        assert!(results.iter().step_by(2).all(|image| image.as_ref().unwrap().samples == expected.samples));
+    }
+}

@@ -1,4 +1,4 @@
-//! Lossless encoding: every shape, depth and option, to the same bytes on every device.
+//! Lossless encoding: every depth and the boxes, to the same bytes on every device.
 
 use crate::pictures::*;
 use crate::support::*;
@@ -6,8 +6,8 @@ use fastrand::Rng;
 use std::io::Cursor;
 use undula::format::jp2::MetadataBox;
 use undula::{
-    Coder, ColourSpace, Component, Container, Depth, Description, Encoder, ErrorKind, Layers, Loss, Order, Palette,
-    Request, Role, SampleType, Settings, TileParts,
+    Coder, Component, Container, Depth, Description, Encoder, ErrorKind, Layers, Loss, Palette, Request, Role,
+    SampleType, Settings, TileParts,
 };
 
 const CODERS: [Coder; 2] = [Coder::Ht, Coder::Classic];
@@ -16,9 +16,9 @@ fn file() -> Settings {
     Settings { container: Container::File, ..Settings::default() }
 }
 
-/// Encodes the pictures as one batch on every device.
+/// Encodes the pictures as one batch on every device, and returns the files.
 #[track_caller]
-fn assert_round_trips(pictures: &[Picture], settings: &Settings) {
+pub fn assert_round_trips(pictures: &[Picture], settings: &Settings) -> Vec<Vec<u8>> {
     let frames: Vec<_> = pictures.iter().map(Picture::frame).collect();
     let files: Vec<_> = undula::encode_batch(&frames, settings).into_iter().map(Result::unwrap).collect();
     for (picture, file) in pictures.iter().zip(&files) {
@@ -36,58 +36,7 @@ fn assert_round_trips(pictures: &[Picture], settings: &Settings) {
             );
         }
     }
-}
-
-fn random_description(rng: &mut Rng) -> Description {
-    let mut side = || if rng.u8(..4) == 0 { rng.u32(1..6) } else { rng.u32(6..100) };
-    let (width, height) = (side(), side());
-    let depth = |rng: &mut Rng| Depth { bits: if rng.bool() { 8 } else { rng.u8(1..=27) }, signed: rng.u8(..4) == 0 };
-    let mut description = Description::new(width, height, rng.usize(1..=5), depth(rng));
-    if rng.u8(..3) == 0 {
-        description.origin = [rng.u32(..70), rng.u32(..70)];
-    }
-    if rng.u8(..4) == 0 && width.min(height) > 3 {
-        description.colour_space = ColourSpace::Unspecified;
-        for component in &mut description.components[1..] {
-            *component = Component { depth: depth(rng), subsampling: [rng.u32(1..=3), rng.u32(1..=3)] };
-        }
-    }
-    description
-}
-
-fn random_settings(rng: &mut Rng, coder: Coder) -> Settings {
-    let across = rng.u32(2..=10);
-    let order = Order::ALL[rng.usize(..5)];
-    Settings {
-        coder,
-        container: if rng.bool() { Container::File } else { Container::Codestream },
-        tile: rng.bool().then(|| [rng.u32(9..70), rng.u32(9..70)]),
-        precincts: (0..rng.u8(..3)).map(|_| [4 << rng.u8(..5), 4 << rng.u8(..5)]).collect(),
-        block: rng.bool().then(|| [1 << across, 1 << rng.u32(2..=12 - across)]),
-        levels: rng.bool().then(|| rng.u8(..8)),
-        order: Some(order),
-        layers: Layers::Count(if coder == Coder::Classic { rng.u16(1..5) } else { 1 }),
-        tile_parts: TileParts {
-            resolutions: rng.bool() && matches!(order, Order::Lrcp | Order::Rlcp | Order::Rpcl),
-            components: rng.bool() && matches!(order, Order::Lrcp | Order::Cprl),
-            layers: rng.bool() && matches!(order, Order::Lrcp | Order::Rlcp),
-        },
-        tlm: rng.bool(),
-        plt: rng.bool(),
-        sop: rng.bool(),
-        eph: rng.bool(),
-        colour_transform: rng.u8(..4) > 0,
-        ..Settings::default()
-    }
-}
-
-#[test]
-fn random_images_and_options_round_trip() {
-    for seed in 0..24 {
-        let mut rng = Rng::with_seed(seed);
-        let pictures: Vec<_> = (0..3).map(|_| Picture::natural(random_description(&mut rng), seed)).collect();
-        assert_round_trips(&pictures, &random_settings(&mut rng, CODERS[seed as usize % 2]));
-    }
+    files
 }
 
 #[test]
@@ -103,7 +52,9 @@ fn the_worst_samples_of_every_depth_round_trip() {
         pictures
             .push(Picture::new(description(), |c, x, y| extreme(((x >> level) + (y >> level) + c as u32) % 2 == 1)));
     }
-    CODERS.into_iter().for_each(|coder| assert_round_trips(&pictures, &Settings { coder, ..Settings::default() }));
+    for coder in CODERS {
+        assert_round_trips(&pictures, &Settings { coder, ..Settings::default() });
+    }
 }
 
 #[test]

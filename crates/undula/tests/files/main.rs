@@ -11,6 +11,7 @@ mod encoding;
 mod image_hook;
 mod jpeg;
 mod pictures;
+mod properties;
 mod rates;
 mod recoding;
 mod support;

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use undula::{Error, ErrorKind, Image, Item, ReadAt, Region, Request, Source};
 
 /// What a region takes from the whole picture at the same reduction, by equations B-12 and B-14.
-fn crop(whole: &Image, request: &Request) -> Planes {
+pub fn crop(whole: &Image, request: &Request) -> Planes {
     let (siz, Region { x, y, width, height }) = (&whole.header.codestream.siz, request.region.unwrap());
     let channel = |(index, samples): (usize, Vec<i32>)| {
         let [across, down] = if request.raw { siz.components[index].subsampling } else { [1, 1] };
