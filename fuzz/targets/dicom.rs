@@ -40,22 +40,22 @@ fn palette() -> Made {
     })
 }
 
-/// Elements of two bytes each, in the encodings that [`Made`] lacks.
+/// Two grey pixels, in the encodings that [`Made`] lacks: Implicit VR, and big-endian.
 fn old_encodings() -> [Vec<u8>; 2] {
-    let shorts: [[u16; 3]; 8] = [
-        [0x28, 2, 1],
-        [0x28, 0x10, 1],
-        [0x28, 0x11, 2],
-        [0x28, 0x100, 8],
-        [0x28, 0x101, 8],
-        [0x28, 0x102, 7],
-        [0x28, 0x103, 0],
-        [0x7FE0, 0x10, 9],
-    ];
-    let implicit = shorts.map(|[group, element, value]| [group, element, 2, 0, value].map(u16::to_le_bytes));
-    let big = shorts.map(|[group, element, value]| [group, element, 0x5553, 2, value].map(u16::to_be_bytes));
-    [("", implicit), (".2", big)]
-        .map(|(syntax, all)| [&Made::default().file(syntax), all.as_flattened().as_flattened()].concat())
+    [("", u16::to_le_bytes as fn(u16) -> [u8; 2]), (".2", u16::to_be_bytes)].map(|(syntax, bytes)| {
+        let element = |[group, element]: [u16; 2], vr: &[u8; 2], value: &[u8]| {
+            let length = bytes(value.len() as u16);
+            let rest = if syntax.is_empty() { [length, [0, 0]] } else { [*vr, length] };
+            [&bytes(group), &bytes(element), rest.as_flattened(), value].concat()
+        };
+        let mut file = Made::default().file(syntax);
+        file.extend(element([0x28, 2], b"US", &bytes(1)));
+        file.extend(element([0x28, 4], b"CS", b"MONOCHROME1 "));
+        for (tag, value) in [(0x10, 1), (0x11, 2), (0x100, 8), (0x101, 8), (0x102, 7), (0x103, 0)] {
+            file.extend(element([0x28, tag], b"US", &bytes(value)));
+        }
+        [file, element([0x7FE0, 0x10], b"US", b"ab")].concat()
+    })
 }
 
 fn seeds() -> Vec<Vec<u8>> {

@@ -54,11 +54,12 @@ fn seeds() -> Vec<Vec<u8>> {
     }
     let tile = codestream(&ramp(3 * PIXELS, 0..4), 8, false, &Settings::default());
     for made in [dicom(true), dicom(false)] {
-        let sized = made.clone().short(tags::ROWS, 37).short(tags::COLUMNS, 45).with(
-            tags::PHOTOMETRIC_INTERPRETATION,
-            "CS",
-            "YBR_FULL_422",
-        );
+        let sized = made
+            .clone()
+            .short(tags::ROWS, 37)
+            .short(tags::COLUMNS, 45)
+            .with(tags::TOTAL_PIXEL_MATRIX_COLUMNS, "UL", 80u32.to_le_bytes())
+            .with(tags::PHOTOMETRIC_INTERPRETATION, "CS", "YBR_FULL_422");
         files.push(sized.fragments(&[&jpeg::jpeg("colour")[..]; 2]).file(".4.50"));
         files.extend([made.clone().fragments(&[&tile, &tile]).file(".4.201"), made.native(&[7u8; 6 * PIXELS])]);
     }
