@@ -174,7 +174,7 @@ impl PillarDecoder {
         let out: &mut [T] = bytemuck::cast_slice_mut(pillar.out);
         vectorized!(s, {
             for y in (0..planes.height(pillar.index) as usize).step_by(2) {
-                let is_busy = cursors.advance::<S, T>(s, 0..count, groups, lines);
+                let is_busy = cursors.advance::<S, T>(s, std::iter::once(0..count), groups, lines) != 0;
                 cursors.decode::<S, T>(s, (groups, members), lines)?;
                 if y + 1 < top as usize {
                     continue;
