@@ -77,8 +77,9 @@ impl Gpu {
         let allocation = match pooled {
             Some(allocation) => allocation,
             None => {
-                let allocate = || self.0.launcher.allocate(capacity);
-                let memory = allocate().inspect_err(|_| self.release_memory()).or_else(|_| allocate())?;
+                let allocate = |bytes| Ok((self.0.launcher.allocate(bytes)?, bytes));
+                let (memory, capacity) =
+                    self.with_less(allocate, capacity, bytes.max(1).next_multiple_of(ALIGNMENT))?;
                 Allocation { memory, capacity: Some(capacity), shown: AtomicBool::new(false) }
             }
         };
@@ -86,17 +87,6 @@ impl Gpu {
             self.0.launcher.wait_for_others()?;
         }
         Ok(self.lend(allocation, 0..bytes))
-    }
-
-    /// A copy of the bytes on the device.
-    pub fn upload(&self, bytes: &[u8]) -> Result<Buffer> {
-        let (buffer, stream) = (self.allocate(bytes.len())?, self.0.launcher.stream()?);
-        let (words, rest) = bytes.split_at(bytes.len() / 4 * 4);
-        let last = [rest, &[0; 3][..rest.len().next_multiple_of(4) - rest.len()]].concat();
-        let mut runs = [(words, 0), (&last, words.len())].into_iter().filter(|(run, _)| !run.is_empty());
-        // SAFETY: both runs outlive the wait, and an allocation has whole words.
-        let started = runs.try_for_each(|(run, at)| unsafe { stream.upload(run, buffer.memory(), at) });
-        started.and(stream.finish(0)).map(|_| buffer)
     }
 
     /// The caller's CUDA memory as a buffer. Decoding into it first waits for all work that is queued on the device.

@@ -1,16 +1,22 @@
-//! Results for the host. They pass through a bounded buffer on the device, however large they are.
+//! Between host and device memory. Results for the host pass through a bounded buffer, however large they are.
 
 use crate::gpu::check_size;
-use crate::launcher::ALIGNMENT;
+use crate::landings::Loan;
+use crate::launcher::{ALIGNMENT, is_out_of_memory};
 use crate::part::merge;
 use crate::strip::Strip;
-use crate::{Buffer, Gpu, Item, lock};
+use crate::{Buffer, Gpu, Item};
 use rayon::prelude::*;
-use undula_format::{Layout, Result, Warning};
+use undula_format::{Layout, Result, Warning, stop};
 
-const STAGING_BYTES: usize = 32 << 20;
+/// Of one transfer, unless memory is short.
+const TRANSFER_BYTES: usize = 32 << 20;
 /// Of one thread's copy from there.
 const PIECE_BYTES: usize = 512 << 10;
+/// A download takes whole words.
+const MARGIN: usize = 8;
+/// Results are not decoded in smaller portions.
+const LEAST_ROOM: usize = 64 << 10;
 
 impl Buffer {
     /// `to` has the buffer's length.
@@ -23,32 +29,57 @@ impl Buffer {
     }
 
     /// Fills each slice from its place in this buffer. The places rise.
-    pub(crate) fn scatter(&self, targets: Vec<(usize, &mut [u8])>, threads: usize) -> Result<()> {
-        let (_span, shared) = (tracing::info_span!("download").entered(), &self.gpu().0);
-        let size = self.len().next_power_of_two().min(STAGING_BYTES);
-        let kept = lock(&shared.idle_staging).take().filter(|staging| staging.len() >= size);
-        let mut staging = kept.map_or_else(|| shared.launcher.allocate_staging(size), Ok)?;
+    fn scatter(&self, targets: Vec<(usize, &mut [u8])>, threads: usize) -> Result<()> {
+        let (_span, gpu) = (tracing::info_span!("download").entered(), self.gpu());
+        let borrow = |most: usize| Loan::new(gpu, most.min(self.len() + MARGIN)).map(|loan| (loan, most - MARGIN));
+        let (mut loan, size) = gpu.with_less(borrow, TRANSFER_BYTES, 2 * PIECE_BYTES)?;
         let pieces =
             targets.into_iter().flat_map(|(at, to)| (at..).step_by(PIECE_BYTES).zip(to.chunks_mut(PIECE_BYTES)));
         let mut pieces = &mut pieces.collect::<Vec<_>>()[..];
         while let Some(&(start, _)) = pieces.first() {
+            stop::check()?;
             let count = pieces.partition_point(|(at, to)| at + to.len() - start <= size);
             let group = pieces.split_off_mut(..count).expect("they were counted");
-            let bytes = &mut staging.as_mut_slice()[..group[count - 1].0 + group[count - 1].1.len() - start];
-            shared.launcher.download(self.memory(), self.range.start + start, bytes)?;
+            let range = self.slice(start..group[count - 1].0 + group[count - 1].1.len()).range;
+            let skipped = gpu.0.launcher.download(self.memory(), range.clone(), loan.landing())?;
+            let bytes = &loan.bytes()[skipped..];
             let copy = |(at, to): &mut (usize, &mut [u8])| to.copy_from_slice(&bytes[*at - start..][..to.len()]);
-            if threads > 1 && bytes.len() > PIECE_BYTES {
+            if threads > 1 && range.len() > PIECE_BYTES {
                 group.par_iter_mut().for_each(copy)
             } else {
                 group.iter_mut().for_each(copy)
             }
         }
-        *lock(&shared.idle_staging) = Some(staging);
         Ok(())
     }
 }
 
 impl Gpu {
+    /// A copy of the bytes on the device.
+    pub fn upload(&self, bytes: &[u8]) -> Result<Buffer> {
+        let buffer = self.allocate(bytes.len())?;
+        let in_runs = |most: usize| {
+            bytes.chunks(most).zip((0..).step_by(most)).try_for_each(|(run, at)| {
+                let words = run.len().next_multiple_of(4);
+                // SAFETY: the slot has the room, an allocation has whole words, and both live until the upload ends.
+                self.with_slot(words, |slot| unsafe {
+                    slot.staging().write(0, run);
+                    slot.stream.upload(slot.staging(), 0..words, buffer.memory(), at)
+                })
+            })
+        };
+        self.with_less(in_runs, TRANSFER_BYTES, PIECE_BYTES).map(|()| buffer)
+    }
+
+    /// Tries a step again if memory is full: with the smaller size, and without what is kept for later calls.
+    pub(crate) fn with_less<T>(&self, step: impl Fn(usize) -> Result<T>, usual: usize, least: usize) -> Result<T> {
+        match step(usual) {
+            Err(error) if is_out_of_memory(&error) => self.release_memory(),
+            result => return result,
+        }
+        step(least)
+    }
+
     /// Decodes each item into a slice of its layout's size.
     ///
     /// # Panics
@@ -60,7 +91,7 @@ impl Gpu {
         threads: usize,
     ) -> Vec<Result<Vec<Warning>>> {
         assert_eq!(items.len(), outputs.len(), "each item needs an output");
-        let room = (self.memory_limit() / 4).min(self.0.launcher.largest_buffer()).min(1 << 30);
+        let mut room = (self.memory_limit() / 4).min(self.0.launcher.largest_buffer()).min(1 << 30);
         let mut results = Vec::with_capacity(items.len());
         while let Some(item) = items.get(results.len()) {
             let (first, mut total) = (results.len(), 0);
@@ -68,11 +99,17 @@ impl Gpu {
                 total += output.len().next_multiple_of(ALIGNMENT);
                 total <= room && output.len() == item.layout.bytes()
             };
-            match items[first..].iter().zip(&outputs[first..]).take_while(fits).count() {
-                0 => results.push(self.decode_in_strips(item, outputs[first], room, threads)),
-                count => {
-                    results.extend(self.decode_group(&items[first..][..count], &mut outputs[first..][..count], threads))
-                }
+            let some = match items[first..].iter().zip(&outputs[first..]).take_while(fits).count() {
+                0 => vec![self.decode_in_strips(item, outputs[first], room, threads)],
+                count => self.decode_group(&items[first..][..count], &mut outputs[first..][..count], threads),
+            };
+            let used = total.min(room);
+            let is_crowded = |result: &Result<_>| used > LEAST_ROOM && result.as_ref().is_err_and(is_out_of_memory);
+            let count = some.len();
+            results.extend(some.into_iter().take_while(|result| !is_crowded(result)));
+            if results.len() < first + count {
+                room = used / 4;
+                self.release_memory();
             }
         }
         results
@@ -87,7 +124,7 @@ impl Gpu {
         };
         let ranges: Vec<_> = outputs.iter().map(|output| place(output.len())).collect();
         let mut decode = || {
-            let all = self.allocate(end)?;
+            let all = stop::check().and_then(|()| self.allocate(end))?;
             let slices: Vec<_> = ranges.iter().map(|range| all.slice(range.clone())).collect();
             let results = self.decode_into(items, &slices, threads);
             let decoded = ranges.iter().zip(&mut *outputs).zip(&results).filter(|(_, result)| result.is_ok());

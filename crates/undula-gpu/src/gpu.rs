@@ -1,7 +1,7 @@
 //! An open device, and the ways to decode on it.
 
 use crate::buffer::Pool;
-use crate::encode::Landings;
+use crate::landings::Landings;
 use crate::launcher::{ALIGNMENT, Cuda, Launcher, Memory, Stream, Wgpu};
 use crate::part::Part;
 use crate::slot::Slot;
@@ -39,8 +39,6 @@ pub(crate) struct Shared {
     pub pool: Mutex<Pool>,
     pub idle_slots: Mutex<Vec<Slot>>,
     /// For downloads.
-    pub idle_staging: Mutex<Option<Staging>>,
-    /// For the results of encodes.
     pub idle_landings: Mutex<Landings>,
     adapter: Adapter,
     memory_limit: AtomicUsize,
@@ -58,9 +56,9 @@ impl Gpu {
 
     fn new((launcher, adapter): (impl Launcher, Adapter)) -> Self {
         let memory_limit = adapter.memory.map_or(2 << 30, |memory| usize::try_from(memory / 8).unwrap_or(usize::MAX));
-        let (pool, idle_slots, idle_staging, idle_landings) = Default::default();
+        let (pool, idle_slots, idle_landings) = Default::default();
         let (launcher, memory_limit) = (Box::new(launcher), memory_limit.into());
-        Self(Arc::new(Shared { launcher, pool, idle_slots, idle_staging, idle_landings, adapter, memory_limit }))
+        Self(Arc::new(Shared { launcher, pool, idle_slots, idle_landings, adapter, memory_limit }))
     }
 
     pub fn adapter(&self) -> &Adapter {
@@ -78,13 +76,29 @@ impl Gpu {
         self.release_memory();
     }
 
+    /// The bytes that are held now: results, intermediate buffers, pinned host memory, and what is kept for later calls.
+    pub fn memory_in_use(&self) -> usize {
+        self.0.launcher.meter().used.load(Relaxed)
+    }
+
+    /// From now on, calls behave as if the device were full once [`Self::memory_in_use`] reaches so many bytes.
+    pub fn set_memory_cap(&self, bytes: usize) {
+        self.0.launcher.meter().cap.store(bytes, Relaxed);
+        self.release_memory();
+    }
+
+    /// Whether every call will fail, so that the device must be opened again.
+    pub fn is_lost(&self) -> bool {
+        self.0.launcher.check().is_err()
+    }
+
     /// Frees what is kept for later calls.
     pub fn release_memory(&self) {
         let pool = std::mem::take(&mut *lock(&self.0.pool));
         let slots = std::mem::take(&mut *lock(&self.0.idle_slots));
-        let staging = lock(&self.0.idle_staging).take();
+
         let landings = std::mem::take(&mut *lock(&self.0.idle_landings));
-        drop((pool, slots, staging, landings));
+        drop((pool, slots, landings));
     }
 
     /// Decodes into new buffers.
@@ -166,7 +180,7 @@ pub struct BareUpload {
 impl BareUpload {
     pub fn run(&self) -> Result<()> {
         // SAFETY: nothing writes to the source, and the stream is dropped before it.
-        unsafe { self.stream.upload(self.from.read(0..self.from.len()), &*self.to, 0) }?;
+        unsafe { self.stream.upload(&self.from, 0..self.from.len(), &*self.to, 0) }?;
         self.stream.finish(0).map(drop)
     }
 }

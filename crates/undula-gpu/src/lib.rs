@@ -12,6 +12,7 @@ mod duplicate;
 mod encode;
 mod gpu;
 mod ht;
+mod landings;
 mod launcher;
 pub mod metrics;
 mod part;

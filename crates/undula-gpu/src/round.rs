@@ -12,7 +12,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::{Condvar, Mutex, OnceLock, PoisonError, RwLock};
-use undula_format::{Error, ErrorKind, Plan, Result, Warning};
+use undula_format::{Error, ErrorKind, Plan, Result, Warning, stop};
 use undula_kernels::records::GUARD_BYTES;
 
 #[derive(Default)]
@@ -79,6 +79,7 @@ pub struct Round<'r, 'a> {
     slots: [RwLock<Option<Slot>>; MOST_SLOTS],
     queue: Mutex<Queue>,
     queue_changed: Condvar,
+    stopped: OnceLock<Error>,
 }
 
 fn defaults<T: Default>(count: usize) -> Vec<T> {
@@ -94,7 +95,7 @@ impl<'r, 'a> Round<'r, 'a> {
     ) -> impl Iterator<Item = Outcome> + use<> {
         let schedule = tracing::info_span!("schedule").in_scope(|| Schedule::new(parts, limits));
         let (progress, pieces_staged) = (defaults(schedule.chunks.len()), defaults(schedule.parcels.len()));
-        let (next_task, slots, queue, queue_changed) = Default::default();
+        let (next_task, slots, queue, queue_changed, stopped) = Default::default();
         let outcomes = defaults(parts.len());
         let round = Self {
             gpu,
@@ -108,6 +109,7 @@ impl<'r, 'a> Round<'r, 'a> {
             slots,
             queue,
             queue_changed,
+            stopped,
         };
         let finish = || {
             round.work();
@@ -147,13 +149,21 @@ impl<'r, 'a> Round<'r, 'a> {
             let Some(index) = self.slot_of(task.chunk) else { return };
             let slot = self.slots[index].read().unwrap_or_else(PoisonError::into_inner);
             let held = || slot.as_ref().expect("a chunk without a slot has failed");
-            progress.attempt(|| self.perform(task, held()));
+            progress.attempt(|| self.check_stop().and_then(|()| self.perform(task, held())));
             if progress.tasks_done.fetch_add(1, AcqRel) + 1 == self.schedule.chunks[task.chunk].tasks {
                 progress.attempt(|| self.launch(task.chunk, held()));
                 lock(&self.queue).launched.push_back((index, task.chunk));
                 self.queue_changed.notify_all();
             }
         }
+    }
+
+    /// The other threads may not obey the caller's flag.
+    fn check_stop(&self) -> Result<()> {
+        self.stopped
+            .get()
+            .map_or_else(stop::check, |error| Err(error.clone()))
+            .inspect_err(|error| _ = self.stopped.set(error.clone()))
     }
 
     fn slot_of(&self, chunk: usize) -> Option<usize> {
@@ -169,8 +179,9 @@ impl<'r, 'a> Round<'r, 'a> {
         let mut slot = self.slots[index].write().unwrap_or_else(PoisonError::into_inner);
         let (shared, planned) = (&self.gpu.0, &self.schedule.chunks[chunk]);
         self.progress[chunk].attempt(|| {
-            let kept = slot.take().or_else(|| lock(&shared.idle_slots).pop());
-            let slot = slot.insert(kept.map_or_else(|| Slot::new(&*shared.launcher), Ok)?);
+            self.check_stop()?;
+            let kept = slot.take();
+            let slot = slot.insert(kept.map_or_else(|| self.gpu.take_slot(), Ok)?);
             slot.reserve(&*shared.launcher, planned.files_end + planned.packed_room + GUARD_BYTES, self.limits.buffer)
         });
         Some(index)

@@ -3,7 +3,7 @@
 //! All threads take tasks from one list, in order, so the first upload starts after the first pieces and not after
 //! the first image.
 
-use crate::launcher::{ALIGNMENT, MOST_PARTS};
+use crate::launcher::{ALIGNMENT, GANG, MOST_PARTS};
 use crate::part::{Bytes, Part};
 use crate::{Api, Buffer, Gpu};
 use std::ops::Range;
@@ -16,7 +16,7 @@ pub const CUDA_QUEUES: usize = 8;
 const BYTES_PER_SAMPLE: usize = 8;
 /// There are fewer slots, down to two, rather than chunks that are smaller than this.
 const ENOUGH_SAMPLES: usize = 32 << 20;
-const FEWEST_SAMPLES: usize = 256 << 10;
+const FEWEST_SAMPLES: usize = 128 << 10;
 const CHUNK_WEIGHT: usize = 16 << 20;
 const LEAST_WEIGHT: usize = 8 << 20;
 /// Smaller classic chunks have too few blocks that are alike.
@@ -50,11 +50,11 @@ impl Limits {
     /// `is_ht` if the whole batch is.
     pub fn of(gpu: &Gpu, is_ht: bool) -> Self {
         let (memory, largest) = (gpu.memory_limit(), gpu.0.launcher.largest_buffer());
-        let buffer = memory.clamp(16 << 20, 1 << 30).min(largest);
-        // wgpu runs one chunk's kernels at a time, so there fewer and larger chunks are better.
+        let buffer = memory.clamp(16 << 20, 1 << 30).min(largest) / ALIGNMENT * ALIGNMENT;
+        // wgpu runs one HT chunk at a time, so there fewer and larger chunks are better.
         // Classic blocks take so long that chunks which only wait are not worth their share of the memory.
-        let (queues, ht_slots) = if gpu.adapter().api == Api::Cuda { (CUDA_QUEUES, MOST_SLOTS) } else { (1, 4) };
-        let most_slots = if is_ht { ht_slots } else { queues.max(2) };
+        let (queues, ht_slots) = if gpu.adapter().api == Api::Cuda { (CUDA_QUEUES, MOST_SLOTS) } else { (GANG, 4) };
+        let most_slots = if is_ht { ht_slots } else { queues };
         let slots = (memory / BYTES_PER_SAMPLE / ENOUGH_SAMPLES).clamp(2, most_slots);
         let samples = ((memory / slots).min(buffer) / BYTES_PER_SAMPLE).max(1);
         // A status word has 29 bits for a block's place.

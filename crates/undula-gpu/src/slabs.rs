@@ -76,7 +76,11 @@ impl Gpu {
         let good = slabs.iter().flatten();
         let good = good.map(|(outline, planes)| (outline, planes.iter().map(|plane| &plane.values).collect()));
         if let Err(error) = self.transform_slabs(&good.collect::<Vec<_>>(), Direction::Inverse) {
-            return vec![Err(error); jobs.len()];
+            if jobs.len() == 1 || error.kind() != ErrorKind::TooLarge {
+                return vec![Err(error); jobs.len()];
+            }
+            drop(slabs);
+            return jobs.chunks(jobs.len().div_ceil(2)).flat_map(|half| self.decode_slabs(half, threads)).collect();
         }
         let (mut slices, mut outputs) = (Vec::new(), Vec::new());
         for (job, slab) in jobs.iter().zip(&slabs) {

@@ -3,9 +3,10 @@
 use crate::chunk::Merged;
 use crate::launcher::{Binding, Bindings, Landing, Launcher, Memory, Stream};
 use crate::staging::Staging;
+use crate::{Gpu, lock};
 use std::ops::Range;
 use std::sync::Mutex;
-use undula_format::{Error, ErrorKind, Result};
+use undula_format::{Error, ErrorKind, Result, stop};
 
 pub struct Slot {
     /// First, so that it ends its work before the buffers are freed.
@@ -47,16 +48,17 @@ impl<T> Default for Growing<T> {
 }
 
 impl<T> Growing<T> {
-    fn reserve(&mut self, bytes: usize, most: usize, allocate: impl FnOnce(usize) -> Result<T>) -> Result<()> {
+    fn reserve(&mut self, bytes: usize, most: usize, allocate: impl Fn(usize) -> Result<T>) -> Result<&mut T> {
         if bytes > most {
             return Err(no_room());
         }
         if self.0.as_ref().is_none_or(|held| held.1 < bytes) {
-            let capacity = bytes.max(1 << 16).next_power_of_two().min(most).next_multiple_of(4);
+            let with = |capacity| allocate(capacity).map(|memory| (memory, capacity));
+            let needed = bytes.next_multiple_of(1 << 16).clamp(1 << 16, most);
             self.0 = None;
-            self.0 = Some((allocate(capacity)?, capacity));
+            self.0 = Some(with(needed.next_power_of_two().min(most)).or_else(|_| with(needed))?);
         }
-        Ok(())
+        Ok(&mut self.0.as_mut().expect("it was there, or is now").0)
     }
 
     fn held(&self) -> &(T, usize) {
@@ -71,9 +73,13 @@ impl Growing<Box<Memory>> {
 }
 
 impl Mirrored {
+    fn reserve_host(&mut self, launcher: &dyn Launcher, bytes: usize, most: usize) -> Result<()> {
+        self.host.reserve(bytes, most, |bytes| launcher.allocate_staging(bytes))?.reopen()
+    }
+
     fn reserve(&mut self, launcher: &dyn Launcher, bytes: usize, most: usize) -> Result<()> {
-        self.host.reserve(bytes, most, |bytes| launcher.allocate_staging(bytes))?;
-        self.device.reserve(bytes, most, |bytes| launcher.allocate(bytes))
+        self.reserve_host(launcher, bytes, most)?;
+        self.device.reserve(bytes, most, |bytes| launcher.allocate(bytes)).map(drop)
     }
 }
 
@@ -82,11 +88,31 @@ pub fn no_room() -> Error {
     Error::new(ErrorKind::TooLarge, "even a few rows of the image need more memory than the GPU has for them")
 }
 
-impl Slot {
-    pub fn new(launcher: &dyn Launcher) -> Result<Self> {
-        Ok(Self { stream: launcher.stream()?, bytes: Mirrored::default(), later: Mutex::default() })
+impl Gpu {
+    /// An idle one, or a new one.
+    pub(crate) fn take_slot(&self) -> Result<Slot> {
+        let idle = lock(&self.0.idle_slots).pop();
+        let new =
+            || Ok(Slot { stream: self.0.launcher.stream()?, bytes: Mirrored::default(), later: Mutex::default() });
+        idle.map_or_else(new, Ok)
     }
 
+    /// Lends a slot with `room` bytes of staging memory, and waits for its work.
+    pub(crate) fn with_slot(&self, room: usize, work: impl FnOnce(&Slot) -> Result<()>) -> Result<()> {
+        stop::check()?;
+        let launcher = &*self.0.launcher;
+        let take = |room| {
+            let mut slot = self.take_slot()?;
+            slot.bytes.reserve_host(launcher, room, launcher.largest_buffer()).map(|()| slot)
+        };
+        let slot = self.with_less(take, room, room)?;
+        work(&slot).and(slot.stream.finish(0))?;
+        lock(&self.0.idle_slots).push(slot);
+        Ok(())
+    }
+}
+
+impl Slot {
     /// No buffer may have more than `most` bytes.
     pub fn reserve(&mut self, launcher: &dyn Launcher, bytes: usize, most: usize) -> Result<()> {
         self.bytes.reserve(launcher, bytes, most)
@@ -102,7 +128,7 @@ impl Slot {
     pub unsafe fn upload(&self, range: Range<usize>) -> Result<()> {
         tracing::info!(uploaded_bytes = range.len());
         // SAFETY: the caller rules out writes.
-        unsafe { self.stream.upload(self.staging().read(range.clone()), &*self.bytes.device.held().0, range.start) }
+        unsafe { self.stream.upload(self.staging(), range.clone(), &*self.bytes.device.held().0, range.start) }
     }
 
     /// Puts device memory among the chunk's bytes.
@@ -126,7 +152,7 @@ impl Slot {
         outside: Outside,
         merge: impl FnOnce(&mut Vec<u32>) -> Result<Merged>,
     ) -> Result<()> {
-        let Later { words, records, scratch, coefficients } = &mut *crate::lock(&self.later);
+        let Later { words, records, scratch, coefficients } = &mut *lock(&self.later);
         let merged = merge(words)?;
         if merged.launches.is_empty() {
             return Ok(());
@@ -144,13 +170,13 @@ impl Slot {
         unsafe {
             let staging = &records.host.held().0;
             staging.write(0, words);
-            self.stream.upload_at_once(staging.read(0..words.len()), bindings.records.memory)?;
+            self.stream.upload_at_once(staging, words.len(), bindings.records.memory)?;
             self.stream.launch(&bindings, &merged.launches)
         }
     }
 
     /// Fetches the first bytes of what an encode has left.
     pub fn download(&self, bytes: usize, to: &mut dyn Landing) -> Result<()> {
-        self.stream.download(&*crate::lock(&self.later).coefficients.held().0, bytes, to)
+        self.stream.download(&*lock(&self.later).coefficients.held().0, bytes, to)
     }
 }

@@ -1,12 +1,23 @@
 //! Host memory that several threads fill and the device then reads.
 
+use std::any::Any;
 use std::ops::Range;
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
+use std::sync::Arc;
+use undula_format::Result;
+
+/// A launcher's allocation, which it frees when it is dropped.
+///
+/// # Safety
+/// What [`Self::open`] returns must point to initialised bytes that nothing else uses, until they are uploaded.
+pub unsafe trait Pages: Any + Send + Sync {
+    fn open(&self) -> Result<NonNull<u8>>;
+}
 
 pub struct Staging {
     start: NonNull<u8>,
     length: usize,
-    free: Box<dyn Fn(NonNull<u8>) + Send + Sync>,
+    pages: Arc<dyn Pages>,
 }
 
 // SAFETY: it owns its memory, and shared access is unsafe.
@@ -16,19 +27,18 @@ unsafe impl Sync for Staging {}
 
 impl Staging {
     /// # Safety
-    /// `start` must point to `length` initialised bytes that nothing else uses, until `free` is called with it.
-    pub unsafe fn new(start: NonNull<u8>, length: usize, free: impl Fn(NonNull<u8>) + Send + Sync + 'static) -> Self {
-        Self { start, length, free: Box::new(free) }
+    /// The pages must have `length` bytes.
+    pub unsafe fn new(pages: impl Pages, length: usize) -> Result<Self> {
+        Ok(Self { start: pages.open()?, length, pages: Arc::new(pages) })
     }
 
-    pub fn on_heap(length: usize) -> Self {
-        let start = NonNull::from(Box::leak(vec![0u8; length].into_boxed_slice())).cast();
-        // SAFETY: the box was leaked just now, and is put together again as it was.
-        unsafe {
-            Self::new(start, length, move |start| {
-                drop(Box::from_raw(ptr::slice_from_raw_parts_mut(start.as_ptr(), length)))
-            })
-        }
+    /// With wgpu, the host loses the memory when a stream that uploads from it launches or finishes. This regains it.
+    pub fn reopen(&mut self) -> Result<()> {
+        self.pages.open().map(|start| self.start = start)
+    }
+
+    pub fn pages(&self) -> Arc<dyn Pages> {
+        self.pages.clone()
     }
 
     pub fn len(&self) -> usize {
@@ -39,13 +49,8 @@ impl Staging {
         self.start.as_ptr()
     }
 
-    pub fn as_mut_slice(&mut self) -> &mut [u8] {
-        // SAFETY: the borrow is exclusive.
-        unsafe { std::slice::from_raw_parts_mut(self.start(), self.length) }
-    }
-
     /// # Safety
-    /// Nothing may write to the range while the slice lives.
+    /// The memory must be open, and nothing may write to the range while the slice lives.
     pub unsafe fn read(&self, range: Range<usize>) -> &[u8] {
         assert!(range.start <= range.end && range.end <= self.length);
         // SAFETY: the range is inside, and the caller rules out writes.
@@ -53,17 +58,11 @@ impl Staging {
     }
 
     /// # Safety
-    /// Nothing else may use the range that `from` fills.
+    /// The memory must be open, and nothing else may use the range that `from` fills.
     pub unsafe fn write(&self, at: usize, from: &[u8]) {
         assert!(at <= self.length && from.len() <= self.length - at);
         // SAFETY: the range is inside, and the caller makes it exclusive.
         copy_past_caches(from, unsafe { std::slice::from_raw_parts_mut(self.start().add(at), from.len()) });
-    }
-}
-
-impl Drop for Staging {
-    fn drop(&mut self) {
-        (self.free)(self.start);
     }
 }
 

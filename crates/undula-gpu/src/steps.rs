@@ -5,7 +5,7 @@ use crate::schedule::Limits;
 use crate::{Buffer, Gpu, Item, pipeline};
 use rayon::prelude::*;
 use undula_format::layout::{Channel, Origin};
-use undula_format::{Error, ErrorKind, Layout, Plan, Result};
+use undula_format::{Error, ErrorKind, Layout, Plan, Result, stop};
 
 /// The result of the first step.
 #[derive(Clone, Debug)]
@@ -36,6 +36,7 @@ impl Gpu {
     pub fn decode_coefficients(&self, items: &[Item], threads: usize) -> Vec<Result<Coefficients>> {
         let plan = |item| {
             let &Item { input, header, request, layout } = item;
+            stop::check()?;
             let plan = Plan::new(input, header, request, layout)?;
             Ok((self.value_bytes(&plan)?, plan.outline(), plan))
         };

@@ -1,4 +1,4 @@
-//! Opens each GPU once, and runs batches on it.
+//! Opens each GPU once, or again if it is lost, and runs batches on it.
 
 use crate::batch::{Task, and_then_batch, in_groups};
 use crate::{Decoder, Device, DeviceInfo, Image, Item, Samples, Source, Threads};
@@ -42,6 +42,7 @@ pub fn open(device: Device) -> Result<Gpu> {
     static OPENED: Mutex<Vec<(Device, Gpu)>> = Mutex::new(Vec::new());
     check_process()?;
     let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
+    opened.retain(|(_, gpu)| !gpu.is_lost());
     if let Some((_, gpu)) = opened.iter().find(|entry| entry.0 == device) {
         return Ok(gpu.clone());
     }

@@ -2,12 +2,13 @@
 
 use super::bound::Bound;
 use super::collect::Harvest;
-use super::landings::Loan;
+
 use super::part::{Goal, Part};
 use super::reads::Piece;
 use super::schedule::{Chunk, Limits};
 use super::{Pixels, jpeg, merge, recode};
 use crate::chunk::Merged;
+use crate::landings::Loan;
 use crate::launcher::{ALIGNMENT, Binding};
 use crate::slot::{Outside, Slot};
 use crate::{Gpu, work};

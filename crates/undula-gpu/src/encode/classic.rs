@@ -3,13 +3,13 @@
 use crate::chunk::Merger;
 use crate::launcher::Launch;
 use std::sync::LazyLock;
-use undula_format::Result;
+
 use undula_kernels::classic::encode::{RANK_THREADS, room_words, tables};
 use undula_kernels::encode::records::Uncoded;
 use undula_kernels::{Kernel, TEAM};
 
 /// `blocks` are in the order of their plans, and there is at least one. The launches store the `Pieces` of each.
-pub fn add_launches(merger: &mut Merger, blocks: &mut [Uncoded], _chunks_at_once: usize) -> Result<()> {
+pub fn add_launches(merger: &mut Merger, blocks: &mut [Uncoded]) {
     static TABLES: LazyLock<Vec<u32>> = LazyLock::new(tables);
     tracing::info!(classic_blocks = blocks.len());
     for block in blocks.iter_mut() {
@@ -20,7 +20,6 @@ pub fn add_launches(merger: &mut Merger, blocks: &mut [Uncoded], _chunks_at_once
     merger.launch(Launch::new(Kernel::Model, count * TEAM, &[list, count, order]));
     merger.launch(Launch::new(Kernel::Rank, RANK_THREADS, &[order, count]));
     merger.launch(Launch::new(Kernel::Mq, count, &[list, count, order, tables]));
-    Ok(())
 }
 
 /// A block's room.

@@ -34,7 +34,7 @@ pub fn merge<'a>(
     let capacity = coefficient_words.max(expected);
     merger.need_coefficients(capacity);
     if count > 0 {
-        add_blocks(&mut merger, parts, bases, count, chunks_at_once)?;
+        add_blocks(&mut merger, parts, bases, count);
         // Compaction loads a word past a block.
         merger.reserve(1);
         let end = merger.append(&[4 * count * Placed::WORDS]);
@@ -57,7 +57,7 @@ pub fn with_capacity(mut compaction: Merged, words: usize) -> Merged {
     Merged { coefficient_bytes: 4 * words, ..compaction }
 }
 
-fn add_blocks(merger: &mut Merger, parts: &[Part], bases: &[Bases], count: u32, chunks_at_once: usize) -> Result<()> {
+fn add_blocks(merger: &mut Merger, parts: &[Part], bases: &[Bases], count: u32) {
     merger.reserve((count * Pieces::WORDS).into());
     let rooms: Vec<_> = parts.iter().map(|part| merger.reserve(part.work.ht_words)).collect();
     let mut blocks = Vec::with_capacity(count as usize);
@@ -78,7 +78,9 @@ fn add_blocks(merger: &mut Merger, parts: &[Part], bases: &[Bases], count: u32, 
         let list = merger.append(bytemuck::cast_slice(ht_blocks));
         ht::add_launches(merger, list, refined as u32, (refined - plain) as u32);
     }
-    if classic_blocks.is_empty() { Ok(()) } else { classic::add_launches(merger, classic_blocks, chunks_at_once) }
+    if !classic_blocks.is_empty() {
+        classic::add_launches(merger, classic_blocks);
+    }
 }
 
 /// The visits of one launch.

@@ -10,7 +10,7 @@ mod classic;
 mod collect;
 mod ht;
 mod jpeg;
-mod landings;
+
 mod levels;
 mod merge;
 mod part;
@@ -22,7 +22,6 @@ mod survey;
 mod work;
 
 pub use jpeg::{JpegBlocks, JpegJob};
-pub(crate) use landings::Landings;
 
 use crate::{Buffer, Gpu, lock};
 use collect::Collector;

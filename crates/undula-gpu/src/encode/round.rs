@@ -13,7 +13,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
-use undula_format::{ErrorKind, Result};
+use undula_format::{ErrorKind, Result, stop};
 
 /// Takes the result of each part once, with its job and its blocks.
 pub type Settle<'s> = &'s (dyn Fn(usize, Selection, Result<Harvest>) + Sync);
@@ -157,8 +157,8 @@ impl<'r> Round<'r> {
     }
 
     fn start(&self, chunk: usize) -> Result<(Slot, Flight)> {
-        let (kept, chunk) = (lock(&self.gpu.0.idle_slots).pop(), &self.chunks[chunk]);
-        let mut slot = kept.map_or_else(|| Slot::new(&*self.gpu.0.launcher), Ok)?;
+        stop::check()?;
+        let (mut slot, chunk) = (self.gpu.take_slot()?, &self.chunks[chunk]);
         let parts = (chunk, &self.parts[chunk.parts.clone()]);
         // SAFETY: a flight lands before its slot is given back, a failure is waited for here, and a slot that is dropped
         // waits for its stream.

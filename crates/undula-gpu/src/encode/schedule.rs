@@ -4,15 +4,15 @@ use super::bound::Bound;
 use super::part::{Goal, Order, Part, Selection};
 use super::round::Settle;
 use super::work::Work;
-use crate::launcher::{ALIGNMENT, MOST_PARTS};
+use crate::launcher::{ALIGNMENT, GANG, MOST_PARTS};
 use crate::schedule::CUDA_QUEUES;
 use crate::slot::no_room;
 use crate::{Api, Gpu};
 use rayon::prelude::*;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
-use undula_format::Result;
 use undula_format::plan::Coder;
+use undula_format::{Result, stop};
 
 /// There are fewer slots, down to two, rather than chunks that are smaller than this.
 const ENOUGH_BYTES: usize = 256 << 20;
@@ -49,13 +49,13 @@ impl Limits {
             }
         };
         // Nothing overlaps the kernels of the first chunk or the download of the last, so HT chunks are small. A
-        // classic chunk takes milliseconds however small it is, and wgpu runs one chunk's kernels at a time.
+        // classic chunk takes milliseconds however small it is, and wgpu runs only those side by side.
         let is_cuda = gpu.adapter().api == Api::Cuda;
         let (most_slots, chunks, weights) = match (is_cuda, orders.iter().any(is_classic)) {
             (true, false) => (12, 32, 4 << 20..=32 << 20),
             (true, true) => (CUDA_QUEUES, CUDA_QUEUES as u64, 16 << 20..=u64::MAX),
             (false, false) => (4, 8, 8 << 20..=96 << 20),
-            (false, true) => (2, 1, 0..=u64::MAX),
+            (false, true) => (GANG, 1, 0..=u64::MAX),
         };
         let (memory, decoding) = (gpu.memory_limit(), crate::schedule::Limits::of(gpu, true));
         let slots = (memory / ENOUGH_BYTES).clamp(2, most_slots);
@@ -81,7 +81,7 @@ impl Limits {
     /// The works that make up a selection, each with its own selection if it has failed.
     fn divide(&self, order: &Order, selection: Selection, works: &mut Vec<Divided>) {
         let failed = |error| Err((selection.map(Vec::from), error));
-        let work = match Work::new(order, selection) {
+        let work = match stop::check().and_then(|()| Work::new(order, selection)) {
             Ok(work) => work,
             Err(error) => return works.push(failed(error)),
         };

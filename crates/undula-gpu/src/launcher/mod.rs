@@ -1,13 +1,16 @@
 //! What the pipeline needs of a GPU's interface: memory, uploads and launches.
 
 mod cuda;
+mod meter;
 mod webgpu;
 
 pub use cuda::{Cuda, cuda_adapters, find_nvrtc_among};
-pub use webgpu::{Wgpu, wgpu_adapters};
+pub use meter::is_out_of_memory;
+pub use webgpu::{GANG, Wgpu, wgpu_adapters};
 
 use crate::lock;
 use crate::staging::Staging;
+use meter::{Charge, Meter, out_of_memory};
 use std::any::Any;
 use std::fmt::Display;
 use std::ops::Range;
@@ -45,10 +48,17 @@ pub struct Adapter {
 pub type Memory = dyn Any + Send + Sync;
 
 pub trait Launcher: Any + Send + Sync {
+    fn meter(&self) -> &Meter;
+
+    /// Fails if the device is known to be of no more use.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// The most bytes that one allocation may have.
     fn largest_buffer(&self) -> usize;
 
-    /// Fails with [`ErrorKind::TooLarge`] if the device is full.
+    /// Fails with [`out_of_memory`] if the device is full.
     fn allocate(&self, bytes: usize) -> Result<Box<Memory>>;
 
     /// Host memory that the device copies from and to at full speed.
@@ -59,7 +69,8 @@ pub trait Launcher: Any + Send + Sync {
 
     fn stream(&self) -> Result<Box<dyn Stream>>;
 
-    fn download(&self, from: &Memory, at: usize, to: &mut [u8]) -> Result<()>;
+    /// Returns where the bytes start in the landing, which has room for the words that hold them.
+    fn download(&self, from: &Memory, bytes: Range<usize>, to: &mut dyn Landing) -> Result<usize>;
 
     /// Waits for the work that others in this process have queued, which may use memory that they were shown.
     fn wait_for_others(&self) -> Result<()>;
@@ -73,19 +84,20 @@ pub trait Landing: Any + Send + Sync {
 
 /// Runs the work of one chunk at a time, in order.
 pub trait Stream: Send + Sync {
-    /// For wgpu, `at` and the length are multiples of four. The uploads of all streams go in turn, the oldest first.
+    /// `at` and the range count whole words. The uploads of all streams go in turn, so the oldest chunk is first.
     ///
     /// # Safety
-    /// `from` must stay as it is until [`Self::finish`] returns or the stream is dropped.
-    unsafe fn upload(&self, from: &[u8], to: &Memory, at: usize) -> Result<()>;
+    /// Those bytes must stay as they are until [`Self::finish`] returns or the stream is dropped. Once the stream has
+    /// launched or finished, `from` must be reopened before the host uses any of it.
+    unsafe fn upload(&self, from: &Staging, bytes: Range<usize>, to: &Memory, at: usize) -> Result<()>;
 
     /// Goes past the uploads that are waiting, where the interface can.
     ///
     /// # Safety
-    /// As for [`Self::upload`]. `from` must be the start of a [`Staging`], have a multiple of 16 bytes, and fit `to`.
-    unsafe fn upload_at_once(&self, from: &[u8], to: &Memory) -> Result<()> {
+    /// As for [`Self::upload`]. `bytes` must be a multiple of 16, and fit `from` and `to`.
+    unsafe fn upload_at_once(&self, from: &Staging, bytes: usize, to: &Memory) -> Result<()> {
         // SAFETY: passed on.
-        unsafe { self.upload(from, to, 0) }
+        unsafe { self.upload(from, 0..bytes, to, 0) }
     }
 
     /// Within the device. Places are multiples of four, and the length may be rounded up to one.
@@ -222,8 +234,4 @@ impl<T: Send + Sync> Compiled<T> {
 
 fn device_error(message: impl Display) -> Error {
     Error::new(ErrorKind::Device, message)
-}
-
-fn out_of_memory(bytes: usize) -> Error {
-    Error::new(ErrorKind::TooLarge, format_args!("the GPU has no room for {bytes} more bytes"))
 }

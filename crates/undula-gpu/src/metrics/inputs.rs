@@ -123,6 +123,6 @@ impl<'a> Inputs<'a> {
             return Ok(());
         }
         // SAFETY: the writes have ended.
-        unsafe { slot.stream.upload(staging.read(0..self.host_bytes), self.buffer.memory(), 0) }
+        unsafe { slot.stream.upload(staging, 0..self.host_bytes, self.buffer.memory(), 0) }
     }
 }

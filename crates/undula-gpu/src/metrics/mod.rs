@@ -7,10 +7,10 @@ mod sums;
 
 use crate::launcher::{Binding, Bindings};
 use crate::slot::Slot;
-use crate::{Buffer, Gpu, Pixels, lock};
+use crate::{Buffer, Gpu, Pixels};
 use inputs::Inputs;
 use program::Program;
-use undula_format::{ErrorKind, Result};
+use undula_format::{ErrorKind, Result, stop};
 use undula_metrics::{Sums, Wanted, define};
 
 pub type Pair<'a> = undula_metrics::Pair<'a, Pixels<'a>>;
@@ -33,7 +33,7 @@ impl Gpu {
     fn measure_some(&self, wanted: &Wanted, pairs: &[Pair], threads: usize, results: &mut Vec<Result<Sums>>) {
         match self.measure_chunk(wanted, pairs, threads) {
             Ok(sums) => results.extend(sums.into_iter().map(Ok)),
-            Err(error) if pairs.len() == 1 || error.kind() == ErrorKind::Device => {
+            Err(error) if pairs.len() == 1 || matches!(error.kind(), ErrorKind::Device | ErrorKind::Interrupted) => {
                 results.extend(pairs.iter().map(|_| Err(error.clone())))
             }
             Err(_) => {
@@ -43,7 +43,7 @@ impl Gpu {
     }
 
     fn measure_chunk(&self, wanted: &Wanted, pairs: &[Pair], threads: usize) -> Result<Vec<Sums>> {
-        undula_format::stop::check()?;
+        stop::check()?;
         let inputs = Inputs::new(self, pairs)?;
         let program = Program::new(self, wanted, pairs, &inputs)?;
         let (totals, _span) = (self.allocate(4 * program.sum_words)?, tracing::info_span!("measure").entered());
@@ -69,18 +69,16 @@ impl Gpu {
         room: usize,
         work: impl FnOnce(&Slot, &Buffer) -> Result<()>,
     ) -> Result<()> {
-        let (launcher, words): (_, &[u8]) = (&*self.0.launcher, bytemuck::cast_slice(words));
-        let (records, idle) = (self.allocate(words.len())?, lock(&self.0.idle_slots).pop());
-        let mut slot = idle.map_or_else(|| Slot::new(launcher), Ok)?;
-        slot.reserve(launcher, room + words.len(), launcher.largest_buffer())?;
-        // SAFETY: the slot is this call's alone until its stream has finished, and `work` keeps to its room.
-        let uploaded = unsafe {
-            slot.staging().write(room, words);
-            slot.stream.upload(slot.staging().read(room..room + words.len()), records.memory(), 0)
-        };
-        uploaded.and_then(|()| work(&slot, &records)).and(slot.stream.finish(0))?;
-        lock(&self.0.idle_slots).push(slot);
-        Ok(())
+        let words: &[u8] = bytemuck::cast_slice(words);
+        let records = self.allocate(words.len())?;
+        self.with_slot(room + words.len(), |slot| {
+            // SAFETY: the slot is this call's alone until its stream has finished, and `work` keeps to its room.
+            unsafe {
+                slot.staging().write(room, words);
+                slot.stream.upload(slot.staging(), room..room + words.len(), records.memory(), 0)?;
+            }
+            work(slot, &records)
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Bands, Builder, Work};
 use crate::{classic, ht};
-use undula_format::plan::{Band, Block, Coder, Resolution};
+use undula_format::plan::{Band, Block, Coder, Resolution, Segment};
 use undula_format::{Plan, Wavelet};
 use undula_kernels::records::{self, flag};
 
@@ -93,10 +93,26 @@ impl Builder<'_> {
     }
 }
 
+/// What a plan promises of a block, and what bounds the kernels' reads, writes and loops.
+fn is_sound(plan: &Plan, band: &Band, block: &Block) -> bool {
+    let (width, height, passes) = (u32::from(block.width), u32::from(block.height), u32::from(block.passes));
+    let has_size =
+        (1..=1024).contains(&width.max(height)) && (1..=256).contains(&(width.div_ceil(4) * height.div_ceil(4)));
+    let sum = |field: fn(Segment) -> u32| plan.segments(block).map(field).sum::<u32>();
+    let adds_up = || (sum(|one| one.length), sum(|one| one.passes.into())) == (block.length, passes);
+    let suits_coder = || match block.coder {
+        Coder::Ht => passes <= 3 && plan.segments(block).next().is_some_and(|cleanup| cleanup.length >= 2),
+        Coder::Classic => plan.segments(block).all(|one| one.passes > 0),
+    };
+    let has_planes = block.plane < band.planes && passes <= 3 * u32::from(block.plane) + 1;
+    has_size && (passes == 0 || has_planes && adds_up() && suits_coder())
+}
+
 impl Work {
     /// Its bytes lie from `start` of the chunk's. For `aligned`, see [`flag::ALIGNED`].
     #[inline(always)]
     pub fn add_block(&mut self, plan: &Plan, band: &Band, block: &Block, start: u32, area: Area, aligned: bool) {
+        debug_assert!(is_sound(plan, band, block), "{block:?} of {band:?}");
         let (key, detail) = match block.coder {
             _ if block.passes == 0 => (Key { route: Route::Empty, rank: 0 }, 0),
             Coder::Ht => ht::describe(plan, block, band, area.narrow),

@@ -81,6 +81,10 @@ impl Work {
     /// The result starts at byte `output` of the chunk's pixels. That may wrap around, for a strip that starts later.
     pub fn new(plan: &Plan, layout: &Layout, steps: Steps, placement: Placement, output: usize) -> Result<Self> {
         let direct = layout.direct();
+        // Kernels count a job's bytes in signed words. Only rows that cannot be cut into strips come to more.
+        if steps != Steps::First && [layout, direct].iter().any(|one| one.samples() >= (1 << 31) / one.sample.size()) {
+            return Err(no_room());
+        }
         let mut channels = vec![None; direct.windows.len()];
         for channel in &direct.channels {
             if let Origin::Component(component) = channel.origin {
@@ -122,5 +126,22 @@ impl Work {
     #[inline]
     fn push(&mut self, record: &impl Pod) {
         self.words.extend_from_slice(bytemuck::cast_slice(std::slice::from_ref(record)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use undula_format::{Header, Input, Request};
+
+    #[test]
+    fn a_part_whose_bytes_overflow_a_word_is_refused() {
+        let header = Header::read(Input::Memory(include_bytes!("../../../../tests/fixtures/grey.j2k"))).unwrap();
+        let mut layout = header.layout(&Request::default()).unwrap();
+        for (width, fits) in [(8 << 20, true), (9 << 20, false)] {
+            (layout.channels[0].width, layout.channels[0].height) = (width, 255);
+            let work = Work::new(&Plan::default(), &layout, Steps::Both, Placement { file: None, packed: 0 }, 0);
+            assert_eq!(work.is_ok(), fits);
+        }
     }
 }

@@ -4,6 +4,7 @@ mod classic;
 mod classic_encode;
 mod counts;
 mod encode;
+mod faults;
 mod images;
 mod jpeg;
 #[path = "../../../../tests/support/jpeg.rs"]

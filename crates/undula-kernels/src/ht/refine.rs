@@ -183,6 +183,7 @@ pub fn refine(
     }
     sync_cube();
 
+    let mut is_too_deep = false;
     for group in range_stepped(UNIT_POS_X, groups, TEAM) {
         for sample in 0..16u32 {
             let (inside, at) = locate(&block, group, sample);
@@ -192,7 +193,7 @@ pub fn refine(
                 if max(bits + 1 + block.roi_shift(), bits + block.plane())
                     > comptime![MOST_PLANES as u32] + block.roi_shift()
                 {
-                    block.report(status, comptime![Damage::TooDeep as u32]);
+                    is_too_deep = true;
                 }
                 let new = fresh[group as usize] >> sample;
                 let deeper = select(block.passes() > 2, 1u32, new & 1);
@@ -200,5 +201,9 @@ pub fn refine(
                 coefficients[at] = block.reconstruct(units, block.plane() - deeper, cleanup < 0 || new >> 16 & 1 != 0);
             }
         }
+    }
+    // Once, since each report may cross the bus.
+    if is_too_deep {
+        block.report(status, comptime![Damage::TooDeep as u32]);
     }
 }

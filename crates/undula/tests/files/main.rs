@@ -10,6 +10,7 @@ mod encoding;
 #[cfg(feature = "image")]
 mod image_hook;
 mod jpeg;
+mod mutants;
 mod pictures;
 mod properties;
 mod rates;

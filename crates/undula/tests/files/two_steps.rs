@@ -80,3 +80,18 @@ fn a_bad_item_fails_alone_in_the_first_step() {
         assert_eq!(Vec::from_iter(kinds), [Some(ErrorKind::Damaged), Some(ErrorKind::Truncated), None]);
     }
 }
+
+#[cfg(feature = "gpu")]
+#[test]
+fn coefficients_stay_on_the_gpu_until_they_are_edited() {
+    let file = fixture("rgb.jhc");
+    let on_cpu = coefficients(&Decoder::default(), &file);
+    assert!(on_cpu.gpu_values().is_none());
+    for Target { decoder, .. } in gpus() {
+        let (mut own, mut values) = (coefficients(decoder, &file), vec![0; on_cpu.values().unwrap().len()]);
+        own.gpu_values().unwrap().download(bytemuck::cast_slice_mut::<i32, u8>(&mut values)).unwrap();
+        assert!(values == *on_cpu.values().unwrap());
+        own.values_mut().unwrap();
+        assert!(own.gpu_values().is_none());
+    }
+}

@@ -1,6 +1,7 @@
 //! Launches through the CUDA driver, which is loaded at run time. All work is in the device's primary context,
 //! which PyTorch, CuPy and JAX use too.
 
+mod cache;
 mod nvrtc;
 mod stream;
 mod wheel;
@@ -8,11 +9,12 @@ mod wheel;
 pub use wheel::find_nvrtc_among;
 
 use super::{ALIGNMENT, Adapter, Api, Compiled, Landing, Launcher, MOST_PARTS, Memory, Source, Stream};
-use super::{device_error, out_of_memory};
-use crate::staging::Staging;
+use super::{Charge, Meter, device_error, out_of_memory};
+use crate::staging::{Pages, Staging};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUpointer_attribute, CUresult};
 use cudarc::driver::{DriverError, result};
 use std::ffi::CString;
+use std::ops::Range;
 use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
 use stream::{CudaStream, Pinned};
@@ -23,7 +25,7 @@ static SOURCES: &[Source] = include!(concat!(env!("OUT_DIR"), "/cu.rs"));
 
 fn failed(error: DriverError) -> Error {
     if error.0 == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
-        return Error::new(ErrorKind::TooLarge, "the GPU's memory is full");
+        return out_of_memory();
     }
     let text = error.error_string().map_or_else(|_| format!("{:?}", error.0), |text| text.to_string_lossy().into());
     device_error(format_args!("CUDA failed: {text}"))
@@ -74,6 +76,7 @@ struct Context {
     /// Such as 90.
     architecture: i32,
     functions: Compiled<Function>,
+    meter: Arc<Meter>,
     /// The uploads of all streams share this one, so that they go in turn.
     uploads: Handle<sys::CUstream_st>,
 }
@@ -132,15 +135,35 @@ impl Drop for Context {
 struct Allocation {
     address: u64,
     /// `None` for the caller's memory.
-    owner: Option<Arc<Context>>,
+    owner: Option<(Arc<Context>, Charge)>,
 }
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        if let Some(context) = &self.owner {
+        if let Some((context, _)) = &self.owner {
             // SAFETY: this is its only owner, and the driver waits for the work that uses it.
             _ = context.enter(|| unsafe { result::free_sync(self.address) });
         }
+    }
+}
+
+struct HostAllocation {
+    start: Handle<u8>,
+    context: Arc<Context>,
+    _charge: Charge,
+}
+
+// SAFETY: the driver gives whole pages, which the system has zeroed or this process has used.
+unsafe impl Pages for HostAllocation {
+    fn open(&self) -> Result<NonNull<u8>> {
+        NonNull::new(self.start.0).ok_or_else(out_of_memory)
+    }
+}
+
+impl Drop for HostAllocation {
+    fn drop(&mut self) {
+        // SAFETY: this is its only owner.
+        _ = self.context.enter(|| unsafe { result::free_host(self.start.0.cast()) });
     }
 }
 
@@ -160,7 +183,8 @@ impl Cuda {
             let minor = result::device::get_attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
             let handle = Handle(result::primary_ctx::retain(device)?);
             let (architecture, functions) = (10 * major + minor, Compiled::new(SOURCES));
-            let mut context = Context { device, handle, architecture, functions, uploads: Handle(null_mut()) };
+            let (meter, uploads) = (Meter::new(), Handle(null_mut()));
+            let mut context = Context { device, handle, architecture, functions, meter, uploads };
             context.uploads = context.new_stream()?;
             Ok(context)
         };
@@ -193,31 +217,28 @@ fn address(memory: &Memory, at: usize) -> u64 {
     Cuda::address(memory).expect("a launcher gets only its own memory") + at as u64
 }
 
-fn allocation_failed(error: DriverError, bytes: usize) -> Error {
-    if error.0 == CUresult::CUDA_ERROR_OUT_OF_MEMORY { out_of_memory(bytes) } else { failed(error) }
-}
-
 impl Launcher for Cuda {
+    fn meter(&self) -> &Meter {
+        &self.0.meter
+    }
+
     fn largest_buffer(&self) -> usize {
         isize::MAX as usize
     }
 
     fn allocate(&self, bytes: usize) -> Result<Box<Memory>> {
+        let owner = Some((self.0.clone(), self.0.meter.charge(bytes)?));
         // SAFETY: the memory is only ever reached through the driver.
-        let address = self.0.enter(|| unsafe { result::malloc_sync(bytes) });
-        let address = address.map_err(|error| allocation_failed(error, bytes))?;
-        Ok(Box::new(Allocation { address, owner: Some(self.0.clone()) }))
+        let address = self.0.enter(|| unsafe { result::malloc_sync(bytes) }).map_err(failed)?;
+        Ok(Box::new(Allocation { address, owner }))
     }
 
     fn allocate_staging(&self, bytes: usize) -> Result<Staging> {
-        let context = self.0.clone();
-        // SAFETY: the driver gives whole pages, which the system has zeroed or this process has used, and `Staging`
-        // frees them once.
+        let (context, _charge) = (self.0.clone(), self.0.meter.charge(bytes)?);
+        // SAFETY: the pages have that many bytes.
         unsafe {
-            let start = context.enter(|| result::malloc_host(bytes, sys::CU_MEMHOSTALLOC_DEVICEMAP));
-            let start = NonNull::new(start.map_err(|error| allocation_failed(error, bytes))?.cast());
-            let free = move |start: NonNull<u8>| _ = context.enter(|| result::free_host(start.as_ptr().cast()));
-            Ok(Staging::new(start.ok_or_else(|| out_of_memory(bytes))?, bytes, free))
+            let start = context.enter(|| result::malloc_host(bytes, sys::CU_MEMHOSTALLOC_DEVICEMAP)).map_err(failed)?;
+            Staging::new(HostAllocation { start: Handle(start.cast()), context, _charge }, bytes)
         }
     }
 
@@ -229,9 +250,10 @@ impl Launcher for Cuda {
         Ok(Box::new(CudaStream::new(self.0.clone(), self.allocate_staging(4 * MOST_PARTS)?)?))
     }
 
-    fn download(&self, from: &Memory, at: usize, to: &mut [u8]) -> Result<()> {
+    fn download(&self, from: &Memory, bytes: Range<usize>, to: &mut dyn Landing) -> Result<usize> {
+        let (from, to) = (address(from, bytes.start), &mut Pinned::bytes_of(to)[..bytes.len()]);
         // SAFETY: the copy ends before the call returns, and the driver checks the device's range.
-        self.0.enter(|| unsafe { result::memcpy_dtoh_sync(to, address(from, at)) }).map_err(failed)
+        self.0.enter(|| unsafe { result::memcpy_dtoh_sync(to, from) }).map(|()| 0).map_err(failed)
     }
 
     fn wait_for_others(&self) -> Result<()> {

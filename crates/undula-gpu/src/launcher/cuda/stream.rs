@@ -7,11 +7,21 @@ use cudarc::driver::sys::{self, CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT};
 use cudarc::driver::{DriverError, result};
 use std::any::Any;
 use std::ffi::c_void;
+use std::ops::Range;
+use std::ptr::null_mut;
 use std::sync::Arc;
 use undula_format::Result;
 use undula_kernels::{Dialect, Kernel};
 
 pub(super) struct Pinned(pub Staging);
+
+impl Pinned {
+    pub fn bytes_of(landing: &mut dyn Landing) -> &mut [u8] {
+        let Self(memory) = (landing as &mut dyn Any).downcast_mut().expect("a launcher gets only its own memory");
+        // SAFETY: the borrow is exclusive, and pinned memory is always open.
+        unsafe { std::slice::from_raw_parts_mut(memory.start(), memory.len()) }
+    }
+}
 
 impl Landing for Pinned {
     fn bytes(&self) -> &[u8] {
@@ -30,11 +40,14 @@ pub(super) struct CudaStream {
 }
 
 impl CudaStream {
-    pub fn new(context: Arc<Context>, mut status: Staging) -> Result<Self> {
-        status.as_mut_slice().fill(0);
-        let uploaded = context.enter(|| result::event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING));
-        let (uploaded, handle) = (Handle(uploaded.map_err(failed)?), context.new_stream().map_err(failed)?);
-        Ok(Self { context, handle, uploaded, status })
+    pub fn new(context: Arc<Context>, status: Staging) -> Result<Self> {
+        let handle = context.new_stream().map_err(failed)?;
+        // SAFETY: nothing else has the words yet.
+        unsafe { status.start().write_bytes(0, status.len()) };
+        let mut stream = Self { context, handle, uploaded: Handle(null_mut()), status };
+        let event = stream.context.enter(|| result::event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING));
+        stream.uploaded = Handle(event.map_err(failed)?);
+        Ok(stream)
     }
 
     fn wait(&self) -> Result<()> {
@@ -64,21 +77,21 @@ impl CudaStream {
 }
 
 impl Stream for CudaStream {
-    unsafe fn upload(&self, from: &[u8], to: &Memory, at: usize) -> Result<()> {
+    unsafe fn upload(&self, from: &Staging, bytes: Range<usize>, to: &Memory, at: usize) -> Result<()> {
         let uploads = self.context.uploads.0;
         // SAFETY: the caller keeps `from`, and the driver checks the device's range.
         let upload = || unsafe {
-            result::memcpy_htod_async(address(to, at), from, uploads)?;
+            result::memcpy_htod_async(address(to, at), from.read(bytes), uploads)?;
             result::event::record(self.uploaded.0, uploads)
         };
         self.context.enter(upload).map_err(failed)
     }
 
     /// A kernel fetches them, since the copy engine would first empty its queue, on whichever stream they came.
-    unsafe fn upload_at_once(&self, from: &[u8], to: &Memory) -> Result<()> {
-        let vectors = (from.len() / 16) as u32;
+    unsafe fn upload_at_once(&self, from: &Staging, bytes: usize, to: &Memory) -> Result<()> {
+        let vectors = (bytes / 16) as u32;
         let launch = Launch::new(Kernel::Fetch, vectors, &[vectors]);
-        let (function, mut buffers) = (self.functions(&[launch])?[0], [from.as_ptr().addr() as u64, address(to, 0)]);
+        let (function, mut buffers) = (self.functions(&[launch])?[0], [from.start().addr() as u64, address(to, 0)]);
         // SAFETY: the device sees staging memory at the host's address, and the caller answers for the sizes.
         self.context.enter(|| unsafe { self.start(&launch, function, &mut buffers) }).map_err(failed)
     }
@@ -113,10 +126,9 @@ impl Stream for CudaStream {
     }
 
     fn download(&self, from: &Memory, bytes: usize, to: &mut dyn Landing) -> Result<()> {
-        let Pinned(to) = (to as &mut dyn Any).downcast_mut().expect("a launcher gets only its own memory");
         // SAFETY: the copy ends before the call returns, and the driver checks the device's range.
         let download = || unsafe {
-            result::memcpy_dtoh_async(&mut to.as_mut_slice()[..bytes], address(from, 0), self.handle.0)?;
+            result::memcpy_dtoh_async(&mut Pinned::bytes_of(to)[..bytes], address(from, 0), self.handle.0)?;
             result::stream::synchronize(self.handle.0)
         };
         self.context.enter(download).map_err(failed)

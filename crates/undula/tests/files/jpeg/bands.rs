@@ -42,6 +42,11 @@ fn bands_agree_with_the_oracle_on_every_device() {
             for (index, (bands, truth)) in encoder.dct_to_bands(&batch, &settings).into_iter().zip(&truths).enumerate()
             {
                 let bands = bands.unwrap();
+                #[cfg(feature = "gpu")]
+                assert_eq!(
+                    bands.gpu_values().map(|values| values.len() / 4),
+                    (!device.starts_with("cpu")).then(|| truth.concat().len())
+                );
                 let values: Vec<f64> = match is_reversible {
                     true => bands.integers().unwrap().iter().map(|&value| value.into()).collect(),
                     false => bands.floats().unwrap().iter().map(|&value| value.into()).collect(),

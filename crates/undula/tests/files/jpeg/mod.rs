@@ -2,7 +2,7 @@
 
 mod bands;
 #[path = "../../../../../tests/support/jpeg.rs"]
-mod files;
+pub mod files;
 mod oracle;
 mod peers;
 mod results;

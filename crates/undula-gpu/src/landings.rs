@@ -23,7 +23,8 @@ impl<'g> Loan<'g> {
         let kept = idle.0.iter().rposition(|(size, _)| *size >= bytes).map(|index| idle.0.remove(index));
         drop(idle);
         let size = bytes.max(LEAST_BYTES).next_power_of_two().min(gpu.0.launcher.largest_buffer());
-        let held = kept.map_or_else(|| gpu.0.launcher.allocate_landing(size).map(|landing| (size, landing)), Ok)?;
+        let with = |size| gpu.0.launcher.allocate_landing(size).map(|landing| (size, landing));
+        let held = kept.map_or_else(|| with(size).or_else(|_| with(bytes.next_multiple_of(4))), Ok)?;
         Ok(Self { gpu, held: Some(held) })
     }
 
