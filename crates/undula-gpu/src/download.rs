@@ -13,6 +13,8 @@ use undula_format::{Layout, Result, Warning, stop};
 const TRANSFER_BYTES: usize = 32 << 20;
 /// Of one thread's copy from there.
 const PIECE_BYTES: usize = 512 << 10;
+/// While one transfer is copied out, the others are under way.
+const LANES: usize = 3;
 /// A download takes whole words.
 const MARGIN: usize = 8;
 /// Results are not decoded in smaller portions.
@@ -30,12 +32,22 @@ impl Buffer {
 
     /// Fills each slice from its place in this buffer. The places rise.
     fn scatter(&self, targets: Vec<(usize, &mut [u8])>, threads: usize) -> Result<()> {
-        let (_span, gpu) = (tracing::info_span!("download").entered(), self.gpu());
-        let borrow = |most: usize| Loan::new(gpu, most.min(self.len() + MARGIN)).map(|loan| (loan, most - MARGIN));
-        let (mut loan, size) = gpu.with_less(borrow, TRANSFER_BYTES, 2 * PIECE_BYTES)?;
+        let _span = tracing::info_span!("download").entered();
         let pieces =
             targets.into_iter().flat_map(|(at, to)| (at..).step_by(PIECE_BYTES).zip(to.chunks_mut(PIECE_BYTES)));
-        let mut pieces = &mut pieces.collect::<Vec<_>>()[..];
+        let mut pieces: Vec<_> = pieces.collect();
+        if threads == 1 || self.len() <= TRANSFER_BYTES || pieces.is_empty() {
+            return self.fill(&mut pieces, threads);
+        }
+        let share = pieces.len().div_ceil(LANES);
+        stop::check().and_then(|()| pieces.par_chunks_mut(share).try_for_each(|pieces| self.fill(pieces, threads)))
+    }
+
+    fn fill(&self, mut pieces: &mut [(usize, &mut [u8])], threads: usize) -> Result<()> {
+        let gpu = self.gpu();
+        let borrow = |most: usize| Loan::new(gpu, most.min(self.len() + MARGIN)).map(|loan| (loan, most - MARGIN));
+        let (mut loan, size) = gpu.with_less(borrow, TRANSFER_BYTES, 2 * PIECE_BYTES)?;
+
         while let Some(&(start, _)) = pieces.first() {
             stop::check()?;
             let count = pieces.partition_point(|(at, to)| at + to.len() - start <= size);

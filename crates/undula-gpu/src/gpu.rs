@@ -7,6 +7,7 @@ use crate::part::Part;
 use crate::slot::Slot;
 use crate::staging::Staging;
 use crate::{Adapter, Buffer, lock, pipeline};
+use rayon::prelude::*;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use undula_format::{Error, Header, Input, Layout, Request, Result, Warning};
@@ -104,9 +105,7 @@ impl Gpu {
     /// Decodes into new buffers.
     pub fn decode(&self, items: &[Item], threads: usize) -> Vec<Result<Decoded>> {
         let outputs = self.allocate_all(items.iter().map(|item| item.layout.bytes()));
-        let parts = items.iter().zip(&outputs).enumerate();
-        let parts = parts.filter_map(|(index, (item, output))| Some(Part::new(index, item, output.as_ref().ok()?)));
-        let results = pipeline::decode(self, parts.collect(), items.len(), threads);
+        let results = self.decode_parts(items, |index| outputs[index].as_ref().ok(), threads);
         let decoded = |(pixels, warnings): (Result<_>, Result<_>)| Ok(Decoded { pixels: pixels?, warnings: warnings? });
         outputs.into_iter().zip(results).map(decoded).collect()
     }
@@ -143,10 +142,25 @@ impl Gpu {
             check_size(item.layout.bytes(), output.len()).and(ready.clone())
         };
         let checks: Vec<_> = items.iter().zip(outputs).map(check).collect();
-        let parts = (0..items.len()).filter(|&index| checks[index].is_ok());
-        let parts = parts.map(|index| Part::new(index, &items[index], &outputs[index]));
-        let results = pipeline::decode(self, parts.collect(), items.len(), threads);
+        let results = self.decode_parts(items, |index| checks[index].is_ok().then_some(&outputs[index]), threads);
         checks.into_iter().zip(results).map(|(check, result)| check.and(result)).collect()
+    }
+
+    /// Of the items that have an output.
+    fn decode_parts<'a>(
+        &self,
+        items: &'a [Item],
+        output: impl Fn(usize) -> Option<&'a Buffer> + Sync,
+        threads: usize,
+    ) -> Vec<Result<Vec<Warning>>> {
+        /// Each header is a few misses of the cache, since other threads have read it.
+        const ITEMS_FOR_A_THREAD: usize = 128;
+        let (part, all) = (|index: usize| Some(Part::new(index, &items[index], output(index)?)), 0..items.len());
+        let parts = match threads > 1 && items.len() >= 4 * ITEMS_FOR_A_THREAD {
+            true => all.into_par_iter().with_min_len(ITEMS_FOR_A_THREAD).filter_map(part).collect(),
+            false => all.filter_map(part).collect(),
+        };
+        pipeline::decode(self, parts, items.len(), threads)
     }
 
     pub(crate) fn check_buffer(&self, buffer: &Buffer, sample_bytes: usize) -> Result<()> {

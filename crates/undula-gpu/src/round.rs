@@ -115,8 +115,9 @@ impl<'r, 'a> Round<'r, 'a> {
             round.work();
             // Chunks that other threads have begun need slots first.
             (0..round.progress.len()).for_each(|chunk| _ = round.slot_of(chunk));
-            for _ in 0..round.progress.len().min(limits.slots) {
-                round.finish_oldest();
+            // With wgpu, a wait submits the chunks that are launched, and the others could not join them.
+            for launched in (1..=round.progress.len().min(limits.slots)).rev() {
+                round.finish_oldest(launched);
             }
         };
         match threads.min(round.schedule.tasks.len()) {
@@ -175,7 +176,7 @@ impl<'r, 'a> Round<'r, 'a> {
         let fresh = (queue.slots_taken < self.limits.slots).then_some(queue.slots_taken);
         queue.slots_taken += 1;
         drop(queue);
-        let index = fresh.or_else(|| self.finish_oldest())?;
+        let index = fresh.or_else(|| self.finish_oldest(1))?;
         let mut slot = self.slots[index].write().unwrap_or_else(PoisonError::into_inner);
         let (shared, planned) = (&self.gpu.0, &self.schedule.chunks[chunk]);
         self.progress[chunk].attempt(|| {
@@ -252,10 +253,11 @@ impl<'r, 'a> Round<'r, 'a> {
         }
     }
 
-    /// Waits for a chunk, settles the outcomes of its parts, and returns its slot.
-    fn finish_oldest(&self) -> Option<usize> {
-        let queue =
-            self.queue_changed.wait_while(lock(&self.queue), |queue| queue.launched.is_empty() && !queue.abandoned);
+    /// Once so many chunks are launched, waits for the oldest, settles the outcomes of its parts, and returns its slot.
+    fn finish_oldest(&self, launched: usize) -> Option<usize> {
+        let queue = self
+            .queue_changed
+            .wait_while(lock(&self.queue), |queue| queue.launched.len() < launched && !queue.abandoned);
         let (index, chunk) = queue.unwrap_or_else(PoisonError::into_inner).launched.pop_front()?;
         let (parts, slot) = (self.schedule.chunks[chunk].parts.clone(), self.slots[index].read().ok()?);
         let finish = |slot: &Slot| tracing::info_span!("wait for device").in_scope(|| slot.stream.finish(parts.len()));

@@ -19,6 +19,9 @@ const ENOUGH_SAMPLES: usize = 32 << 20;
 const FEWEST_SAMPLES: usize = 128 << 10;
 const CHUNK_WEIGHT: usize = 16 << 20;
 const LEAST_WEIGHT: usize = 8 << 20;
+/// A submission costs more than a CUDA launch, and no other overlaps it.
+const WGPU_SCALE: usize = 4;
+const FIRST_DIVISOR: usize = 3;
 /// Smaller classic chunks have too few blocks that are alike.
 const LEAST_CLASSIC_WEIGHT: usize = 24 << 20;
 const CLASSIC_WEIGHT: usize = 128 << 20;
@@ -32,6 +35,7 @@ const WIDEST_SPAN: u64 = 1 << 33;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
+    api: Api,
     /// How many chunks are under way at once.
     pub slots: usize,
     /// How many chunks the device runs side by side.
@@ -60,7 +64,7 @@ impl Limits {
         // A status word has 29 bits for a block's place.
         let coded = buffer / 4;
         let span = WIDEST_SPAN.min(largest as u64) as usize;
-        Self { slots, queues, parts: MOST_PARTS, samples, buffer, coded, span }
+        Self { api: gpu.adapter().api, slots, queues, parts: MOST_PARTS, samples, buffer, coded, span }
     }
 
     pub fn side_by_side(self) -> usize {
@@ -138,11 +142,16 @@ fn weight(part: &Part) -> usize {
 /// Large chunks are the most efficient. But nothing overlaps the parsing of the first one or the kernels of the last,
 /// so HT chunks, whose kernels are short, are smaller towards both ends of the batch.
 /// A classic chunk takes milliseconds however small it is, so there are no more than can run side by side.
-fn chunk_weight(first: &Part, before: usize, left: usize, limits: Limits) -> usize {
+/// Where each starts as soon as it is launched, the first are smaller, so that the device has work early.
+fn chunk_weight(first: &Part, chunks: usize, [before, left]: [usize; 2], limits: Limits) -> usize {
     if first.is_ht {
-        return before.min(left / 2).clamp(LEAST_WEIGHT, CHUNK_WEIGHT);
+        let scale = if limits.api == Api::Cuda { 1 } else { WGPU_SCALE };
+        return before.min(left / 2).clamp(scale * LEAST_WEIGHT, scale * CHUNK_WEIGHT);
     }
-    ((before + left) / limits.side_by_side() + weight(first)).clamp(LEAST_CLASSIC_WEIGHT, CLASSIC_WEIGHT)
+    let share =
+        (left / limits.side_by_side().saturating_sub(chunks).max(1)).max((before + left) / limits.side_by_side());
+    let early = if limits.api == Api::Cuda { (2 * before).max(share / FIRST_DIVISOR) } else { share };
+    (share.min(early) + weight(first)).clamp(LEAST_CLASSIC_WEIGHT, CLASSIC_WEIGHT)
 }
 
 impl Schedule {
@@ -165,7 +174,7 @@ impl Schedule {
                     && parts[chunk.parts.start].output.shares_memory_with(part.output)
             };
             if !schedule.chunks.last().is_some_and(has_room) {
-                room = chunk_weight(part, before, total - before, limits);
+                room = chunk_weight(part, schedule.chunks.len(), [before, total - before], limits);
                 let (parts, span) = (index..index, span.clone());
                 schedule.chunks.push(Chunk { parts, files_end: GUARD_BYTES, span, ..Chunk::default() });
             }

@@ -147,9 +147,12 @@ impl Decoder {
     /// One pass that moves each item's layout and header into its image: for thousands of tiles, copies would show.
     fn decode_opened_on_gpu(&self, opened: Vec<Result<Item>>) -> Vec<Result<GpuImage>> {
         let mut results = self.decode_new(opened.iter().flatten()).into_iter();
+        // A loop of its own waits for many headers at once, which lie in other threads' caches.
+        let any_warns = opened.iter().flatten().any(|item| !item.header.warnings.is_empty());
         let image = |item: Result<Item>| {
             let (item, decoded) = (item?, results.next().expect("one for each item")?);
-            let warnings = item.with_header_warnings(decoded.warnings);
+            let is_clean = !any_warns && decoded.warnings.is_empty();
+            let warnings = if is_clean { Vec::new() } else { item.with_header_warnings(decoded.warnings) };
             Ok(GpuImage { samples: decoded.pixels, layout: item.layout, header: item.header, warnings })
         };
         opened.into_iter().map(image).collect()

@@ -129,8 +129,10 @@ impl Wgpu {
         let group = self.device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries });
         let layout = wgpu::PipelineLayoutDescriptor { bind_group_layouts: &[Some(&group)], ..Default::default() };
         let code = wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Wgsl(source.text.into()) };
-        let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..wgpu::ShaderRuntimeChecks::checked() };
-        // SAFETY: every loop of the kernels ends.
+        // Only in this kernel do checks of indices cost much: an eighth of its time.
+        let (bounds_checks, checked) = (!matches!(kernel, Kernel::Passes { .. }), wgpu::ShaderRuntimeChecks::checked());
+        let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: false, bounds_checks, ..checked };
+        // SAFETY: every loop of the kernels ends, and every index is bounded on any bytes, as CUDA needs too.
         let module = &unsafe { self.device.create_shader_module_trusted(code, checks) };
         let compilation_options =
             wgpu::PipelineCompilationOptions { constants: &[], zero_initialize_workgroup_memory: false };
