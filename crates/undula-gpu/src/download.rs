@@ -5,9 +5,9 @@ use crate::landings::Loan;
 use crate::launcher::{ALIGNMENT, is_out_of_memory};
 use crate::part::merge;
 use crate::strip::Strip;
-use crate::{Buffer, Gpu, Item};
+use crate::{Api, Buffer, Gpu, Item};
 use rayon::prelude::*;
-use undula_format::{Layout, Result, Warning, stop};
+use undula_format::{Error, Layout, Result, Warning, stop};
 
 /// Of one transfer, unless memory is short.
 const TRANSFER_BYTES: usize = 32 << 20;
@@ -21,6 +21,31 @@ const MARGIN: usize = 8;
 const LEAST_ROOM: usize = 64 << 10;
 
 impl Buffer {
+    /// Fills it from host memory. Through wgpu it must start and end at multiples of 4 bytes.
+    pub fn upload(&self, bytes: &[u8]) -> Result<()> {
+        Error::require(bytes.len() == self.len(), "the bytes do not have the length of the buffer")?;
+        let is_aligned = self.gpu().adapter().api == Api::Cuda || (self.range.start | bytes.len()).is_multiple_of(4);
+        Error::require(is_aligned, "through wgpu, only whole words of a given buffer can be filled from the host")?;
+        if self.is_shown() {
+            self.gpu().0.launcher.wait_for_others()?;
+        }
+        self.send(bytes)
+    }
+
+    /// wgpu also overwrites the rest of the last word.
+    fn send(&self, bytes: &[u8]) -> Result<()> {
+        let in_runs = |most: usize| {
+            bytes.chunks(most).zip((self.range.start..).step_by(most)).try_for_each(|(run, at)| {
+                // SAFETY: the slot has the room, an allocation has whole words, and both live until the upload ends.
+                self.gpu().with_slot(run.len(), |slot| unsafe {
+                    slot.staging().write(0, run);
+                    slot.stream.upload(slot.staging(), 0..run.len(), self.memory(), at)
+                })
+            })
+        };
+        self.gpu().with_less(in_runs, TRANSFER_BYTES, PIECE_BYTES)
+    }
+
     /// `to` has the buffer's length.
     pub fn download(&self, to: &mut [u8]) -> Result<()> {
         check_size(self.len(), to.len())?;
@@ -31,7 +56,7 @@ impl Buffer {
     }
 
     /// Fills each slice from its place in this buffer. The places rise.
-    fn scatter(&self, targets: Vec<(usize, &mut [u8])>, threads: usize) -> Result<()> {
+    pub(crate) fn scatter(&self, targets: Vec<(usize, &mut [u8])>, threads: usize) -> Result<()> {
         let _span = tracing::info_span!("download").entered();
         let pieces =
             targets.into_iter().flat_map(|(at, to)| (at..).step_by(PIECE_BYTES).zip(to.chunks_mut(PIECE_BYTES)));
@@ -70,17 +95,7 @@ impl Gpu {
     /// A copy of the bytes on the device.
     pub fn upload(&self, bytes: &[u8]) -> Result<Buffer> {
         let buffer = self.allocate(bytes.len())?;
-        let in_runs = |most: usize| {
-            bytes.chunks(most).zip((0..).step_by(most)).try_for_each(|(run, at)| {
-                let words = run.len().next_multiple_of(4);
-                // SAFETY: the slot has the room, an allocation has whole words, and both live until the upload ends.
-                self.with_slot(words, |slot| unsafe {
-                    slot.staging().write(0, run);
-                    slot.stream.upload(slot.staging(), 0..words, buffer.memory(), at)
-                })
-            })
-        };
-        self.with_less(in_runs, TRANSFER_BYTES, PIECE_BYTES).map(|()| buffer)
+        buffer.send(bytes).map(|()| buffer)
     }
 
     /// Tries a step again if memory is full: with the smaller size, and without what is kept for later calls.

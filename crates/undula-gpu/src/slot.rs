@@ -2,6 +2,7 @@
 
 use crate::chunk::Merged;
 use crate::launcher::{Binding, Bindings, Landing, Launcher, Memory, Stream};
+use crate::schedule::MOST_SLOTS;
 use crate::staging::Staging;
 use crate::{Gpu, lock};
 use std::ops::Range;
@@ -97,6 +98,14 @@ impl Gpu {
         idle.map_or_else(new, Ok)
     }
 
+    /// Its stream has finished.
+    pub(crate) fn give_back(&self, slot: Slot) {
+        let mut idle = lock(&self.0.idle_slots);
+        if idle.len() < MOST_SLOTS {
+            idle.push(slot);
+        }
+    }
+
     /// Lends a slot with `room` bytes of staging memory, and waits for its work.
     pub(crate) fn with_slot(&self, room: usize, work: impl FnOnce(&Slot) -> Result<()>) -> Result<()> {
         stop::check()?;
@@ -107,7 +116,7 @@ impl Gpu {
         };
         let slot = self.with_less(take, room, room)?;
         work(&slot).and(slot.stream.finish(0))?;
-        lock(&self.0.idle_slots).push(slot);
+        self.give_back(slot);
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use super::collect::Harvest;
 use super::part::{Order, Part, Selection};
 use super::schedule::{self, Chunk, Limits};
 use crate::launcher::MOST_PARTS;
-use crate::schedule::MOST_SLOTS;
+
 use crate::slot::Slot;
 use crate::{Buffer, Gpu, lock};
 use std::collections::VecDeque;
@@ -141,7 +141,7 @@ impl<'r> Round<'r> {
                     .inspect(|scope| self.stand_by(scope, bytes / STANDBY_BYTES));
             });
             self.has_landed.store(true, Relaxed);
-            self.give_back(slot);
+            self.gpu.give_back(slot);
             match landed.map(Arc::new) {
                 Ok(landed) => {
                     let (count, step) = (self.chunks[chunk].parts.len(), self.chunks[chunk].parts.len().div_ceil(RUNS));
@@ -168,13 +168,6 @@ impl<'r> Round<'r> {
                 _ = slot.stream.finish(MOST_PARTS);
                 Err(error)
             }
-        }
-    }
-
-    fn give_back(&self, slot: Slot) {
-        let mut idle = lock(&self.gpu.0.idle_slots);
-        if idle.len() < MOST_SLOTS {
-            idle.push(slot);
         }
     }
 

@@ -84,7 +84,7 @@ pub trait Landing: Any + Send + Sync {
 
 /// Runs the work of one chunk at a time, in order.
 pub trait Stream: Send + Sync {
-    /// `at` and the range count whole words. The uploads of all streams go in turn, so the oldest chunk is first.
+    /// wgpu starts at words, and rounds the length up to one. The uploads of all streams go in turn, the oldest first.
     ///
     /// # Safety
     /// Those bytes must stay as they are until [`Self::finish`] returns or the stream is dropped. Once the stream has

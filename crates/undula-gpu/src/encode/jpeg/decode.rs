@@ -5,8 +5,8 @@ use super::{FirstLevel, JpegBlocks, MOST_BYTES, Source, Staged};
 use crate::chunk::Merger;
 use crate::launcher::{ALIGNMENT, Binding, MOST_PARTS};
 use crate::schedule::MOST_SLOTS;
-use crate::slot::{Outside, Slot, no_room};
-use crate::{Buffer, Gpu, lock};
+use crate::slot::{Outside, no_room};
+use crate::{Buffer, Gpu};
 use rayon::prelude::*;
 use undula_format::{Error, ErrorKind, Rect, Result, Wavelet};
 use undula_jpeg::Jpeg;
@@ -101,8 +101,8 @@ impl Gpu {
     /// Gives the status word of each.
     fn decode_chunk(&self, jobs: &[Job], threads: usize) -> Result<Vec<u32>> {
         undula_format::stop::check()?;
-        let (launcher, idle) = (&*self.0.launcher, lock(&self.0.idle_slots).pop());
-        let (mut slot, most) = (idle.map_or_else(|| Slot::new(launcher), Ok)?, launcher.largest_buffer().min(1 << 31));
+        let launcher = &*self.0.launcher;
+        let (mut slot, most) = (self.take_slot()?, launcher.largest_buffer().min(1 << 31));
         let (mut end, span) = (GUARD_BYTES, tracing::info_span!("stage").entered());
         slot.reserve(launcher, jobs.iter().map(|job| job.staged_bytes).sum::<usize>() + 2 * GUARD_BYTES, most)?;
         let stage = |job: &_| {
@@ -134,10 +134,7 @@ impl Gpu {
         let status = tracing::info_span!("wait for device").in_scope(|| slot.stream.finish(jobs.len()));
         let status =
             launched.and(status)?.into_iter().zip(&staged).map(|(word, staged)| word | u32::from(staged.is_none()));
-        let mut idle = lock(&self.0.idle_slots);
-        if idle.len() < MOST_SLOTS {
-            idle.push(slot);
-        }
+        self.give_back(slot);
         Ok(status.collect())
     }
 

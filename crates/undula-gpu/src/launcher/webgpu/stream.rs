@@ -61,7 +61,13 @@ impl Wgpu {
     fn submit(&self, jobs: &mut Vec<Job>) {
         let mut encoder = self.device.create_command_encoder(&Default::default());
         for (from, bytes, to, at) in jobs.iter().flat_map(|job| &job.copies) {
-            encoder.copy_buffer_to_buffer(from, bytes.start as u64, to, *at as u64, bytes.len() as u64);
+            encoder.copy_buffer_to_buffer(
+                from,
+                bytes.start as u64,
+                to,
+                *at as u64,
+                bytes.len().next_multiple_of(4) as u64,
+            );
         }
         jobs.iter().flat_map(|job| &job.status).for_each(|[status, _]| encoder.clear_buffer(status, 0, None));
         if let [only] = &jobs[..] {
@@ -145,8 +151,7 @@ impl Stream for WgpuStream {
     }
 
     unsafe fn copy(&self, Binding { memory, range }: Binding, to: &Memory, at: usize) -> Result<()> {
-        let words = range.start..range.end.next_multiple_of(4);
-        lock(&self.state).job.copies.push((buffer_of(memory).clone(), words, buffer_of(to).clone(), at));
+        lock(&self.state).job.copies.push((buffer_of(memory).clone(), range, buffer_of(to).clone(), at));
         Ok(())
     }
 
