@@ -15,7 +15,8 @@ impl<'a> Table<'a> {
         let threads = if settings.threads > 0 { settings.threads } else { std::thread::available_parallelism()?.get() };
         println!("{}, {threads} threads, {}; warm medians, {way}", settings.device, settings.level().name());
         #[cfg(feature = "gpu")]
-        if settings.is_gpu() {
+        // wgpu may write straight to the device's memory, so it has no upload to time.
+        if matches!(settings.device, undula::Device::Cuda(_)) {
             const BYTES: usize = 128 << 20;
             let gpu = settings.decoder(settings.device)?.gpu()?;
             let upload = gpu.bare_upload(BYTES)?;

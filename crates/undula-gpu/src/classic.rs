@@ -95,7 +95,7 @@ fn form_crews(merger: &Merger, list: List, chunks_at_once: usize, scratch_words:
     // Work that cannot fill the GPU lasts as long as its slowest team, so its heavy blocks get fewer others to wait
     // for. This formula and the one for a team's time are fitted to measurements.
     let share = total * chunks_at_once as f32 / ENOUGH_THREADS as f32;
-    let allowance = 48.0 * share * heaviest;
+    let allowance = 80.0 * share * heaviest;
     // A place wraps around only if the chunk then fails for want of room.
     let mut take = |words: u32| std::mem::replace(scratch_words, *scratch_words + u64::from(words)) as u32;
     let (mut crews, mut first) = (Vec::new(), 0);

@@ -168,7 +168,7 @@ impl Gpu {
         Error::require(buffer.range.start.is_multiple_of(sample_bytes), "the buffer is not aligned to its samples")
     }
 
-    /// Prepares the quickest upload that there is, which bounds the speed of decoding.
+    /// Prepares the quickest upload that there is, which bounds the speed of decoding through CUDA.
     pub fn bare_upload(&self, bytes: usize) -> Result<BareUpload> {
         let (launcher, bytes) = (&self.0.launcher, bytes.max(1).next_multiple_of(4));
         Ok(BareUpload {

@@ -21,9 +21,7 @@ const CHUNK_WEIGHT: usize = 16 << 20;
 const LEAST_WEIGHT: usize = 8 << 20;
 /// A submission costs more than a CUDA launch, and no other overlaps it.
 const WGPU_SCALE: usize = 4;
-const FIRST_DIVISOR: usize = 3;
-/// Smaller classic chunks have too few blocks that are alike.
-const LEAST_CLASSIC_WEIGHT: usize = 24 << 20;
+
 const CLASSIC_WEIGHT: usize = 128 << 20;
 /// One thread merges a chunk, which takes longer the more parts it has.
 const PART_WEIGHT: usize = 80 << 10;
@@ -141,17 +139,19 @@ fn weight(part: &Part) -> usize {
 
 /// Large chunks are the most efficient. But nothing overlaps the parsing of the first one or the kernels of the last,
 /// so HT chunks, whose kernels are short, are smaller towards both ends of the batch.
-/// A classic chunk takes milliseconds however small it is, so there are no more than can run side by side.
-/// Where each starts as soon as it is launched, the first are smaller, so that the device has work early.
+/// A classic chunk takes milliseconds however small it is, so there are no more than can run side by side. With CUDA
+/// the first are smaller, so that the device has work early; a gang of wgpu starts all at once.
 fn chunk_weight(first: &Part, chunks: usize, [before, left]: [usize; 2], limits: Limits) -> usize {
-    if first.is_ht {
-        let scale = if limits.api == Api::Cuda { 1 } else { WGPU_SCALE };
-        return before.min(left / 2).clamp(scale * LEAST_WEIGHT, scale * CHUNK_WEIGHT);
+    match (first.is_ht, limits.api) {
+        (true, Api::Cuda) => before.min(left / 2).clamp(LEAST_WEIGHT, CHUNK_WEIGHT),
+        (true, Api::Wgpu) => before.min(left / 2).clamp(WGPU_SCALE * LEAST_WEIGHT, WGPU_SCALE * CHUNK_WEIGHT),
+        (false, Api::Cuda) => {
+            let queues = limits.side_by_side();
+            let share = (left / queues.saturating_sub(chunks).max(1)).max((before + left) / queues);
+            ((2 * before).clamp(share / 6, share) + weight(first)).clamp(LEAST_WEIGHT, CLASSIC_WEIGHT)
+        }
+        (false, Api::Wgpu) => CLASSIC_WEIGHT,
     }
-    let share =
-        (left / limits.side_by_side().saturating_sub(chunks).max(1)).max((before + left) / limits.side_by_side());
-    let early = if limits.api == Api::Cuda { (2 * before).max(share / FIRST_DIVISOR) } else { share };
-    (share.min(early) + weight(first)).clamp(LEAST_CLASSIC_WEIGHT, CLASSIC_WEIGHT)
 }
 
 impl Schedule {

@@ -21,7 +21,7 @@ pub type Settle<'s> = &'s (dyn Fn(usize, Selection, Result<Harvest>) + Sync);
 /// The parts of a chunk are settled in up to so many runs.
 const RUNS: usize = 32;
 /// A driver mostly waits for the device, so most threads are better used as helpers.
-const MOST_DRIVERS: usize = 4;
+const MOST_DRIVERS: usize = 6;
 /// How many downloads may wait for a helper before drivers help too. Each holds pinned memory.
 const MOST_WAITING: usize = 2;
 /// A thread stands by for each so many bytes of a download, and looks for work so often: for a millisecond or two.

@@ -54,7 +54,7 @@ impl Limits {
         let (most_slots, chunks, weights) = match (is_cuda, orders.iter().any(is_classic)) {
             (true, false) => (12, 32, 4 << 20..=32 << 20),
             (true, true) => (CUDA_QUEUES, CUDA_QUEUES as u64, 16 << 20..=u64::MAX),
-            (false, false) => (4, 8, 8 << 20..=96 << 20),
+            (false, false) => (4, 4, 8 << 20..=200 << 20),
             (false, true) => (GANG, 1, 0..=u64::MAX),
         };
         let (memory, decoding) = (gpu.memory_limit(), crate::schedule::Limits::of(gpu, true));

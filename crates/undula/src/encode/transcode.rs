@@ -9,7 +9,8 @@ use crate::batch::bounded_runs;
 
 use crate::source::Opened;
 use crate::{Item, Source, Threads, and_then_batch};
-use undula_format::encode::{Blueprint, Description, Raster, Settings, Strides};
+use undula_format::encode::{Blueprint, CodedBlock, Description, Raster, Settings, Strides};
+use undula_format::plan::Block;
 use undula_format::{Error, Header, Input, Layout, Plan, Request, Result, Warning};
 use undula_jpeg::{Context, is_jpeg};
 
@@ -28,6 +29,13 @@ pub struct Transcoded {
     pub warnings: Vec<Warning>,
     /// What is not kept as it was, such as quality layers.
     pub notes: Vec<String>,
+}
+
+/// A damaged HT block may hold a magnitude of `1 << planes`, which no classic block of its band can.
+fn check_planes(plan: &Plan, coded: &[CodedBlock]) -> Result<()> {
+    let is_over = |(block, coded): &(&Block, &CodedBlock)| coded.passes > 0 && coded.plane >= plan.band(block).planes;
+    let Some((block, _)) = plan.blocks.iter().zip(coded).find(is_over) else { return Ok(()) };
+    Err(plan.damaged_block(block, "has a coefficient of more bit-planes than its band"))
 }
 
 impl Encoder {
@@ -103,7 +111,9 @@ impl Encoder {
             let outcomes = self.run(loads, &jobs, files, |executor, jobs, files| {
                 let (plans, files): (Vec<_>, _) =
                     (jobs.iter().map(|job| &job.0).collect(), Files::new(files, executor.threads));
-                executor.recode(&plans, settings.coder, |index, coded| files.write(index, &jobs[index].1, coded))
+                executor.recode(&plans, settings.coder, |index, coded| {
+                    check_planes(plans[index], coded.blocks).and_then(|()| files.write(index, &jobs[index].1, coded))
+                })
             });
             outcomes.into_iter().zip(results).map(|(outcome, result)| outcome.map(|()| result)).collect()
         })

@@ -188,3 +188,13 @@ fn mutated_streams_and_jpegs_transcode_as_on_the_cpu() {
         });
     }
 }
+
+#[test]
+fn a_magnitude_that_only_ht_can_hold_is_not_recoded() {
+    let mut file = fixture("tall.jhc");
+    (file[7310], file[8391]) = (251, 175);
+    for Target { name, decoder } in executors() {
+        let error = Encoder::from(*decoder).transcode(&file, &recoding(Coder::Classic)).unwrap_err();
+        assert!(error.to_string().contains("more bit-planes than its band"), "{name}: {error}");
+    }
+}
