@@ -20,8 +20,7 @@ pub type Settle<'s> = &'s (dyn Fn(usize, Selection, Result<Harvest>) + Sync);
 
 /// The parts of a chunk are settled in up to so many runs.
 const RUNS: usize = 32;
-/// A driver mostly waits for the device, so most threads are better used as helpers.
-const MOST_DRIVERS: usize = 6;
+
 /// How many downloads may wait for a helper before drivers help too. Each holds pinned memory.
 const MOST_WAITING: usize = 2;
 /// A thread stands by for each so many bytes of a download, and looks for work so often: for a millisecond or two.
@@ -86,7 +85,7 @@ impl<'r> Round<'r> {
         let limits = limits.with_slots(slots);
         // The driver of JPEGs also stages their scans.
         let has_jpegs = parts.first().is_some_and(|part| part.order.jpeg.is_some());
-        let drivers = threads.min(slots).min(if has_jpegs { slots } else { MOST_DRIVERS });
+        let drivers = threads.min(slots).min(if has_jpegs { slots } else { limits.drivers });
         let helpers = threads.min(parts.len()).saturating_sub(drivers);
         let (next_chunk, tasks, has_landed, left) = Default::default();
         let [idle_helpers, spare_threads, unsettled] =

@@ -29,6 +29,9 @@ pub struct Limits {
     /// How many chunks are under way at once, and how many of them the device runs side by side.
     pub slots: usize,
     pub side_by_side: usize,
+    /// A driver mostly waits for the device, so most threads are better used as helpers. With wgpu, the first that
+    /// waits also cuts a gang short.
+    pub drivers: usize,
     /// Into how many chunks a batch is cut, if that gives them such a weight.
     chunks: u64,
     weights: RangeInclusive<u64>,
@@ -51,17 +54,17 @@ impl Limits {
         // Nothing overlaps the kernels of the first chunk or the download of the last, so HT chunks are small. A
         // classic chunk takes milliseconds however small it is, and wgpu runs only those side by side.
         let is_cuda = gpu.adapter().api == Api::Cuda;
-        let (most_slots, chunks, weights) = match (is_cuda, orders.iter().any(is_classic)) {
-            (true, false) => (12, 32, 4 << 20..=32 << 20),
-            (true, true) => (CUDA_QUEUES, CUDA_QUEUES as u64, 16 << 20..=u64::MAX),
-            (false, false) => (4, 4, 8 << 20..=200 << 20),
-            (false, true) => (GANG, 1, 0..=u64::MAX),
+        let (most_slots, drivers, chunks, weights) = match (is_cuda, orders.iter().any(is_classic)) {
+            (true, false) => (12, 6, 32, 4 << 20..=32 << 20),
+            (true, true) => (CUDA_QUEUES, 6, CUDA_QUEUES as u64, 16 << 20..=u64::MAX),
+            (false, false) => (4, 4, 4, 8 << 20..=200 << 20),
+            (false, true) => (GANG, 2, 1, 0..=u64::MAX),
         };
         let (memory, decoding) = (gpu.memory_limit(), crate::schedule::Limits::of(gpu, true));
         let slots = (memory / ENOUGH_BYTES).clamp(2, most_slots);
         let (buffer, span) = (decoding.buffer, decoding.span);
         let bytes = (memory / slots).min(buffer) as u64;
-        Self { slots, side_by_side: if is_cuda { slots } else { 1 }, chunks, weights, bytes, buffer, span }
+        Self { slots, side_by_side: if is_cuda { slots } else { 1 }, drivers, chunks, weights, bytes, buffer, span }
     }
 
     pub fn with_slots(&self, slots: usize) -> Self {
