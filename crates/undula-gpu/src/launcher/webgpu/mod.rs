@@ -2,6 +2,8 @@
 
 mod memory;
 mod stream;
+#[cfg(test)]
+mod translation;
 
 pub use stream::GANG;
 
