@@ -1,7 +1,6 @@
 //! A device that is full, a call that is stopped, and a process that runs for long.
 
 use crate::images::{Content, Image, Owned, assert_same, gather};
-use crate::shared::{damaged_block, fixture};
 use crate::support::{Case, check_batch, download, items, open};
 use fastrand::Rng;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -174,6 +173,7 @@ fn a_stopped_call_starts_no_more_chunks_and_leaves_the_device_usable() {
 #[test]
 #[ignore = "needs a GPU or a software Vulkan"]
 fn memory_stays_flat_over_many_calls() {
+    use crate::shared::{damaged_block, fixture};
     // Other tests would add to the memory of this process.
     let Ok(calls) = std::env::var("UNDULA_CALLS").map(|calls| calls.parse::<usize>().unwrap()) else {
         let mut alone = std::process::Command::new(std::env::current_exe().unwrap());
