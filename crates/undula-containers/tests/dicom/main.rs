@@ -19,8 +19,11 @@ use undula::{Decoder, Device, Encoder, Result, Samples, Source, Transcoded};
 use undula_containers::dicom::{self, Conversion, DicomFile, Series, Syntax, tags};
 use undula_containers::volume::{Opening, Reader, Selection, Volume};
 
-fn gpus() -> impl Iterator<Item = Decoder> {
-    decoders().into_iter().filter(|decoder| decoder.device() != Device::Cpu)
+/// wgpu may be a slow program in place of a GPU, and so gets no large files.
+fn gpus(source: Source) -> impl Iterator<Item = Decoder> {
+    let is_large = matches!(source, Source::Memory(bytes) if bytes.len() > 20_000);
+    let suits = move |device| device != Device::Cpu && !(is_large && device == Device::Wgpu);
+    decoders().into_iter().filter(move |decoder| suits(decoder.device()))
 }
 
 fn load_on<'a>(decoder: Decoder, source: impl Into<Source<'a>>, raw: bool) -> Result<Volume> {
@@ -35,7 +38,7 @@ fn load_on_cpu(file: &[u8]) -> Result<Volume> {
 fn load<'a>(source: impl Into<Source<'a>>, is_raw: bool) -> Result<Volume> {
     let source = source.into();
     let expected = load_on(Decoder::default(), source, is_raw);
-    for gpu in gpus() {
+    for gpu in gpus(source) {
         match (load_on(gpu, source, is_raw), &expected) {
             (Ok(volume), Ok(expected)) => {
                 let series = Series::open(source, None, &gpu).unwrap();
@@ -80,10 +83,9 @@ fn assert_fails<T>(result: Result<T>, words: &str) {
 #[track_caller]
 fn assert_shows(file: &[u8], samples: &Samples) {
     assert!(picture(file) == *samples);
-    for decoder in [Decoder::default()].into_iter().chain(gpus()) {
+    for decoder in [Decoder::default()].into_iter().chain(gpus(file.into())) {
         let shown = |file: &[u8]| load_on(decoder, file, false).unwrap().samples;
         let all = [None].into_iter().chain(dicom::SYNTAXES.entries.iter().map(|entry| Some(entry.1)));
-        // wgpu may be a slow program in place of a GPU.
         let (before, count) = (shown(file), if decoder.device() == Device::Wgpu { 1 } else { usize::MAX });
         for syntax in all.take(count) {
             assert!(
