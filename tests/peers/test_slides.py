@@ -99,6 +99,19 @@ def test_a_plain_pyramid_becomes_one_that_openslide_opens(run, draw, compression
         assert part.info["icc_profile"] == profile and round(part.info["dpi"][0]) == 50800
 
 
+@pytest.mark.parametrize(("channels", "bits", "alpha"), [(1, 8, 0), (1, 16, 0), (3, 16, 0), (4, 8, 1), (4, 8, 2)])
+def test_grey_deep_and_alpha_slides_keep_their_samples(run, channels, bits, alpha):
+    pixels = np.random.default_rng(0).integers(0, 2**bits, (70, 90, channels), f"u{bits // 8}").squeeze()
+    extra = (alpha,) if alpha else ()
+    colours = {"photometric": "rgb" if channels > 1 else "minisblack", "extrasamples": extra}
+    tifffile.imwrite("old.tif", pixels, tile=(TILE, TILE), compression="jpeg2000", byteorder=">", **colours)
+    assert "OpenSlide" in run("undula transcode old.tif -o new.svs").stderr
+    run("undula decode new.svs -o plain.tif")
+    for name in ["new.svs", "plain.tif"]:
+        with tifffile.TiffFile(name) as file:
+            assert np.array_equal(file.pages[0].asarray(), pixels) and file.pages[0].extrasamples == extra
+
+
 def write_svs(name, tiles, shape, compression):
     options = {"shape": shape, "dtype": "u1", "tile": (TILE, TILE), "photometric": "rgb", "metadata": None}
     tifffile.imwrite(name, iter(tiles), compression=compression, description="Aperio Image Library\n", **options)

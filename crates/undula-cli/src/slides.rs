@@ -106,7 +106,10 @@ impl Decode<'_> {
             let capture_resolution = info.microns_per_pixel.map(|both| both.map(|microns| 1e6 / microns / step));
             let mut metadata = Metadata::default();
             (metadata.icc_profile, metadata.capture_resolution) = (info.icc_profile.clone(), capture_resolution);
-            let (picture, path) = (Picture::plain(&window.layout, metadata), places.path(input));
+            let (mut picture, path) = (Picture::plain(&window.layout, metadata), places.path(input));
+            if info.premultiplied {
+                picture.roles[3] = undula::Role::PremultipliedAlpha;
+            }
             format.check(&picture)?;
             Output::check(&path, places.force)?;
             places

@@ -94,6 +94,7 @@ pub fn open(source: Source<'_>) -> Result<(SlideInfo, DicomSlide<'_>)> {
         height,
         channels: attributes.samples,
         bits: attributes.bits_allocated,
+        premultiplied: false,
         levels: Vec::new(),
         associated,
         microns_per_pixel: spacing.filter(|both| both.iter().all(|&mm| mm > 0.0)).map(|[y, x]| [x * 1e3, y * 1e3]),

@@ -20,6 +20,8 @@ pub struct SlideInfo {
     pub channels: usize,
     /// Samples are unsigned, and take one byte or, above 8 bits, two.
     pub bits: u8,
+    /// Whether the colours have been multiplied by the fourth channel, which is alpha.
+    pub premultiplied: bool,
     /// From the largest.
     pub levels: Vec<Level>,
     pub associated: Vec<Associated>,

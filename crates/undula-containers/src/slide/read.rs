@@ -14,6 +14,8 @@ const GROUP_BYTES: usize = 4 << 20;
 const GPU_GROUP_BYTES: usize = 120 << 20;
 /// About the bytes of a strip, unless a row of tiles has more.
 const STRIP_BYTES: usize = 32 << 20;
+/// The most bytes of a row of tiles that are one strip, for each byte of the slide.
+const STRIP_EXPANSION: u64 = 1024;
 
 /// A patch in host memory.
 #[derive(Clone, Debug)]
@@ -94,6 +96,10 @@ impl Slide<'_> {
         let row_bytes = self.layout(patch)?.bytes() / patch.region.height as usize;
         let level = &self.info.levels[patch.level];
         let (side, inside) = (level.tile_size[1] >> patch.reduce, level.height.div_ceil(1 << patch.reduce));
+        // Tiles are decoded more than once rather than let a small file take much memory.
+        let most =
+            (self.info.file_size.saturating_mul(STRIP_EXPANSION).max(STRIP_BYTES as u64) / row_bytes as u64).max(1);
+        let side = most.min(side.into()) as u32;
         let rows = side * (STRIP_BYTES / row_bytes / side as usize).max(1) as u32;
         let (mut y, end) = (patch.region.y, patch.region.y + patch.region.height);
         let (mut buffer, mut warnings) = (Samples::U8(Vec::new()), Vec::new());

@@ -20,6 +20,8 @@ const JPEG_2000: [u32; 4] = [APERIO_YCBCR, APERIO_RGB, 33004, 34712];
 const GREY: u32 = 1;
 pub const RGB: u32 = 2;
 const YCBCR: u32 = 6;
+/// A value of ExtraSamples.
+const ASSOCIATED_ALPHA: u32 = 1;
 const IMAGE_DEPTH: Tag = Tag::Unknown(32997);
 
 pub struct TiffSlide<'a> {
@@ -85,6 +87,7 @@ pub fn open(source: Source<'_>) -> Result<(SlideInfo, TiffSlide<'_>)> {
         height,
         channels: channels as usize,
         bits: bits.try_into().unwrap_or(u8::MAX),
+        premultiplied: channels == 4 && first.number(Tag::ExtraSamples) == Some(ASSOCIATED_ALPHA),
         levels: Vec::new(),
         associated,
         microns_per_pixel: describe::microns_per_pixel(first),

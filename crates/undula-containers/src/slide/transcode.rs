@@ -117,6 +117,9 @@ impl Job<'_> {
         }
         (1..tiff.levels.len()).try_for_each(|level| self.write_level(writer, level, &[]))?;
         striped.iter().try_for_each(|(_, page)| copy(writer, page, false).map(drop))?;
+        if (self.slide.info.channels, self.slide.info.bits) != (3, 8) {
+            self.result.note("it is not 8-bit RGB, so OpenSlide will refuse it or show it wrongly".into());
+        }
         for tag in &writer.dropped {
             self.result.note(format!("TIFF tag {tag} points into the old file, and is left out"));
         }

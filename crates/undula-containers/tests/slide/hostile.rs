@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use undula::format::stop;
 use undula::{Decoder, Encoder, Error, ErrorKind, Settings};
 use undula_containers::dicom::tags;
-use undula_containers::slide::{Slide, is_slide};
+use undula_containers::slide::{Patch, Slide, is_slide};
 
 const WIDTH: u16 = 256;
 const HEIGHT: u16 = 257;
@@ -64,6 +64,18 @@ fn enormous_sizes_and_counts_name_their_limit() {
         let sparse = sparse.with(tags::TOTAL_PIXEL_MATRIX_COLUMNS, "UL", side.to_le_bytes());
         assert_past_limit(&sparse.with(tags::TOTAL_PIXEL_MATRIX_ROWS, "UL", side.to_le_bytes()).file(".4.90"), name);
     }
+}
+
+#[test]
+fn a_huge_tile_of_a_small_file_is_read_in_small_strips() {
+    let file = tiff(&[WIDTH, HEIGHT, TILE_WIDTH, TILE_HEIGHT].map(|tag| (tag, 1, 8000)), 0);
+    let (slide, mut lengths) = (Slide::open(&file).unwrap(), Vec::new());
+    let each = |_: &_, strip: &[u8]| {
+        lengths.push(strip.len());
+        Ok::<_, Error>(())
+    };
+    slide.read_strips(&Decoder::default(), &Patch::new(0, [0, 0], [8000; 2]), each).unwrap();
+    assert!(lengths.iter().sum::<usize>() == 8000 * 8000 && lengths.iter().all(|&length| length <= 32 << 20));
 }
 
 #[test]
