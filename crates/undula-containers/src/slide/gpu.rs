@@ -49,7 +49,7 @@ impl Slide<'_> {
             cuts.background.iter().map(|target| piece(target, GpuPieceSource::Fill(self.info.background())));
         gpu.paste(&background.collect::<Vec<_>>())?;
         let mut outcomes = vec![Ok(Vec::new()); patches.len()];
-        for group in self.groups(&cuts.tiles, true) {
+        for group in self.groups(&cuts.tiles, gpu.memory_limit() / 4) {
             let decode = |items: Vec<&Item>| {
                 let images = decoder.decode_items_on_gpu(items).into_iter();
                 images.map(|image| image.map(|one| (one.samples, one.warnings))).collect()

@@ -67,7 +67,7 @@ impl Slide<'_> {
                 return vec![Err(error); patches.len()];
             }
             let mut outcomes = vec![Ok(Vec::new()); patches.len()];
-            for group in self.groups(&cuts.tiles, decoder.device().is_gpu()) {
+            for group in self.groups(&cuts.tiles, group_bytes(decoder)) {
                 let decoded: Vec<_> = group.iter().zip(self.decode_cuts(decoder, group)).collect();
                 let _span = tracing::info_span!("paste").entered();
                 decoder.map(&decoded, |(cut, decoded)| {
@@ -128,7 +128,7 @@ impl Slide<'_> {
                 let corner = [0, 1].map(|axis| level.place(index)[axis] * level.tile_size[axis]);
                 Patch::new(number, corner, level.visible(index))
             };
-            for indices in self.stored_tiles(number).chunks(self.group_length(number, decoder.device().is_gpu())) {
+            for indices in self.stored_tiles(number).chunks(self.group_length(number, group_bytes(decoder))) {
                 let group = self.cuts(&indices.iter().copied().map(patch).collect::<Vec<_>>()).tiles;
                 for (cut, decoded) in group.iter().zip(self.decode_cuts(decoder, &group)) {
                     self.note(&mut warnings, cut.id, &decoded.map_err(|error| self.blame(cut.id, &error))?.1);
@@ -146,16 +146,13 @@ impl Slide<'_> {
         self.info.levels.iter().map(|level| level.tile_count() - level.missing_tiles).sum()
     }
 
-    /// How many tiles of a level go through the codec together.
-    pub(super) fn group_length(&self, level: usize, is_for_gpu: bool) -> usize {
-        static CORES: LazyLock<usize> = LazyLock::new(|| available_parallelism().map_or(1, usize::from).min(32));
-        let bytes = if is_for_gpu { GPU_GROUP_BYTES } else { GROUP_BYTES * *CORES };
+    /// How many tiles of a level go through the codec together, if they may take so many bytes.
+    pub(super) fn group_length(&self, level: usize, bytes: usize) -> usize {
         (bytes / self.info.tile_bytes(level)).clamp(1, 4096)
     }
 
-    pub(super) fn groups<'c>(&self, cuts: &'c [Cut], is_for_gpu: bool) -> impl Iterator<Item = &'c [Cut]> {
-        let lengths = cuts.iter().map(|cut| self.group_length(cut.id.0, is_for_gpu));
-        cuts.chunks(lengths.min().unwrap_or(1))
+    pub(super) fn groups<'c>(&self, cuts: &'c [Cut], bytes: usize) -> impl Iterator<Item = &'c [Cut]> {
+        cuts.chunks(cuts.iter().map(|cut| self.group_length(cut.id.0, bytes)).min().unwrap_or(1))
     }
 
     pub(super) fn record<T>(&self, outcomes: &mut Outcomes, cut: &Cut, decoded: &Decoded<T>) {
@@ -243,6 +240,12 @@ impl Slide<'_> {
             tiles.iter().map(result).collect()
         })
     }
+}
+
+/// For tiles whose results come to the host.
+pub(super) fn group_bytes(decoder: &Decoder) -> usize {
+    static CORES: LazyLock<usize> = LazyLock::new(|| available_parallelism().map_or(1, usize::from).min(32));
+    if decoder.device().is_gpu() { GPU_GROUP_BYTES } else { GROUP_BYTES * *CORES }
 }
 
 /// [`and_then_batch`], for a step that should not run, or name its device, for nothing.

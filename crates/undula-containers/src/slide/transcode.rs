@@ -1,6 +1,7 @@
 //! Writes a TIFF slide again as SVS with JPEG 2000 tiles, a group of tiles at a time.
 
 use super::page::{Field, Page};
+use super::read::group_bytes;
 use super::rewrite::{Append, Writer};
 use super::tiff::{APERIO_RGB, APERIO_YCBCR, Kind, RGB, TiffSlide};
 use super::{Container, Format, MOST_WARNINGS, Patch, Slide, describe};
@@ -150,8 +151,7 @@ impl Job<'_> {
 
     fn write_tiles(&mut self, level: usize, settings: &Settings, append: Append) -> Result<()> {
         let (slide, decoder, mut next) = (self.slide, self.encoder.decoder(), 0);
-        let is_for_gpu = decoder.device().is_gpu();
-        for indices in slide.stored_tiles(level).chunks(slide.group_length(level, is_for_gpu)) {
+        for indices in slide.stored_tiles(level).chunks(slide.group_length(level, group_bytes(&decoder))) {
             let ids = Vec::from_iter(indices.iter().map(|&index| (level, index)));
             let tiles = slide.tiles(&decoder, &ids).into_iter().zip(ids).map(|(tile, id)| Ok((id, tile?)));
             let coded = and_then_batch(tiles, |tiles| {

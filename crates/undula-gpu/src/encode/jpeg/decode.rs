@@ -6,7 +6,7 @@ use crate::chunk::Merger;
 use crate::launcher::{ALIGNMENT, Binding, MOST_PARTS};
 use crate::schedule::MOST_SLOTS;
 use crate::slot::{Outside, no_room};
-use crate::{Buffer, Gpu};
+use crate::{Api, Buffer, Gpu};
 use rayon::prelude::*;
 use undula_format::{Error, ErrorKind, Rect, Result, Wavelet};
 use undula_jpeg::Jpeg;
@@ -15,6 +15,8 @@ use undula_kernels::records::GUARD_BYTES;
 
 /// Of the samples of a chunk's images. With fewer, its launches cost more than another thread gains.
 const CHUNK_SAMPLES: std::ops::RangeInclusive<u64> = 4 << 20..=128 << 20;
+/// Fewer JPEGs are staged before another thread would wake.
+const STAGED_TOGETHER: usize = 32;
 
 struct Job<'a> {
     index: usize,
@@ -61,7 +63,9 @@ impl Gpu {
         for (index, (&jpeg, output)) in jpegs.iter().zip(&outputs).enumerate() {
             Job::new(index, jpeg, output).map_or_else(|error| results[index] = Err(error), |job| jobs.push(job));
         }
-        let share = jobs.iter().map(Job::samples).sum::<u64>().div_ceil(threads.clamp(1, MOST_SLOTS) as u64);
+        // wgpu runs one at a time, and each takes as long as its slowest scan.
+        let most_chunks = if self.adapter().api == Api::Cuda { MOST_SLOTS } else { 2 };
+        let share = jobs.iter().map(Job::samples).sum::<u64>().div_ceil(threads.clamp(1, most_chunks) as u64);
         let (share, mut rest, mut chunks) =
             (share.clamp(*CHUNK_SAMPLES.start(), *CHUNK_SAMPLES.end()), &jobs[..], Vec::new());
         while let Some(first) = rest.first() {
@@ -74,7 +78,7 @@ impl Gpu {
             let count = rest.iter().take(MOST_PARTS).take_while(fits).count();
             chunks.extend(rest.split_off(..count));
         }
-        let decode = |chunk: &&[Job]| self.decode_some(chunk, threads.div_ceil(jobs.len()));
+        let decode = |chunk: &&[Job]| self.decode_some(chunk, threads / chunks.len());
         let failures: Vec<_> = match threads > 1 && chunks.len() > 1 {
             true => chunks.par_iter().flat_map_iter(decode).collect(),
             false => chunks.iter().flat_map(decode).collect(),
@@ -99,19 +103,25 @@ impl Gpu {
     }
 
     /// Gives the status word of each.
-    fn decode_chunk(&self, jobs: &[Job], threads: usize) -> Result<Vec<u32>> {
+    fn decode_chunk<'a>(&self, jobs: &[Job<'a>], threads: usize) -> Result<Vec<u32>> {
         undula_format::stop::check()?;
         let launcher = &*self.0.launcher;
         let (mut slot, most) = (self.take_slot()?, launcher.largest_buffer().min(1 << 31));
         let (mut end, span) = (GUARD_BYTES, tracing::info_span!("stage").entered());
         slot.reserve(launcher, jobs.iter().map(|job| job.staged_bytes).sum::<usize>() + 2 * GUARD_BYTES, most)?;
-        let stage = |job: &_| {
-            let &Job { source, ref levels, staged_bytes, .. } = job;
-            end += staged_bytes;
-            // SAFETY: the slot is this call's alone, and each job has its own room in what was reserved.
-            unsafe { Staged::new(source, levels, slot.staging(), end - staged_bytes, threads) }.ok()
+        let place = |job: &Job| {
+            end += job.staged_bytes;
+            end - job.staged_bytes
         };
-        let staged: Vec<_> = jobs.iter().map(stage).collect();
+        let (places, share): (Vec<_>, _) = (jobs.iter().map(place).collect(), (threads / jobs.len()).max(1));
+        let stage = |(job, at): (&Job<'a>, usize)| {
+            // SAFETY: the slot is this call's alone, and each job has its own room in what was reserved.
+            unsafe { Staged::new(job.source, &job.levels, slot.staging(), at, share) }.ok()
+        };
+        let staged: Vec<_> = match threads > 1 {
+            true => jobs.par_iter().zip(places).with_min_len(STAGED_TOGETHER).map(stage).collect(),
+            false => jobs.iter().zip(places).map(stage).collect(),
+        };
         drop(span);
         let (first, last) = (jobs[0].output, jobs[jobs.len() - 1].output);
         let range = first.range.start / ALIGNMENT * ALIGNMENT..last.range.end.next_multiple_of(4);
