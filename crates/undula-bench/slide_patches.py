@@ -3,7 +3,7 @@
     python slide_patches.py CMU-1-Small-Region.svs [--devices cpu,cuda] [--patches 256,2560] [--side 200]
 
 The slide that is read has side x side tiles, drawn from the larger half of the given one's, which show tissue. With
-`cuda` the patches stay on the GPU. OpenSlide runs in a process for each core, which keeps its patches.
+`cuda` the patches stay on the GPU. OpenSlide runs in a process for each core, which sends no patch back.
 """
 
 import argparse
