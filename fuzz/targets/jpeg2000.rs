@@ -54,6 +54,11 @@ fn check_decoding(file: &[u8], item: Item, rng: &mut Rng) {
         }
         3 => drop(decoder.decode_strips(&item, item.layout().bytes() / 3 + 1, |_, _| Result::<()>::Ok(()))),
         4 => drop(item.into_sycc().map(|item| decoder.decode_items(vec![&item]))),
+        // A new thread has none of the buffers that earlier inputs have left.
+        5 => assert_same(
+            expected,
+            std::thread::scope(|scope| scope.spawn(|| samples(decoder.decode(file, request))).join()).unwrap(),
+        ),
         _ => assert_same(expected, decode(Source::Seekable(&Parts(file)), request)),
     }
 }

@@ -6,10 +6,12 @@ use undula::{
     Settings, TileParts,
 };
 
-/// Its sides are under `most`, which is at least 7.
+/// It has fewer pixels than a square of `most`, which is at least 7. Some are wide enough for blocks over 64.
 pub fn description(rng: &mut Rng, most: u32) -> Description {
     let mut side = || if rng.u8(..4) == 0 { rng.u32(1..6) } else { rng.u32(6..most) };
     let (width, height) = (side(), side());
+    let (width, height) =
+        if rng.u8(..4) == 0 { (8 * width - rng.u32(..8), height.div_ceil(8)) } else { (width, height) };
     let depth = |rng: &mut Rng| Depth { bits: if rng.bool() { 8 } else { rng.u8(1..=27) }, signed: rng.u8(..4) == 0 };
     let mut description = Description::new(width, height, rng.usize(1..=5), depth(rng));
     description.origin = match rng.u8(..12) {

@@ -76,7 +76,7 @@ pub fn run(level: SimdLevel, threads: usize, jobs: &mut [Job], given: &[Given]) 
     for (index, error) in decode_tiles(level, threads, tiles, given).into_iter().rev() {
         jobs[index].result = Err(error);
     }
-    let finish = |(job, stage): (&mut Job, &Option<(Cow<Layout>, Result<Pooled>)>)| {
+    let finish = |(job, stage): (&mut Job, &Option<Stage>)| {
         if let (Some((layout, Ok(planes))), Ok(())) = (stage, &job.result)
             && let Some(rendering) = &layout.rendering
         {
@@ -90,8 +90,11 @@ pub fn run(level: SimdLevel, threads: usize, jobs: &mut [Job], given: &[Given]) 
     }
 }
 
-/// The layout with its rendering, and room for the planes, if it takes two stages.
-fn second_stage(layout: &Layout) -> Option<(Cow<'_, Layout>, Result<Pooled>)> {
+/// A layout with its rendering, and room for the planes.
+type Stage<'a> = (Cow<'a, Layout>, Result<Pooled>);
+
+/// None if one stage makes the layout.
+fn second_stage(layout: &Layout) -> Option<Stage<'_>> {
     let layout = match layout.rendering {
         Some(_) => Cow::Borrowed(layout),
         None if layout.channels[0].step > MOST_COMPONENTS => Cow::Owned(interleaving(layout)),

@@ -235,8 +235,9 @@ impl Cursors {
     /// Gives each part of a wide block the samples beside it.
     fn share_edges<M: Magnitude>(&mut self) {
         for (index, [left, right]) in self.cursors.array_windows().enumerate() {
+            // A cursor that has no block looks like one of the first block's, but for its step.
             if (left.member, left.owner) == (right.member, right.owner)
-                && left.quads_step > 0
+                && right.quads_step > 0
                 && let [left, right, ..] = &mut self.latest[index..]
             {
                 (left.get::<M>()[80], right.get::<M>()[15]) = (right.get::<M>()[16], left.get::<M>()[79]);

@@ -89,3 +89,21 @@ fn any_bytes_refine_a_block_as_the_standard_says() {
         assert!(decode(&plan).iter().all(Option::is_some));
     }
 }
+
+#[test]
+fn samples_outside_a_block_count_for_nothing() {
+    let (mut plan, _) = random_blocks(&mut Rng::with_seed(9), 0, 31);
+    plan.gathered = encode_cleanup(&[1, 1 << 15, 1 << 15, 1 << 15], 2, 2);
+    let (length, coder) = (plan.gathered.len() as u32, Coder::Ht);
+    plan.blocks.push(Block {
+        width: 1,
+        height: 1,
+        passes: 1,
+        plane: 15,
+        segment_count: 1,
+        length,
+        coder,
+        ..Block::default()
+    });
+    assert_eq!(decode(&plan), [Some(vec![3 << 14])]);
+}

@@ -75,6 +75,10 @@ impl WholeDecoder {
         for CodedBlock { plan, block, out, result } in blocks {
             let (samples, band) = (rest.split_off_mut(..size(block)).expect("there is room for all"), plan.band(block));
             let refinement = &plan.bytes(block)[plan.segments(block).next().map_or(0, |first| first.length as usize)..];
+            if block.width % 2 == 1 {
+                // The last quads have a column outside the block.
+                samples[block.width.into()..].iter_mut().step_by(pitch(block)).for_each(|sample| *sample = 0);
+            }
             vectorized!(s, {
                 let largest = samples.iter().fold(0, |all, sample| all | sample.unsigned_abs());
                 let bits = (u32::BITS - largest.leading_zeros()) as u8;

@@ -11,7 +11,17 @@ use crate::support::*;
 use crate::windows::crop;
 use fastrand::Rng;
 use undula::format::encode::step_for_quality;
-use undula::{Coder, ErrorKind, Image, Loss, Request, Result, Settings};
+use undula::{Coder, Description, ErrorKind, Image, Loss, Request, Result, Settings};
+
+/// Noise in some runs of columns, and nothing in the others, so that blocks without passes lie among the rest.
+fn patchy(rng: &mut Rng) -> Picture {
+    let (description, runs) = (random::description(rng, 100), rng.u32(..));
+    let depths = Vec::from_iter(description.components.iter().map(|component| component.depth));
+    Picture::new(description, |component, x, _| {
+        let (least, most) = (depths[component].least(), depths[component].most());
+        if runs >> (x / 128 % 32) & 1 == 0 { (least + most + 1) / 2 } else { rng.i32(least..=most) }
+    })
+}
 
 /// Each has a seed, and is a batch of three pictures with its settings.
 fn cases(share: u64) -> impl Iterator<Item = (Rng, Vec<Picture>, Settings)> {
@@ -19,7 +29,8 @@ fn cases(share: u64) -> impl Iterator<Item = (Rng, Vec<Picture>, Settings)> {
     (0..count / share).map(move |index| {
         println!("case {index}");
         let mut rng = Rng::with_seed(share << 32 | index);
-        let pictures = (0..3).map(|_| Picture::natural(random::description(&mut rng, 100), index)).collect();
+        let mut pictures = Vec::from_iter((0..2).map(|_| Picture::natural(random::description(&mut rng, 100), index)));
+        pictures.push(patchy(&mut rng));
         let settings = random::settings(&mut rng, [Coder::Ht, Coder::Classic][index as usize % 2]);
         (rng, pictures, settings)
     })
@@ -114,5 +125,17 @@ fn damage_stays_within_its_item() {
         for (index, (pair, expected)) in results.chunks(2).zip(&expected).enumerate() {
             assert!(pair[1].as_ref() == Some(expected), "{name}: the good file after damaged file {index}");
         }
+    }
+}
+
+#[test]
+fn a_wide_block_beside_an_empty_one_takes_nothing_from_the_image_before() {
+    let (mut rng, description) = (Rng::with_seed(1), Description::new(256, 32, 1, U8));
+    let loud = Picture::new(description.clone(), |_, _, _| 255);
+    let quiet = Picture::new(description, |_, x, _| if x < 128 { rng.i32(125..132) } else { 128 });
+    for picture in [loud, quiet] {
+        let file =
+            picture.encode(&Settings { block: Some([128, 32]), levels: Some(0), ..Settings::default() }).unwrap();
+        assert_decodes(&file, &raw(), &picture.planes, &[]);
     }
 }
