@@ -104,7 +104,7 @@ def test_grey_deep_and_alpha_slides_keep_their_samples(run, channels, bits, alph
     pixels = np.random.default_rng(0).integers(0, 2**bits, (70, 90, channels), f"u{bits // 8}").squeeze()
     extra = (alpha,) if alpha else ()
     colours = {"photometric": "rgb" if channels > 1 else "minisblack", "extrasamples": extra}
-    tifffile.imwrite("old.tif", pixels, tile=(TILE, TILE), compression="jpeg2000", byteorder=">", **colours)
+    tifffile.imwrite("old.tif", pixels, tile=(TILE, TILE), compression="jpeg2000", **colours)
     assert "OpenSlide" in run("undula transcode old.tif -o new.svs").stderr
     run("undula decode new.svs -o plain.tif")
     for name in ["new.svs", "plain.tif"]:
