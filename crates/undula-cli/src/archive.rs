@@ -135,11 +135,13 @@ pub fn convert(encoder: &Encoder, works: &[Work], conversion: &Conversion, repla
     let left = |route| works.iter().zip(&earlier).filter(move |one| one.0.route == route && one.1.is_none());
 
     let pictures: Vec<_> = left(Route::Picture).map(|one| one.0).collect();
-    let coded = encoder.transcode_batch(pictures.iter().map(|work| &work.source), settings);
+    let sources = pictures.iter().map(|work| &work.source);
+    let coded = undula::each_alone(sources, |sources| encoder.transcode_batch(sources.iter().copied(), settings));
     let coded = coded.into_iter().zip(pictures).map(|(result, work)| Ok((result?, work)));
     let pictures = and_then_batch(coded, |coded| decoder.map(&coded, |(file, work)| work.save(file, replaces)));
 
-    let slides = left(Route::Slide).map(|one| one.0.convert_slide(encoder, settings, replaces)).collect();
+    let slides =
+        left(Route::Slide).map(|one| undula::alone(|| one.0.convert_slide(encoder, settings, replaces))).collect();
 
     let pairs: Vec<_> = left(Route::Other).map(|(work, _)| (work.source.clone(), work.output.clone())).collect();
     let mut others = vec![None; pairs.len()];
