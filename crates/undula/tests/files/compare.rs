@@ -86,8 +86,10 @@ fn bad_clips_are_errors() {
     {
         assert_eq!(error(header.as_bytes()).kind(), ErrorKind::Damaged, "{header}");
     }
-    let huge = b"YUV4MPEG2 W16000000 H16000000\nFRAME\nabc";
-    assert_eq!(compare_clips(Decoder::default(), [huge, huge]).unwrap_err().kind(), ErrorKind::Truncated);
+    for (side, kind) in [(100_000, ErrorKind::Truncated), (16_000_000, ErrorKind::TooLarge)] {
+        let huge = format!("YUV4MPEG2 W{side} H{side}\nFRAME\nabc");
+        assert_eq!(compare_clips(Decoder::default(), [huge.as_bytes(); 2]).unwrap_err().kind(), kind);
+    }
 }
 
 #[cfg(feature = "gpu")]
