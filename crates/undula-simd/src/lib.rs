@@ -12,10 +12,6 @@ pub use prefetch::Prefetch;
 /// Rows of whole blocks are padded to this many coefficients.
 pub const ROW_ALIGN: usize = 32;
 
-/// Building with `UNDULA_ONLY_AVX2` set takes a third of the time.
-#[doc(hidden)]
-pub const EVERY_LEVEL: bool = option_env!("UNDULA_ONLY_AVX2").is_none();
-
 /// An instruction set that this processor has.
 #[derive(Clone, Copy, Debug)]
 pub struct SimdLevel(pub Token);
@@ -43,7 +39,7 @@ impl SimdLevel {
             #[cfg(target_arch = "aarch64")]
             Level::new().as_neon().map(Token::Neon),
         ];
-        tokens.into_iter().flatten().map(Self).filter(|level| EVERY_LEVEL || level.name() == "avx2")
+        tokens.into_iter().flatten().map(Self)
     }
 
     pub fn best() -> Self {
@@ -68,23 +64,11 @@ impl SimdLevel {
 macro_rules! with_token {
     ($level:expr, $s:ident => $body:expr) => {
         match $level.0 {
-            $crate::Token::Portable($s) => {
-                if $crate::EVERY_LEVEL {
-                    $body
-                } else {
-                    unreachable!()
-                }
-            }
+            $crate::Token::Portable($s) => $body,
             #[cfg(target_arch = "x86_64")]
             $crate::Token::Avx2($s) => $body,
             #[cfg(target_arch = "x86_64")]
-            $crate::Token::Avx512($s) => {
-                if $crate::EVERY_LEVEL {
-                    $body
-                } else {
-                    unreachable!()
-                }
-            }
+            $crate::Token::Avx512($s) => $body,
             #[cfg(target_arch = "aarch64")]
             $crate::Token::Neon($s) => $body,
         }
