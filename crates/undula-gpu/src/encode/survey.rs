@@ -41,7 +41,7 @@ fn plan_of(windows: &[Rect]) -> Plan<'static> {
 }
 
 impl Gpu {
-    /// The least and the most sample of each job.
+    /// The least and the most sample of each job, or zeros if it has none.
     pub fn sample_range(&self, jobs: &[RangeJob], threads: usize) -> Vec<Result<[i64; 2]>> {
         let runs = || jobs.chunk_by(|one, other| one.windows == other.windows);
         let plans: Vec<_> = runs().map(|run| plan_of(run[0].windows)).collect();
@@ -63,7 +63,7 @@ impl Gpu {
             *result = result.clone().and_then(|known| Ok(join(known, found?)));
         });
         let signed = |(result, job): (Result<[u32; 2]>, &RangeJob)| match result? {
-            [least, most] if least > most => Err(Error::refused("the image has no samples")),
+            [least, most] if least > most => Ok([0; 2]),
             range => Ok(range.map(|sample| i64::from(sample) - i64::from(flip(job.raster.sample)))),
         };
         std::mem::take(&mut *lock(&results)).into_iter().zip(jobs).map(signed).collect()
