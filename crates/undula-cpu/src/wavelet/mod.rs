@@ -17,7 +17,7 @@ pub const LEAD: usize = 2;
 pub struct Step<'a, T> {
     /// LL, HL, LH and HH, each from [`LEAD`] before the first pair, and padded.
     pub bands: [&'a [T]; 4],
-    /// Whether HL, LH and HH are known to be all zeros. Only the 9/7 wavelet is told.
+    /// Whether HL, LH and HH are known to be all zeros.
     pub empty: [bool; 3],
     pub pairs: usize,
     /// Zeros at first. It holds [`Synthesis::STATE`] values for each pair.
