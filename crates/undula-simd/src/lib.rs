@@ -12,6 +12,13 @@ pub use prefetch::Prefetch;
 /// Rows of whole blocks are padded to this many coefficients.
 pub const ROW_ALIGN: usize = 32;
 
+/// Building with `UNDULA_ONLY_AVX2` set takes a third of the time.
+#[doc(hidden)]
+pub const EVERY_LEVEL: bool = option_env!("UNDULA_ONLY_AVX2").is_none();
+/// With the value `512`, AVX-512 is built too.
+#[doc(hidden)]
+pub const WITH_AVX512: bool = EVERY_LEVEL || matches!(option_env!("UNDULA_ONLY_AVX2"), Some(value) if value.len() == 3);
+
 /// An instruction set that this processor has.
 #[derive(Clone, Copy, Debug)]
 pub struct SimdLevel(pub Token);
@@ -39,7 +46,11 @@ impl SimdLevel {
             #[cfg(target_arch = "aarch64")]
             Level::new().as_neon().map(Token::Neon),
         ];
-        tokens.into_iter().flatten().map(Self)
+        tokens.into_iter().flatten().map(Self).filter(|level| match level.name() {
+            "avx2" => true,
+            "avx512" => WITH_AVX512,
+            _ => EVERY_LEVEL,
+        })
     }
 
     pub fn best() -> Self {
@@ -64,11 +75,23 @@ impl SimdLevel {
 macro_rules! with_token {
     ($level:expr, $s:ident => $body:expr) => {
         match $level.0 {
-            $crate::Token::Portable($s) => $body,
+            $crate::Token::Portable($s) => {
+                if $crate::EVERY_LEVEL {
+                    $body
+                } else {
+                    unreachable!()
+                }
+            }
             #[cfg(target_arch = "x86_64")]
             $crate::Token::Avx2($s) => $body,
             #[cfg(target_arch = "x86_64")]
-            $crate::Token::Avx512($s) => $body,
+            $crate::Token::Avx512($s) => {
+                if $crate::WITH_AVX512 {
+                    $body
+                } else {
+                    unreachable!()
+                }
+            }
             #[cfg(target_arch = "aarch64")]
             $crate::Token::Neon($s) => $body,
         }
