@@ -1,129 +1,135 @@
-//! The lane operations that `fearless_simd` lacks, in portable forms. `x86` overrides them.
+//! The lane operations that `fearless_simd` lacks, in portable forms and for vectors of any width. `x86` overrides them.
 //!
-//! "Within halves" means within each 128 bits, where shuffles are cheap on every instruction set.
+//! A "block" is 128 bits, within which shuffles are cheap on every instruction set.
 
+use crate::{recast, store};
 use fearless_simd::{prelude::*, *};
 
+/// `$body` for each block of two vectors, as the type that the caller wants.
+macro_rules! by_blocks {
+    ($s:ident, $type:ident, |$a:ident, $b:ident| $body:expr) => {{
+        let (mut result, second) = ($a.to_bytes(), $b.to_bytes());
+        for (to, from) in result.as_mut_slice().chunks_exact_mut(16).zip(second.as_slice().chunks_exact(16)) {
+            let $a: $type<Self> = u8x16::from_slice($s, to).bitcast();
+            let $b: $type<Self> = u8x16::from_slice($s, from).bitcast();
+            store($body.to_bytes(), to);
+        }
+        recast($s, result)
+    }};
+}
+
 pub trait Lanes: Simd {
-    /// Byte look-up within halves. An index from 128 gives 0; one from 16 to 127 gives anything.
+    /// Byte look-up within blocks. An index from 128 gives 0; one from 16 to 127 gives anything.
     #[inline(always)]
-    fn pick(self, table: u8x32<Self>, index: u8x32<Self>) -> u8x32<Self> {
-        let (table, index) = (table.split(), index.split());
-        table.0.swizzle_dyn_precise(index.0).combine(table.1.swizzle_dyn_precise(index.1))
+    fn pick<V: SimdBase<Self, Element = u8>>(self, table: V, index: V) -> V {
+        by_blocks!(self, u8x16, |table, index| table.swizzle_dyn_precise(index))
     }
 
-    /// Interleaves elements of `SIZE` bytes within halves.
+    /// Interleaves elements of `SIZE` bytes within blocks.
     #[inline(always)]
-    fn zip<const SIZE: usize, V: Bytes<Bytes = u8x32<Self>>>(self, a: V, b: V) -> [V; 2] {
-        macro_rules! as_halves {
-            ($type:ident) => {{
-                let (a, b) = (a.bitcast::<$type<Self>>().split(), b.bitcast::<$type<Self>>().split());
-                let (low, high) = (a.0.interleave(b.0), a.1.interleave(b.1));
-                [low.0.combine(high.0).bitcast(), low.1.combine(high.1).bitcast()]
-            }};
+    fn zip<const SIZE: usize, V: SimdBase<Self>>(self, a: V, b: V) -> [V; 2] {
+        macro_rules! both {
+            ($type:ident) => {
+                [by_blocks!(self, $type, |a, b| a.zip_low(b)), by_blocks!(self, $type, |a, b| a.zip_high(b))]
+            };
         }
         match SIZE {
-            1 => as_halves!(u8x32),
-            2 => as_halves!(u16x16),
-            4 => as_halves!(u32x8),
-            _ => as_halves!(u64x4),
+            1 => both!(u8x16),
+            2 => both!(u16x8),
+            4 => both!(u32x4),
+            _ => both!(u64x2),
         }
     }
 
-    /// Narrows values under 256, within halves.
+    /// Narrows values under 256, within blocks.
     #[inline(always)]
-    fn pack16(self, a: u16x16<Self>, b: u16x16<Self>) -> u8x32<Self> {
-        let (a, b) = (a.split(), b.split());
-        a.0.narrow(b.0).combine(a.1.narrow(b.1))
+    fn pack16<V: SimdBase<Self, Element = u16>>(self, a: V, b: V) -> V::ByteVector {
+        by_blocks!(self, u16x8, |a, b| a.narrow(b))
     }
 
-    /// Narrows values under 65,536, within halves.
+    /// Narrows values under 65,536, within blocks.
     #[inline(always)]
-    fn pack32(self, a: u32x8<Self>, b: u32x8<Self>) -> u16x16<Self> {
-        let (a, b) = (a.split(), b.split());
-        a.0.narrow(b.0).combine(a.1.narrow(b.1))
+    fn pack32<V: SimdNarrow<Self, Element = u32>>(self, a: V, b: V) -> V::Narrowed {
+        by_blocks!(self, u32x4, |a, b| a.narrow(b))
     }
 
-    /// Narrows with saturation, within halves.
+    /// Narrows with saturation, within blocks.
     #[inline(always)]
-    fn pack32_signed(self, a: i32x8<Self>, b: i32x8<Self>) -> i16x16<Self> {
-        let (a, b) = (a.split(), b.split());
-        a.0.saturating_narrow(b.0).combine(a.1.saturating_narrow(b.1))
+    fn pack32_signed<V: SimdNarrow<Self, Element = i32>>(self, a: V, b: V) -> V::Narrowed {
+        by_blocks!(self, i32x4, |a, b| a.saturating_narrow(b))
     }
 
-    /// Narrows with saturation, within halves.
+    /// Narrows with saturation, within blocks.
     #[inline(always)]
-    fn pack16_signed(self, a: i16x16<Self>, b: i16x16<Self>) -> i8x32<Self> {
-        let (a, b) = (a.split(), b.split());
-        a.0.saturating_narrow(b.0).combine(a.1.saturating_narrow(b.1))
+    fn pack16_signed<V: SimdNarrow<Self, Element = i16>>(self, a: V, b: V) -> V::Narrowed {
+        by_blocks!(self, i16x8, |a, b| a.saturating_narrow(b))
     }
 
     /// Sums the products of neighbouring lanes. `values` and the sums leave their top bits clear.
     #[inline(always)]
-    fn pair_products8(self, factors: u8x32<Self>, values: u8x32<Self>) -> u16x16<Self> {
-        let (a, b): (u16x16<Self>, u16x16<Self>) = (factors.bitcast(), values.bitcast());
-        (a & 0xFF) * (b & 0xFF) + (a >> 8) * (b >> 8)
+    fn pair_products8<V: SimdIntWiden<Self, Element = u8>>(self, factors: V, values: V) -> V::Widened {
+        by_blocks!(self, u16x8, |factors, values| (factors & 0xFF) * (values & 0xFF) + (factors >> 8) * (values >> 8))
     }
 
     /// The same, for inputs that both leave their top bits clear.
     #[inline(always)]
-    fn pair_products16(self, factors: u16x16<Self>, values: u16x16<Self>) -> u32x8<Self> {
-        let (a, b): (u32x8<Self>, u32x8<Self>) = (factors.bitcast(), values.bitcast());
-        (a & 0xFFFF) * (b & 0xFFFF) + (a >> 16) * (b >> 16)
+    fn pair_products16<V: SimdIntWiden<Self, Element = u16>>(self, a: V, b: V) -> V::Widened {
+        by_blocks!(self, u32x4, |a, b| (a & 0xFFFF) * (b & 0xFFFF) + (a >> 16) * (b >> 16))
     }
 
     /// `(a + 2) >> 2`, without overflow.
     #[inline(always)]
-    fn rounded_quarter(self, a: i16x16<Self>) -> i16x16<Self> {
+    fn rounded_quarter<V: SimdInt<Self, Element = i16>>(self, a: V) -> V {
         ((a >> 1) + 1) >> 1
     }
 
     /// `value` where `test`, which is under 128, is not 0. Elsewhere 0.
     #[inline(always)]
-    fn where_set(self, test: u8x32<Self>, value: u8) -> u8x32<Self> {
-        !crate::ones(test.simd_eq(0)) & value
+    fn where_set<V: SimdInt<Self, Element = u8>>(self, test: V, value: u8) -> V {
+        test.simd_eq(0).select(V::splat(self, 0), V::splat(self, value))
     }
 
     /// For counts under 64.
     #[inline(always)]
-    fn shift_left64(self, value: u64x4<Self>, count: u64x4<Self>) -> u64x4<Self> {
+    fn shift_left64<V: SimdInt<Self, Element = u64>>(self, value: V, count: V) -> V {
         value << count
     }
 
     /// The bits that [`Self::shift_left64`] loses.
     #[inline(always)]
-    fn shifted_out64(self, value: u64x4<Self>, count: u64x4<Self>) -> u64x4<Self> {
+    fn shifted_out64<V: SimdInt<Self, Element = u64>>(self, value: V, count: V) -> V {
         (value >> 1) >> (count ^ 63)
     }
 
     /// `(a + b + 1) / 2`, without overflow.
     #[inline(always)]
-    fn average8(self, a: u8x32<Self>, b: u8x32<Self>) -> u8x32<Self> {
+    fn average8<V: SimdInt<Self, Element = u8>>(self, a: V, b: V) -> V {
         (a | b) - ((a ^ b) >> 1)
     }
 
     /// `(a + b + 1) / 2`, without overflow.
     #[inline(always)]
-    fn average16(self, a: u16x16<Self>, b: u16x16<Self>) -> u16x16<Self> {
+    fn average16<V: SimdInt<Self, Element = u16>>(self, a: V, b: V) -> V {
         (a | b) - ((a ^ b) >> 1)
     }
 
     /// `a * signum(sign)`.
     #[inline(always)]
-    fn with_sign(self, a: i16x16<Self>, sign: i16x16<Self>) -> i16x16<Self> {
+    fn with_sign<V: SimdInt<Self, Element = i16>>(self, a: V, sign: V) -> V {
         a * sign.clamp(-1, 1)
     }
 
     /// The low word of `(high, low) >> count`, for counts under 32.
     #[inline(always)]
-    fn funnel(self, low: u32x8<Self>, high: u32x8<Self>, count: u32x8<Self>) -> u32x8<Self> {
+    fn funnel<V: SimdInt<Self, Element = u32>>(self, low: V, high: V, count: V) -> V {
         (low >> count) | ((high << 1) << (count ^ 31))
     }
 
     /// To the nearest integer, ties to even. Anything for a value that does not fit.
     #[inline(always)]
-    fn round_to_int(self, values: f32x8<Self>) -> i32x8<Self> {
-        values.round_ties_even().to_int()
+    fn round_to_int<V: SimdFloat<Self, Element = f32>>(self, values: V) -> Signed<Self, V::Bits> {
+        let _unused = values;
+        by_blocks!(self, f32x4, |values, _unused| values.round_ties_even().to_int::<i32x4<Self>>())
     }
 
     /// Narrows with saturation, keeping the order.
@@ -136,15 +142,17 @@ pub trait Lanes: Simd {
     #[inline(always)]
     fn prefetch<T>(self, _address: *const T) {}
 
-    /// `table[index]` for each lane.
+    /// `table[index]` for each lane. The table has a spare entry at its end.
     ///
     /// # Safety
     /// Every index is under 1,024.
     #[inline(always)]
-    unsafe fn gather(self, table: &[u16; 1024], index: &[u16; 16]) -> u16x16<Self> {
-        u16x16::from_fn(self, |lane| table[index[lane] as usize % 1024])
+    unsafe fn gather<V: SimdBase<Self, Element = u16>>(self, table: &[u16; 1025], index: &[u16]) -> V {
+        V::from_fn(self, |lane| table[index[lane] as usize % 1024])
     }
 }
+
+pub type Signed<S, V> = <V as SimdInt<S>>::Signed;
 
 impl Lanes for Fallback {}
 #[cfg(target_arch = "aarch64")]

@@ -6,7 +6,7 @@ mod prefetch;
 mod x86;
 
 use fearless_simd::{prelude::*, *};
-pub use lanes::Lanes;
+pub use lanes::{Lanes, Signed};
 pub use prefetch::Prefetch;
 
 /// Rows of whole blocks are padded to this many coefficients.
@@ -157,20 +157,26 @@ macro_rules! each {
 
 /// Looks bytes up in a table of 16. See [`Lanes::pick`].
 #[inline(always)]
-pub fn pick<S: Lanes>(s: S, bytes: [u8; 16], index: u8x32<S>) -> u8x32<S> {
-    s.pick(table(s, bytes), index)
+pub fn pick<S: Lanes, V: SimdBase<S, Element = u8, Block = u8x16<S>>>(s: S, bytes: [u8; 16], index: V) -> V {
+    s.pick(V::block_splat(bytes.simd_into(s)), index)
 }
 
 /// 255 where a mask is set.
 #[inline(always)]
-pub fn ones<S: Simd>(mask: mask8x32<S>) -> u8x32<S> {
+pub fn ones<S: Simd, M: SimdMask<S>>(mask: M) -> <M::Ints as SimdInt<S>>::Unsigned {
     mask.to_vector().cast_unsigned()
 }
 
-/// A 16-byte table in both halves, for [`Lanes::pick`].
+/// A 16-byte table in both halves of 256 bits, for [`Lanes::pick`].
 #[inline(always)]
 pub fn table<S: Simd>(s: S, bytes: [u8; 16]) -> u8x32<S> {
     u8x32::block_splat(bytes.simd_into(s))
+}
+
+/// The bits of a vector as another of its size, where the types cannot show that.
+#[inline(always)]
+pub fn recast<S: Simd, A: SimdBase<S>, B: SimdBase<S>>(s: S, vector: A) -> B {
+    B::from_bytes(B::ByteVector::from_slice(s, vector.to_bytes().as_slice()))
 }
 
 /// The first 16 bytes of two places, as the halves of one vector.

@@ -1,120 +1,137 @@
-//! The lane operations on AVX2, which AVX-512 has too.
+//! The lane operations on AVX2 and AVX-512, for vectors of 256 and 512 bits.
 
-use super::Lanes;
+use crate::{Lanes, Signed, recast, store};
 use fearless_simd::{prelude::*, *};
 use std::arch::{asm, x86_64::*};
 
-macro_rules! binary {
-    ($simd:ident, $intrinsic:ident, $a:expr, $b:expr) => {{
-        let (a, b) = ($a.to_bytes().into(), $b.to_bytes().into());
-        // SAFETY: the token proves that AVX2 is present.
-        u8x32::simd_from($simd, unsafe { $intrinsic(a, b) }).bitcast()
+/// Applies an intrinsic to whole vectors, and gives the type that the caller wants. The second is for 512 bits, which
+/// AVX2 takes in halves.
+#[macro_export]
+macro_rules! intrinsic {
+    ($s:ident, $narrow:path, $wide:path; $first:expr $(, $other:expr)*) => {{
+        let mut result = $first.to_bytes();
+        assert!(size_of_val(&result) >= 32);
+        if size_of_val(&result) == 64 && $s.level().as_avx512().is_some() {
+            $crate::intrinsic!(@part $s, u8x64, $wide, result, 0, $first $(, $other)*);
+        } else {
+            for at in [0, 32].into_iter().take(size_of_val(&result) / 32) {
+                $crate::intrinsic!(@part $s, u8x32, $narrow, result, at, $first $(, $other)*);
+            }
+        }
+        $crate::recast($s, result)
+    }};
+    (@part $s:ident, $type:ident, $intrinsic:path, $result:ident, $at:expr $(, $operand:expr)*) => {{
+        // SAFETY: the token proves that the instruction set is present.
+        let part = unsafe { $intrinsic($($crate::load::<_, $type<_>>($s, &$operand.to_bytes().as_slice()[$at..]).into()),*) };
+        $crate::store($type::simd_from($s, part), &mut $result.as_mut_slice()[$at..]);
     }};
 }
 
-macro_rules! avx2_operations {
+macro_rules! shared_operations {
     () => {
         #[inline(always)]
-        fn pick(self, table: u8x32<Self>, index: u8x32<Self>) -> u8x32<Self> {
-            binary!(self, _mm256_shuffle_epi8, table, index)
+        fn pick<V: SimdBase<Self, Element = u8>>(self, table: V, index: V) -> V {
+            intrinsic!(self, _mm256_shuffle_epi8, _mm512_shuffle_epi8; table, index)
         }
 
         #[inline(always)]
-        fn zip<const SIZE: usize, V: Bytes<Bytes = u8x32<Self>>>(self, a: V, b: V) -> [V; 2] {
-            let (a, b) = (a.to_bytes(), b.to_bytes());
+        fn zip<const SIZE: usize, V: SimdBase<Self>>(self, a: V, b: V) -> [V; 2] {
             match SIZE {
-                1 => [binary!(self, _mm256_unpacklo_epi8, a, b), binary!(self, _mm256_unpackhi_epi8, a, b)],
-                2 => [binary!(self, _mm256_unpacklo_epi16, a, b), binary!(self, _mm256_unpackhi_epi16, a, b)],
-                4 => [binary!(self, _mm256_unpacklo_epi32, a, b), binary!(self, _mm256_unpackhi_epi32, a, b)],
-                _ => [binary!(self, _mm256_unpacklo_epi64, a, b), binary!(self, _mm256_unpackhi_epi64, a, b)],
+                1 => [
+                    intrinsic!(self, _mm256_unpacklo_epi8, _mm512_unpacklo_epi8; a, b),
+                    intrinsic!(self, _mm256_unpackhi_epi8, _mm512_unpackhi_epi8; a, b),
+                ],
+                2 => [
+                    intrinsic!(self, _mm256_unpacklo_epi16, _mm512_unpacklo_epi16; a, b),
+                    intrinsic!(self, _mm256_unpackhi_epi16, _mm512_unpackhi_epi16; a, b),
+                ],
+                4 => [
+                    intrinsic!(self, _mm256_unpacklo_epi32, _mm512_unpacklo_epi32; a, b),
+                    intrinsic!(self, _mm256_unpackhi_epi32, _mm512_unpackhi_epi32; a, b),
+                ],
+                _ => [
+                    intrinsic!(self, _mm256_unpacklo_epi64, _mm512_unpacklo_epi64; a, b),
+                    intrinsic!(self, _mm256_unpackhi_epi64, _mm512_unpackhi_epi64; a, b),
+                ],
             }
         }
 
         #[inline(always)]
-        fn pack16(self, a: u16x16<Self>, b: u16x16<Self>) -> u8x32<Self> {
-            binary!(self, _mm256_packus_epi16, a, b)
+        fn pack16<V: SimdBase<Self, Element = u16>>(self, a: V, b: V) -> V::ByteVector {
+            intrinsic!(self, _mm256_packus_epi16, _mm512_packus_epi16; a, b)
         }
 
         #[inline(always)]
-        fn pack32(self, a: u32x8<Self>, b: u32x8<Self>) -> u16x16<Self> {
-            binary!(self, _mm256_packus_epi32, a, b)
+        fn pack32<V: SimdNarrow<Self, Element = u32>>(self, a: V, b: V) -> V::Narrowed {
+            intrinsic!(self, _mm256_packus_epi32, _mm512_packus_epi32; a, b)
         }
 
         #[inline(always)]
-        fn pack32_signed(self, a: i32x8<Self>, b: i32x8<Self>) -> i16x16<Self> {
-            binary!(self, _mm256_packs_epi32, a, b)
+        fn pack32_signed<V: SimdNarrow<Self, Element = i32>>(self, a: V, b: V) -> V::Narrowed {
+            intrinsic!(self, _mm256_packs_epi32, _mm512_packs_epi32; a, b)
         }
 
         #[inline(always)]
-        fn pack16_signed(self, a: i16x16<Self>, b: i16x16<Self>) -> i8x32<Self> {
-            binary!(self, _mm256_packs_epi16, a, b)
+        fn pack16_signed<V: SimdNarrow<Self, Element = i16>>(self, a: V, b: V) -> V::Narrowed {
+            intrinsic!(self, _mm256_packs_epi16, _mm512_packs_epi16; a, b)
         }
 
         #[inline(always)]
-        fn pair_products8(self, factors: u8x32<Self>, values: u8x32<Self>) -> u16x16<Self> {
-            binary!(self, _mm256_maddubs_epi16, factors, values)
+        fn pair_products8<V: SimdIntWiden<Self, Element = u8>>(self, a: V, b: V) -> V::Widened {
+            intrinsic!(self, _mm256_maddubs_epi16, _mm512_maddubs_epi16; a, b)
         }
 
         #[inline(always)]
-        fn pair_products16(self, factors: u16x16<Self>, values: u16x16<Self>) -> u32x8<Self> {
-            binary!(self, _mm256_madd_epi16, factors, values)
+        fn pair_products16<V: SimdIntWiden<Self, Element = u16>>(self, a: V, b: V) -> V::Widened {
+            intrinsic!(self, _mm256_madd_epi16, _mm512_madd_epi16; a, b)
         }
 
         #[inline(always)]
-        fn rounded_quarter(self, a: i16x16<Self>) -> i16x16<Self> {
-            binary!(self, _mm256_mulhrs_epi16, a, i16x16::splat(self, 1 << 13))
+        fn average8<V: SimdInt<Self, Element = u8>>(self, a: V, b: V) -> V {
+            intrinsic!(self, _mm256_avg_epu8, _mm512_avg_epu8; a, b)
         }
 
         #[inline(always)]
-        fn where_set(self, test: u8x32<Self>, value: u8) -> u8x32<Self> {
-            binary!(self, _mm256_sign_epi8, u8x32::splat(self, value), test)
+        fn average16<V: SimdInt<Self, Element = u16>>(self, a: V, b: V) -> V {
+            intrinsic!(self, _mm256_avg_epu16, _mm512_avg_epu16; a, b)
         }
 
         #[inline(always)]
-        fn shift_left64(self, value: u64x4<Self>, count: u64x4<Self>) -> u64x4<Self> {
-            binary!(self, shift_left64, value, count)
+        fn rounded_quarter<V: SimdInt<Self, Element = i16>>(self, a: V) -> V {
+            intrinsic!(self, _mm256_mulhrs_epi16, _mm512_mulhrs_epi16; a, V::splat(self, 1 << 13))
         }
 
         #[inline(always)]
-        fn shifted_out64(self, value: u64x4<Self>, count: u64x4<Self>) -> u64x4<Self> {
-            binary!(self, shift_right64, value, u64x4::splat(self, 64) - count)
+        fn where_set<V: SimdInt<Self, Element = u8>>(self, test: V, value: u8) -> V {
+            intrinsic!(self, _mm256_sign_epi8, where_set512; V::splat(self, value), test)
         }
 
         #[inline(always)]
-        fn average8(self, a: u8x32<Self>, b: u8x32<Self>) -> u8x32<Self> {
-            binary!(self, _mm256_avg_epu8, a, b)
+        fn with_sign<V: SimdInt<Self, Element = i16>>(self, a: V, sign: V) -> V {
+            intrinsic!(self, _mm256_sign_epi16, with_sign512; a, sign)
         }
 
         #[inline(always)]
-        fn average16(self, a: u16x16<Self>, b: u16x16<Self>) -> u16x16<Self> {
-            binary!(self, _mm256_avg_epu16, a, b)
+        fn shift_left64<V: SimdInt<Self, Element = u64>>(self, value: V, count: V) -> V {
+            intrinsic!(self, shift_left64, _mm512_sllv_epi64; value, count)
         }
 
         #[inline(always)]
-        fn with_sign(self, a: i16x16<Self>, sign: i16x16<Self>) -> i16x16<Self> {
-            binary!(self, _mm256_sign_epi16, a, sign)
+        fn shifted_out64<V: SimdInt<Self, Element = u64>>(self, value: V, count: V) -> V {
+            intrinsic!(self, shift_right64, _mm512_srlv_epi64; value, V::splat(self, 64) - count)
         }
 
         #[inline(always)]
-        fn funnel(self, low: u32x8<Self>, high: u32x8<Self>, count: u32x8<Self>) -> u32x8<Self> {
-            // SAFETY: the token proves that AVX2 is present.
-            let high = unsafe { shift_left(high.into(), (u32x8::splat(self, 32) - count).into()) };
-            low >> count | u32x8::simd_from(self, high)
-        }
-
-        #[inline(always)]
-        fn round_to_int(self, values: f32x8<Self>) -> i32x8<Self> {
-            // SAFETY: the token proves that AVX2 is present.
-            unsafe { _mm256_cvtps_epi32(values.into()) }.simd_into(self)
+        fn round_to_int<V: SimdFloat<Self, Element = f32>>(self, values: V) -> Signed<Self, V::Bits> {
+            intrinsic!(self, round256, round512; values)
         }
 
         #[inline(always)]
         fn saturate_to_bytes(self, [a, b, c, d]: [i32x8<Self>; 4]) -> i8x32<Self> {
-            let first: u8x32<Self> = binary!(self, _mm256_packs_epi32, a, b);
-            let second: u8x32<Self> = binary!(self, _mm256_packs_epi32, c, d);
-            let bytes: u8x32<Self> = binary!(self, _mm256_packs_epi16, first, second);
+            let bytes = self.pack16_signed(self.pack32_signed(a, b), self.pack32_signed(c, d));
             let order: i32x8<Self> = [0, 4, 1, 5, 2, 6, 3, 7].simd_into(self);
-            binary!(self, _mm256_permutevar8x32_epi32, bytes, order)
+            // SAFETY: the token proves that AVX2 is present.
+            unsafe { _mm256_permutevar8x32_epi32(bytes.into(), order.into()) }.simd_into(self)
         }
 
         #[inline(always)]
@@ -122,22 +139,75 @@ macro_rules! avx2_operations {
             // SAFETY: a prefetch cannot fault.
             unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
         }
-
-        #[inline(always)]
-        unsafe fn gather(self, table: &[u16; 1024], index: &[u16; 16]) -> u16x16<Self> {
-            // SAFETY: the token proves that AVX2 is present, and the caller bounds the indices.
-            unsafe { _mm256_set_m128i(gather8(table, index[8..].as_ptr()), gather8(table, index.as_ptr())) }
-                .simd_into(self)
-        }
     };
 }
 
 impl Lanes for Avx2 {
-    avx2_operations!();
+    shared_operations!();
+
+    #[inline(always)]
+    fn funnel<V: SimdInt<Self, Element = u32>>(self, low: V, high: V, count: V) -> V {
+        let high: V = intrinsic!(self, shift_left32, _mm512_sllv_epi32; high, V::splat(self, 32) - count);
+        low >> count | high
+    }
+
+    #[inline(always)]
+    unsafe fn gather<V: SimdBase<Self, Element = u16>>(self, table: &[u16; 1025], index: &[u16]) -> V {
+        // SAFETY: the token proves that AVX2 is present, and the caller bounds the indices.
+        unsafe { insert_each(self, table, index) }
+    }
 }
 
 impl Lanes for Avx512 {
-    avx2_operations!();
+    shared_operations!();
+
+    #[inline(always)]
+    fn funnel<V: SimdInt<Self, Element = u32>>(self, low: V, high: V, count: V) -> V {
+        intrinsic!(self, _mm256_shrdv_epi32, _mm512_shrdv_epi32; low, high, count)
+    }
+
+    #[inline(always)]
+    unsafe fn gather<V: SimdBase<Self, Element = u16>>(self, table: &[u16; 1025], index: &[u16]) -> V {
+        if V::LEN == 16 {
+            // SAFETY: as on AVX2.
+            return unsafe { insert_each(self, table, index) };
+        }
+        let (index, table): (u32x16<Self>, _) =
+            (crate::load::<_, u16x32<Self>>(self, index).bitcast(), table.as_ptr().cast());
+        // SAFETY: the token proves that AVX-512 is present. Each load takes an entry that the caller bounds, and the next.
+        let [even, odd] = unsafe {
+            [
+                _mm512_i32gather_epi32::<2>((index & 0xFFFF).into(), table),
+                _mm512_i32gather_epi32::<2>((index >> 16).into(), table),
+            ]
+        };
+        recast(self, u32x16::simd_from(self, even) & 0xFFFF | u32x16::simd_from(self, odd) << 16)
+    }
+}
+
+#[inline]
+#[target_feature(enable = "avx512bw")]
+fn where_set512(value: __m512i, test: __m512i) -> __m512i {
+    _mm512_maskz_mov_epi8(_mm512_test_epi8_mask(test, test), value)
+}
+
+#[inline]
+#[target_feature(enable = "avx512bw")]
+fn with_sign512(a: __m512i, sign: __m512i) -> __m512i {
+    let a = _mm512_maskz_mov_epi16(_mm512_test_epi16_mask(sign, sign), a);
+    _mm512_mask_sub_epi16(a, _mm512_movepi16_mask(sign), _mm512_setzero_si512(), a)
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn round256(values: __m256i) -> __m256i {
+    _mm256_cvtps_epi32(_mm256_castsi256_ps(values))
+}
+
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn round512(values: __m512i) -> __m512i {
+    _mm512_cvtps_epi32(_mm512_castsi512_ps(values))
 }
 
 /// A count of the lane's width gives 0. From the intrinsics, the compiler makes three instructions.
@@ -156,9 +226,22 @@ macro_rules! shift {
         }
     };
 }
-shift!(shift_left, "vpsllvd {}, {}, {}");
+shift!(shift_left32, "vpsllvd {}, {}, {}");
 shift!(shift_left64, "vpsllvq {}, {}, {}");
 shift!(shift_right64, "vpsrlvq {}, {}, {}");
+
+/// # Safety
+/// AVX2 is present, and every index is under 1,024.
+#[inline(always)]
+unsafe fn insert_each<S: Simd, V: SimdBase<S, Element = u16>>(s: S, table: &[u16; 1025], index: &[u16]) -> V {
+    let mut result = V::splat(s, 0);
+    for (index, to) in index[..V::LEN].chunks_exact(16).zip(result.as_mut_slice().chunks_exact_mut(16)) {
+        // SAFETY: the caller promises both.
+        let both = unsafe { _mm256_set_m128i(gather8(table, index[8..].as_ptr()), gather8(table, index.as_ptr())) };
+        store(u16x16::simd_from(s, both), to);
+    }
+    result
+}
 
 /// On Zen 3, inserts from memory beat `vpgatherdd`. Written out, because the compiler either takes
 /// the indices from the vector by shuffles, or loads them all at once and spills.
@@ -167,7 +250,7 @@ shift!(shift_right64, "vpsrlvq {}, {}, {}");
 /// `index` points to eight indices under 1,024.
 #[inline]
 #[target_feature(enable = "avx2")]
-unsafe fn gather8(table: &[u16; 1024], index: *const u16) -> __m128i {
+unsafe fn gather8(table: &[u16; 1025], index: *const u16) -> __m128i {
     let result;
     // SAFETY: reads only those indices and their entries.
     unsafe {

@@ -89,7 +89,7 @@ impl Source<'_> {
                 let mut words = widen(s, low, high);
                 for (word, signs) in words.iter_mut().zip(widen(s, signs, signs)) {
                     let half_steps = (*word + *word + one + (s.greater16(*word, one) & unrefined)) * scale;
-                    *word = s.with_sign((half_steps >> halve).bitcast(), signs.bitcast()).bitcast();
+                    *word = s.with_sign((half_steps >> halve).cast_signed(), signs.bitcast()).bitcast();
                 }
                 store(in_order(words).bitcast::<i16x32<S>>(), &mut out[at..]);
             },

@@ -11,7 +11,7 @@ use undula_format::tables::{CXT_VLC, Codeword};
 /// | 4–6 | codeword length |
 /// | 7 | bottom-left significance |
 /// | 8–15 | the [`state`] of each sample, two bits each |
-pub static VLC: [[u16; 1024]; 2] = [pack(0), pack(1)];
+pub static VLC: [[u16; 1025]; 2] = [pack(0), pack(1)];
 
 /// What the VLC says of one sample. State 1 is significant with nothing known.
 pub mod state {
@@ -21,9 +21,9 @@ pub mod state {
     pub const TOP_BIT_1: u8 = 3;
 }
 
-const fn pack(table: usize) -> [u16; 1024] {
-    let (mut entries, mut index) = ([0; 1024], 0);
-    while index < entries.len() {
+const fn pack(table: usize) -> [u16; 1025] {
+    let (mut entries, mut index) = ([0; 1025], 0);
+    while index < 1024 {
         let Codeword { rho, u_off, e_k, e_1, length, .. } = CXT_VLC[table][index];
         let (r0, r1, r2, r3) = (rho & 1, rho >> 1 & 1, rho >> 2 & 1, rho >> 3);
         let neighbours = if table == 0 { r0 | r1 | r2 << 1 } else { r1 | (r2 | r3) << 1 } | r3 << 2;

@@ -152,7 +152,7 @@ impl<'a, S: Lanes> Vector<'a, S> {
     #[inline(always)]
     fn look_up<const TOP: bool>(&self, s: S) -> Words<S> {
         // SAFETY: `begin_quad` builds the index from ten bits, since the edges are only 0 or 1.
-        (unsafe { s.gather(&VLC[!TOP as usize], &self.index) }) & self.coded
+        (unsafe { s.gather::<Words<S>>(&VLC[!TOP as usize], self.index.as_slice()) }) & self.coded
     }
 
     #[inline(always)]

@@ -5,7 +5,7 @@ use crate::coefficient::NARROW_LIMIT;
 use bytemuck::Pod;
 use fearless_simd::prelude::*;
 use undula_format::Wavelet;
-use undula_simd::{Lanes, load, store, vectorized};
+use undula_simd::{Lanes, load, recast, store, vectorized};
 
 macro_rules! reversible {
     ($type:ty, $limit:expr) => {
@@ -78,9 +78,8 @@ fn lift<S: Lanes, T: SimdIntElement + Pod + From<i8> + std::ops::Neg<Output = T>
 /// `(sum + 2) >> 2`.
 #[inline(always)]
 fn quarter<S: Lanes, T: SimdIntElement + From<i8> + Pod>(s: S, sum: T::Native<S>) -> T::Native<S> {
-    if size_of::<T>() == 2 && T::Native::<S>::LEN == 16 {
-        let rounded = s.rounded_quarter(load(s, bytemuck::cast_slice(sum.as_slice())));
-        return load(s, bytemuck::cast_slice(rounded.as_slice()));
+    if size_of::<T>() == 2 {
+        return recast(s, s.rounded_quarter::<S::i16s>(recast(s, sum)));
     }
     (sum + T::from(2)) >> 2
 }

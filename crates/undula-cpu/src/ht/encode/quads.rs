@@ -7,8 +7,8 @@ use undula_simd::{Lanes, bytes, each, ones, pick, table};
 
 /// [`CODEWORDS`], packed. The low byte is the codeword under a leading 1. The high byte has two bits for each
 /// sample: 0 if it is insignificant, 1 if MagSgn holds `U` bits of it, and 2 if one fewer.
-static ENTRIES: [[u16; 1024]; 2] = {
-    let (mut entries, mut at) = ([[0; 1024]; 2], 0);
+static ENTRIES: [[u16; 1025]; 2] = {
+    let (mut entries, mut at) = ([[0; 1025]; 2], 0);
     while at < 4 * 2048 {
         let (table, index, sample) = (at / 4096, at / 4 % 1024, at % 4);
         let code = CODEWORDS[table][index];
@@ -129,7 +129,8 @@ impl Run {
     pub fn look_up<S: Lanes>(&mut self, s: S, is_top: bool) {
         let table = &ENTRIES[!is_top as usize];
         // SAFETY: an index is a byte, and two bits above it.
-        let [first, second] = each!(i in [0, 1] => unsafe { s.gather(table, &self.indices[i]) }.to_bytes());
+        let [first, second] =
+            each!(i in [0, 1] => unsafe { s.gather::<u16x16<S>>(table, &self.indices[i]) }.to_bytes());
         let [low, high] = unzip(s, first, second);
         self.entries = [low.into(), high.into()];
     }
