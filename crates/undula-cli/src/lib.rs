@@ -85,7 +85,7 @@ pub fn read_picture(file: &[u8], raw: bool) -> Result<Vec<u8>> {
     let named = inputs::Input::new("-".into(), "-".as_ref(), &read::PICTURES);
     let input = inputs::Input { piped: Some(file.to_vec().into()), ..named };
     let mut picture = read::Picture::open(&input, read::Reading { raw, ..Default::default() })?;
-    let mut samples = undula::format::limit::filled(picture.bytes() as u64, 0u8)?;
+    let mut samples = undula::format::limit::zeroed::<u8>(picture.bytes())?;
     picture.read(0..picture.description.height, &mut samples)?;
     Ok(samples)
 }

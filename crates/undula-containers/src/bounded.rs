@@ -13,13 +13,6 @@ pub fn reserve<T>(list: &mut Vec<T>, more: usize) -> Result<()> {
     list.try_reserve(more).map_err(|_| Error::no_memory(bytes))
 }
 
-/// Its pages are not touched, so they cost nothing until the file has shown that it fills them.
-pub fn zeroed<T: bytemuck::Zeroable>(count: u64) -> Result<Vec<T>> {
-    let bytes = count.saturating_mul(size_of::<T>() as u64);
-    Limit::Memory.check(bytes)?;
-    bytemuck::allocation::try_zeroed_vec(count as usize).map_err(|()| Error::no_memory(bytes))
-}
-
 pub fn copied(bytes: &[u8]) -> Result<Vec<u8>> {
     let mut copy = Vec::new();
     reserve(&mut copy, bytes.len())?;
@@ -38,7 +31,7 @@ pub fn inflate(stream: &mut impl Read, most: u64, file_bytes: u64) -> Result<Vec
             _ => Error::new(ErrorKind::Damaged, format_args!("damaged: it cannot be inflated: {error}")),
         })?;
         Limit::Memory.check(bytes.len() as u64)?;
-        Limit::Expansion.check((bytes.len() as u64).div_ceil(file_bytes.max(1)))?;
+        Limit::check_expansion(bytes.len() as u64, file_bytes)?;
         if (count as u64) < STEP {
             return Ok(bytes);
         }

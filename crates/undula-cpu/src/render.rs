@@ -1,9 +1,9 @@
 //! The second stage of a layout: upsampling, palette, sYCC and a change of format, from planes of components.
 
 use crate::interleave::interleave;
-use crate::rows::zeroed;
 use rayon::prelude::*;
 use undula_format::layout::{Origin, Rendering, Repeat, Source, luma, rescale, sycc_to_rgb};
+use undula_format::limit::zeroed;
 use undula_format::{Layout, Result, SampleType, stop};
 use undula_simd::{Lanes, SimdLevel, vectorized, with_token};
 

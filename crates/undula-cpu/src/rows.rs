@@ -1,17 +1,11 @@
 //! Line buffers, aligned and padded so that vector loops need no tails.
 
 use bytemuck::Pod;
-use undula_format::{Error, Limit, Result};
+use undula_format::Result;
+use undula_format::limit::zeroed;
 
 /// Elements before the first sample of a row.
 pub const MARGIN: usize = 32;
-
-/// Within [`Limit::Memory`]. Its pages are not touched.
-pub fn zeroed<T: Pod>(count: usize) -> Result<Vec<T>> {
-    let bytes = (count as u64).saturating_mul(size_of::<T>() as u64);
-    Limit::Memory.check(bytes)?;
-    bytemuck::allocation::try_zeroed_vec(count).map_err(|()| Error::no_memory(bytes))
-}
 
 /// Memory that starts on a cache line, for elements of up to four bytes.
 #[derive(Default)]

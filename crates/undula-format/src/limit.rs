@@ -1,6 +1,7 @@
 //! What a file may ask of this process.
 
 use crate::error::{Error, ErrorKind, Result};
+use bytemuck::Zeroable;
 use std::fmt::Display;
 use std::str::FromStr;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -94,6 +95,11 @@ impl Limit {
     /// Checks a result of `samples` that a file of `file_bytes` is to give.
     pub fn check_result(samples: u64, file_bytes: u64) -> Result<()> {
         Self::Samples.check(samples)?;
+        Self::check_expansion(samples, file_bytes)
+    }
+
+    /// Checks that a file of `file_bytes` is long enough for so many samples.
+    pub fn check_expansion(samples: u64, file_bytes: u64) -> Result<()> {
         Self::Expansion.check(samples.div_ceil(file_bytes.max(1)))
     }
 
@@ -137,12 +143,11 @@ impl FromStr for Limit {
     }
 }
 
-/// A buffer of `length` copies of `value`, within [`Limit::Memory`], or an error where there is no memory for it.
-pub fn filled<T: Clone>(length: u64, value: T) -> Result<Vec<T>> {
-    let bytes = length.saturating_mul(size_of::<T>() as u64);
+/// `count` zeros within [`Limit::Memory`], or an error where there is no memory for them.
+///
+/// The pages are not touched, so they cost nothing until the file has shown that it fills them.
+pub fn zeroed<T: Zeroable>(count: usize) -> Result<Vec<T>> {
+    let bytes = (count as u64).saturating_mul(size_of::<T>() as u64);
     Limit::Memory.check(bytes)?;
-    let mut buffer = Vec::new();
-    buffer.try_reserve_exact(length as usize).map_err(|_| Error::no_memory(bytes))?;
-    buffer.resize(length as usize, value);
-    Ok(buffer)
+    bytemuck::try_zeroed_vec(count).map_err(|()| Error::no_memory(bytes))
 }

@@ -6,7 +6,7 @@ use crate::huffman::{Cursor, Progressive};
 use crate::scan::Fault;
 use crate::{Block, Interval, Jpeg, Scan, Stream};
 use rayon::prelude::*;
-use undula_format::{Error, Limit, Result, stop};
+use undula_format::{Result, limit, stop};
 use undula_simd::{SimdLevel, vectorized, with_token};
 
 /// The blocks of a component, row by row.
@@ -62,9 +62,7 @@ impl Jpeg<'_> {
     pub fn coefficients(&self, level: SimdLevel, threads: usize) -> Result<Coefficients> {
         let allocate = |component| {
             let [across, down] = self.frame.padded_blocks(component).map(|count| count as usize);
-            let bytes = (across * down * size_of::<Block>()) as u64;
-            Limit::Memory.check(bytes)?;
-            Ok((bytemuck::try_zeroed_vec(across * down).map_err(|()| Error::no_memory(bytes))?, across))
+            Ok((limit::zeroed(across * down)?, across))
         };
         let mut planes = (0..self.frame.components.len()).map(allocate).collect::<Result<Vec<_>>>()?;
         fn grid((blocks, across): &mut (Vec<Block>, usize)) -> GridMut<'_> {

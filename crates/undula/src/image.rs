@@ -1,10 +1,9 @@
 //! Decoded samples in host memory.
 
 use crate::Item;
-use bytemuck::Zeroable;
-use bytemuck::allocation::try_zeroed_vec;
 use std::sync::Arc;
-use undula_format::{Error, ErrorKind, Header, Layout, Limit, Result, SampleType, Warning};
+use undula_format::limit::zeroed;
+use undula_format::{Header, Layout, Result, SampleType, Warning};
 
 /// The result of a decode.
 #[derive(Clone, Debug)]
@@ -40,13 +39,6 @@ macro_rules! with_samples {
             Samples::I32($vector) => $body,
         }
     };
-}
-
-/// The pages are not touched, so a damaged file that declares a huge size costs nothing.
-pub(crate) fn zeroed<T: Zeroable>(count: usize) -> Result<Vec<T>> {
-    Limit::Memory.check((count as u64).saturating_mul(size_of::<T>() as u64))?;
-    let message = format_args!("too large: {count} samples do not fit in memory; decode a region or a reduction");
-    try_zeroed_vec(count).map_err(|()| Error::new(ErrorKind::TooLarge, message))
 }
 
 impl Samples {

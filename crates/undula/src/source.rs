@@ -75,7 +75,7 @@ impl<'a> Source<'a> {
         let file = match self {
             Self::Memory(bytes) => return Ok(Opened::Borrowed(Input::Memory(bytes))),
             Self::Seekable(file) if whole => {
-                let mut bytes = crate::image::zeroed(file.size() as usize)?;
+                let mut bytes = undula_format::limit::zeroed(file.size() as usize)?;
                 return Ok(file.read_at(0, &mut bytes).map(|()| Opened::Whole(bytes))?);
             }
             Self::Seekable(file) => return Ok(Opened::Borrowed(Input::Seekable(file))),

@@ -188,10 +188,7 @@ impl Run<'_> {
 
     fn read(&self, input: &Input, page: Option<usize>) -> Result<Loaded> {
         let mut picture = read::Picture::open(input, Reading { page, ..Reading::default() })?;
-        undula::Limit::Memory.check(picture.bytes() as u64)?;
-        let mut bytes = bytemuck::allocation::try_zeroed_vec(picture.bytes())
-            .ok()
-            .context("too large: it does not fit in memory")?;
+        let mut bytes = undula::format::limit::zeroed(picture.bytes())?;
         picture.notes.iter().for_each(|note| self.console.warn(input, note));
         let raster = picture.read(0..picture.description.height, &mut bytes)?;
         Ok(Loaded::Read(picture.description.into(), raster, bytes))

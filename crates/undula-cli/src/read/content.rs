@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::Arc;
-use undula::format::limit::filled;
+use undula::format::limit::zeroed;
 use undula::{ReadAt, Seekable};
 
 /// A smaller file is read at once, so that a batch holds few files open.
@@ -54,7 +54,7 @@ impl Content {
 
     /// Up to `most` bytes.
     pub fn bytes(&self, offset: u64, most: u64) -> Result<Vec<u8>> {
-        let mut bytes = filled(self.size().saturating_sub(offset).min(most), 0)?;
+        let mut bytes = zeroed(self.size().saturating_sub(offset).min(most) as usize)?;
         Ok(self.read_at(offset, &mut bytes).map(|()| bytes)?)
     }
 

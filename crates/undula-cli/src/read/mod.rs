@@ -171,7 +171,7 @@ impl Picture {
         let gather = [gather::<1>, gather::<2>, gather::<4>][self.sample.size() / 2];
         let row_bytes = out.len() / rows.len();
         let step = (PIECE_BYTES / row_bytes).clamp(1, rows.len());
-        let mut piece = undula::format::limit::filled((step * row_bytes) as u64, 0)?;
+        let mut piece = undula::format::limit::zeroed(step * row_bytes)?;
         for (top, out) in rows.step_by(step).zip(out.chunks_mut(step * row_bytes)) {
             piece.truncate(out.len());
             let raster = self.read(top..top + (out.len() / row_bytes) as u32, &mut piece)?;

@@ -53,7 +53,7 @@ impl Picture {
 
 impl Rows for Expanded {
     fn read(&mut self, rows: Range<u32>, _: SampleType, out: &mut [u8]) -> Result<()> {
-        let mut indices = undula::format::limit::filled((out.len() / self.pixel_bytes * self.index.size()) as u64, 0)?;
+        let mut indices = undula::format::limit::zeroed(out.len() / self.pixel_bytes * self.index.size())?;
         self.indices.read(rows, self.index, &mut indices)?;
         for (index, pixel) in indices.chunks_exact(self.index.size()).zip(out.chunks_exact_mut(self.pixel_bytes)) {
             let index = usize::from(index.try_into().map_or(index[0].into(), u16::from_ne_bytes));

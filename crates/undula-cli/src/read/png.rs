@@ -8,7 +8,7 @@ use png::{ColorType, Decoder, DecodingError, Info, Limits, Reader, Transformatio
 use std::io::BufReader;
 use std::ops::Range;
 use undula::format::jp2::MetadataBox;
-use undula::format::limit::filled;
+use undula::format::limit::zeroed;
 use undula::{Depth, Description, Limit, SampleType};
 
 /// No deflate stream grows more.
@@ -156,7 +156,7 @@ impl Rows for Png {
         };
         let (height, is_interlaced) = (reader.info().height, reader.info().interlaced);
         if is_interlaced && self.interlaced.is_empty() {
-            self.interlaced = filled(reader.output_buffer_size().map_or(u64::MAX, |size| size as u64), 0)?;
+            self.interlaced = zeroed(reader.output_buffer_size().unwrap_or(usize::MAX))?;
             reader.next_frame(&mut self.interlaced).context("damaged PNG")?;
         }
         for (y, out) in rows.clone().zip(out.chunks_exact_mut(out.len() / rows.len())) {

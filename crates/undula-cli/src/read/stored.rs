@@ -3,7 +3,7 @@
 use super::{Content, Rows};
 use anyhow::{Result, ensure};
 use std::ops::Range;
-use undula::format::limit::filled;
+use undula::format::limit::zeroed;
 use undula::{Depth, SampleType};
 
 /// How a file stores one sample. Samples that do not fill whole bytes have their highest bit first.
@@ -134,7 +134,7 @@ impl Rows for Columns {
         /// So many columns are turned together, which keeps their rows in the cache.
         const GROUP: usize = 64;
         let (Plane { content, start, packing, length, lines, .. }, size) = (&self.0, sample.size());
-        let (mut group, width) = (filled((GROUP.min(*lines) * rows.len() * size) as u64, 0)?, *lines);
+        let (mut group, width) = (zeroed(GROUP.min(*lines) * rows.len() * size)?, *lines);
         for first in (0..width).step_by(GROUP) {
             for (line, column) in (first..width).zip(group.chunks_exact_mut(rows.len() * size)) {
                 let offset = start + packing.bytes(line * length + rows.start as usize) as u64;

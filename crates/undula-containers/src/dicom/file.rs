@@ -184,7 +184,7 @@ impl<'a> DicomFile<'a> {
         let (name, attributes) = (syntax::name(&self.syntax)?, Attributes::of(&self.data)?);
         Limit::Tiles.check(attributes.frames.into())?;
         let samples = attributes.frame_samples().saturating_mul(attributes.frames.into());
-        Limit::Expansion.check(samples.div_ceil(self.size))?;
+        Limit::check_expansion(samples, self.size)?;
         let starts = match (place, syntax::is_native(&self.syntax)) {
             (Place::Native(range, _), true) => self.check_native(&attributes, range).map(|()| Vec::new())?,
             (Place::Fragments(fragments), false) => self.store.with_input(|input| {

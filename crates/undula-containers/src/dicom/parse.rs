@@ -12,7 +12,7 @@ use dicom_encoding::decode::explicit_be::ExplicitVRBigEndianDecoder;
 use dicom_encoding::decode::explicit_le::ExplicitVRLittleEndianDecoder;
 use dicom_encoding::decode::implicit_le::StandardImplicitVRLittleEndianDecoder;
 use std::ops::Range;
-use undula::format::{Input, Reader, stop};
+use undula::format::{Input, Reader, limit, stop};
 use undula::{Error, Limit, Result};
 
 /// Most files have all their elements within this.
@@ -253,7 +253,7 @@ impl<'a> Parser<'a> {
         Limit::Memory.check(self.held)?;
         match self.reader.input() {
             Input::Seekable(file) if length > STEP => {
-                let mut bytes = bounded::zeroed(length)?;
+                let mut bytes = limit::zeroed(length as usize)?;
                 Ok(file.read_at(range.start, &mut bytes).map(|()| bytes)?)
             }
             _ => bounded::copied(self.reader.bytes(range.start, length as usize)?),

@@ -142,7 +142,7 @@ impl SlideInfo {
         self.levels.iter().try_for_each(|level| {
             let tile = level.tile_size.map(u64::from).iter().product::<u64>() * self.channels as u64;
             Limit::Memory.check(tile * self.sample().size() as u64)?;
-            Limit::Expansion.check(tile.saturating_mul(level.tile_count()).div_ceil(self.file_size.max(1)))
+            Limit::check_expansion(tile.saturating_mul(level.tile_count()), self.file_size)
         })
     }
 }

@@ -38,7 +38,7 @@ impl<'a> Store<'a> {
             return Err(Error::truncated(self.size(), format_args!("it ends {lacking} bytes after the file does")));
         }
         let filled = |fill: &dyn Fn(&mut [u8]) -> io::Result<()>| {
-            let mut bytes = limit::filled(length, 0)?;
+            let mut bytes = limit::zeroed(length as usize)?;
             Ok(fill(&mut bytes).map(|()| bytes.into())?)
         };
         match self {

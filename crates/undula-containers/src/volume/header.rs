@@ -84,7 +84,7 @@ impl VolumeHeader {
     pub(super) fn check_limits(&self, file_bytes: u64) -> Result<()> {
         Limit::Tiles.check(self.shape.slices.into())?;
         Limit::Components.check(self.shape.channels.into())?;
-        Limit::Expansion.check(self.samples().div_ceil(file_bytes.max(1)))
+        Limit::check_expansion(self.samples(), file_bytes)
     }
 
     /// The rescale of every slice, unless they differ.

@@ -4,12 +4,13 @@
 mod gpu;
 
 use crate::batch::and_then_batch;
-use crate::image::{Samples, zeroed};
+use crate::image::Samples;
 use crate::{Decoder, Image, Item, Threads, cpu};
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 use undula_cpu::{COEFFICIENT_SLACK, CoefficientJob, Job};
+use undula_format::limit::zeroed;
 use undula_format::{Header, Layout, Orientation, Plan, Rect, Result, Warning, Wavelet};
 
 /// The quantised wavelet coefficients that a request needs. They no longer depend on the file.

@@ -220,7 +220,7 @@ impl ErrorMap {
         let job = comparer.job(reference, distorted, None)?;
         let size @ [width, height] = job.shape.size();
         if self.errors.is_empty() {
-            *self = Self { size, errors: crate::image::zeroed(width as usize * height as usize)? };
+            *self = Self { size, errors: undula_format::limit::zeroed(width as usize * height as usize)? };
         } else if size != self.size {
             return Err(Error::refused("the frames of one map must have one size"));
         }

@@ -23,7 +23,7 @@ impl<'a> Pixels<'a> {
             Self::Host(bytes) => Ok(bytes.into()),
             #[cfg(feature = "gpu")]
             Self::Gpu(buffer) => {
-                let mut bytes = crate::image::zeroed(buffer.len())?;
+                let mut bytes = undula_format::limit::zeroed(buffer.len())?;
                 buffer.download(&mut bytes).map(|()| bytes.into())
             }
         }

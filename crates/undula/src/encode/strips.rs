@@ -5,7 +5,6 @@ use super::executor::{Executor, Feed, Job};
 use super::task::{follows_range, range_windows, step_for_range};
 use super::{Encoder, Frame, Pixels};
 use crate::auto::Load;
-use crate::image::zeroed;
 use std::io::{BufWriter, Read, Seek, SeekFrom, Write};
 use std::iter::once;
 use std::ops::Range;
@@ -13,6 +12,7 @@ use std::sync::{Mutex, PoisonError};
 use undula_format::encode::{
     Assembly, Blueprint, Coded, CodedBlock, Description, Estimate, Fitting, Loss, Measure, Raster, Settings,
 };
+use undula_format::limit::zeroed;
 use undula_format::{Error, ErrorKind, Rect, Result, SampleType, Span};
 
 /// Rows of small tiles are taken together up to this many samples.

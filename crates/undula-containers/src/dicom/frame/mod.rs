@@ -104,7 +104,7 @@ impl<'a> Frame<'a> {
             [0xFF, 0xD8, ..] => segments::examine(&mut frame)?,
             _ => jpeg2000::examine(&mut frame)?,
         }
-        Limit::Expansion.check(samples.div_ceil(length.max(1)))?;
+        Limit::check_expansion(samples, length)?;
         // No encoder can do with less: two bytes for 128, a bit for each sample, or a bit for each line.
         let least = match frame.codec {
             Codec::Rle => attributes.frame_bytes() as u64 / 64,

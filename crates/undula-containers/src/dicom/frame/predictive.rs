@@ -9,7 +9,7 @@ use super::segments::{self, END, LOSSLESS_FRAME, LS_FRAME, SCAN, START};
 use super::{Cells, Codec, Frame};
 use crate::bounded;
 use crate::dicom::{damaged, unsupported};
-use undula::format::stop;
+use undula::format::{limit, stop};
 use undula::{Depth, Result};
 
 const HUFFMAN_TABLES: u8 = 0xC4;
@@ -30,7 +30,7 @@ struct State<'a> {
 
 pub fn decode(frame: &Frame) -> Result<Cells> {
     let (attributes, mut samples) = (&frame.attributes, blank(&frame.attributes)?);
-    let values = bounded::zeroed(attributes.frame_samples())?;
+    let values = limit::zeroed(attributes.frame_samples() as usize)?;
     let (identifiers, tables, preset, is_coded) = Default::default();
     let (mut state, mut rest) =
         (State { frame, identifiers, tables, preset, interval: 0, values, is_coded }, &*frame.bytes);

@@ -1,12 +1,11 @@
 //! The bytes of an open file, which its readers share.
 
 use super::damaged;
-use crate::bounded;
 use crate::volume::VolumeHeader;
 use std::borrow::Cow;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::sync::Arc;
-use undula::format::Input;
+use undula::format::{Input, limit};
 use undula::{Error, Opened, Result, Source};
 
 #[derive(Clone)]
@@ -50,7 +49,7 @@ impl<'a> Content<'a> {
         match self.0.input() {
             Input::Memory(bytes) => Ok(bytes[start as usize..][..length as usize].into()),
             Input::Seekable(file) => {
-                let mut bytes = bounded::zeroed(length)?;
+                let mut bytes = limit::zeroed(length as usize)?;
                 Ok(file.read_at(start, &mut bytes).map(|()| bytes.into())?)
             }
         }

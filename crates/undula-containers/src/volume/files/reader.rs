@@ -274,7 +274,7 @@ impl Reader<'_> {
         if failures.is_empty() {
             return Ok((out, warnings));
         }
-        let mut bytes = undula::format::limit::filled(out.len() as u64, 0)?;
+        let mut bytes = undula::format::limit::zeroed(out.len())?;
         out.download(&mut bytes)?;
         failures.iter().for_each(|failure| bytes[failure.bytes.clone()].fill(0));
         Ok((if is_given { out.upload(&bytes).map(|()| out)? } else { out.gpu().upload(&bytes)? }, warnings))

@@ -144,7 +144,7 @@ impl Bands {
             Kept::Host(words) => Ok(Cow::Borrowed(bytemuck::cast_slice(&words[..count]))),
             #[cfg(feature = "gpu")]
             Kept::Gpu(buffer) => {
-                let mut values = crate::image::zeroed(buffer.len() / size_of::<T>())?;
+                let mut values = undula_format::limit::zeroed(buffer.len() / size_of::<T>())?;
                 buffer.download(bytemuck::cast_slice_mut(&mut values))?;
                 values.truncate(count);
                 Ok(Cow::Owned(values))

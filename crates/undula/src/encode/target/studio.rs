@@ -2,10 +2,10 @@
 
 use super::super::executor::{Executor, Kept};
 use crate::compare::{Decoded, Picture};
-use crate::image::zeroed;
 use crate::{Decoder, Header, Layout, Pixels, Request, Result, Samples, and_then_batch};
 use undula_cpu::{COEFFICIENT_SLACK, Job};
 use undula_format::encode::{Blueprint, Coded, CodedBlock};
+use undula_format::limit::zeroed;
 use undula_format::{Input, Plan};
 
 /// What the files of a blueprint decode to.

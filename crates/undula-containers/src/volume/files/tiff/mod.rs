@@ -6,14 +6,13 @@ mod write;
 
 use super::content::{Content, Cursor};
 use super::{damaged, not_integers, unsupported};
-use crate::bounded;
 use crate::volume::{Shape, Slice, Slices, Stack, VolumeHeader};
 use std::io::BufReader;
 use std::sync::{Mutex, PoisonError};
 use tiff::TiffError;
 use tiff::decoder::{Decoder, Limits, ifd::Value};
 use tiff::tags::Tag;
-use undula::format::stop;
+use undula::format::{limit, stop};
 use undula::{Depth, Error, Item, Limit, Request, Result, SampleType, Warning};
 
 /// The usual code of JPEG 2000 comes first.
@@ -99,7 +98,7 @@ fn read_page(file: &mut File, index: usize, file_bytes: u64) -> Result<(Form, Pa
         // The part of a tile that lies beside the page is decoded too.
         let width = u64::from(form.size.0).next_multiple_of(file.chunk_dimensions().0.into());
         let samples = width.saturating_mul(form.size.1.into()).saturating_mul(channels.into());
-        Limit::Expansion.check(samples.div_ceil(file_bytes))?;
+        Limit::check_expansion(samples, file_bytes)?;
         return Ok((form, Page::Other(index)));
     }
     let offsets = [numbers(file, Tag::StripOffsets)?, numbers(file, Tag::TileOffsets)?].concat();
@@ -158,7 +157,7 @@ impl Slices for Pages<'_> {
         match self.pages[index as usize] {
             Page::Jpeg2000(offset, length) => self.content.bytes(offset, length).map(Slice::Jpeg2000),
             Page::Other(index) => {
-                let mut bytes = bounded::zeroed(self.slice_bytes as u64)?;
+                let mut bytes = limit::zeroed(self.slice_bytes)?;
                 let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
                 file.seek_to_image(index).and_then(|()| file.read_image_bytes(&mut bytes)).map_err(translate)?;
                 Ok(Slice::Samples(bytes.into()))
