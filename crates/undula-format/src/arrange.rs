@@ -28,7 +28,11 @@ impl Header {
                 available - 1
             )));
         }
-        if request.raw {
+        let components = &self.codestream.siz.components;
+        let is_raw_picture = !self.picture.sycc
+            && self.picture.shows_components(components.len())
+            && components.iter().all(|component| component.subsampling == [1, 1]);
+        if request.raw || is_raw_picture && request.format.is_none() {
             let window = |index| (index, self.samples(index, area, request.reduce));
             return self.direct(&chosen.into_iter().map(window).collect::<Vec<_>>(), request.planar);
         }

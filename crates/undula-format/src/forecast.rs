@@ -40,8 +40,7 @@ pub fn packets(tile: &TilePackets) -> Vec<Range<u64>> {
             rest = bodies.next().unwrap_or(0..0);
         }
         let Some(length) = lengths.next().map(|&length| u64::from(length)) else { return ControlFlow::Break(()) };
-        let wanted = packet.grid.wanted;
-        if wanted.x.contains(packet.x) && wanted.y.contains(packet.y) && packet.layer < tile.layers {
+        if tile.wants(&packet) {
             let share = if length <= SMALL { 1 } else { PER_PACKET_HEADER };
             ranges.push(start_of(rest.start..rest.start + length, share));
         }

@@ -42,6 +42,7 @@ impl Span {
     }
 
     /// The smallest span that holds both.
+    #[inline]
     pub fn hull(self, other: Self) -> Self {
         match (self.is_empty(), other.is_empty()) {
             (true, _) => other,
@@ -123,6 +124,11 @@ impl Rect {
     }
 
     #[inline]
+    pub fn contains(self, x: u32, y: u32) -> bool {
+        self.x.contains(x) && self.y.contains(y)
+    }
+
+    #[inline]
     pub fn intersect(self, other: Self) -> Self {
         Self { x: self.x.intersect(other.x), y: self.y.intersect(other.y) }
     }
@@ -163,6 +169,32 @@ impl Rect {
     pub fn points(self) -> impl Iterator<Item = (u32, u32)> {
         let rows = if self.is_empty() { 0..0 } else { self.y.range() };
         rows.flat_map(move |y| self.x.range().map(move |x| (x, y)))
+    }
+}
+
+/// A rectangle in each band of a resolution, as the low-pass and the high-pass span of each axis.
+#[derive(Clone, Copy)]
+pub(crate) struct Halves([[Span; 2]; 2]);
+
+impl Halves {
+    /// [`Rect::band`] for all of them.
+    #[inline(always)]
+    pub fn of(samples: Rect, resolution: usize) -> Self {
+        let split = |span: Span| if resolution == 0 { [span; 2] } else { [span.half(false), span.half(true)] };
+        Self([split(samples.x), split(samples.y)])
+    }
+
+    /// `change` also takes the axis.
+    #[inline(always)]
+    pub fn map(self, change: impl Fn(Span, usize) -> Span) -> Self {
+        let [x, y] = self.0;
+        Self([[change(x[0], 0), change(x[1], 0)], [change(y[0], 1), change(y[1], 1)]])
+    }
+
+    #[inline(always)]
+    pub fn band(&self, orientation: Orientation) -> Rect {
+        let [across, down] = orientation.is_high();
+        Rect { x: self.0[0][across as usize], y: self.0[1][down as usize] }
     }
 }
 

@@ -60,22 +60,27 @@ impl<'a> Reader<'a> {
     }
 
     /// The `length` bytes from `offset`, or fewer where the file ends.
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&mut self, offset: u64, length: usize) -> Result<&[u8]> {
-        let size = self.input.size();
+        match self.input {
+            Input::Memory(bytes) => {
+                let rest = &bytes[offset.min(bytes.len() as u64) as usize..];
+                Ok(&rest[..length.min(rest.len())])
+            }
+            Input::Seekable(file) => self.read(file, offset, length),
+        }
+    }
+
+    fn read(&mut self, file: &dyn ReadAt, offset: u64, length: usize) -> Result<&[u8]> {
+        let size = file.size();
         let (offset, left) = (offset.min(size), size.saturating_sub(offset));
         let length = left.min(length as u64) as usize;
-        match self.input {
-            Input::Memory(bytes) => Ok(&bytes[offset as usize..][..length]),
-            Input::Seekable(file) => {
-                if offset < self.cached_at || offset + length as u64 > self.cached_at + self.cache.len() as u64 {
-                    let mut cache = std::mem::take(&mut self.cache);
-                    cache.resize(left.min(length.max(Self::READ_AHEAD) as u64) as usize, 0);
-                    file.read_at(offset, &mut cache)?;
-                    (self.cache, self.cached_at) = (cache, offset);
-                }
-                Ok(&self.cache[(offset - self.cached_at) as usize..][..length])
-            }
+        if offset < self.cached_at || offset + length as u64 > self.cached_at + self.cache.len() as u64 {
+            let mut cache = std::mem::take(&mut self.cache);
+            cache.resize(left.min(length.max(Self::READ_AHEAD) as u64) as usize, 0);
+            file.read_at(offset, &mut cache)?;
+            (self.cache, self.cached_at) = (cache, offset);
         }
+        Ok(&self.cache[(offset - self.cached_at) as usize..][..length])
     }
 }

@@ -13,10 +13,9 @@ use crate::skeleton::Skeleton;
 use crate::{Error, ErrorKind, Header, Input, Layout, Plan, Reader, Rect, Request, Result, Span, Warning};
 
 impl<'a> Plan<'a> {
-    /// `layout` is what `header` gave for `request`.
+    /// `layout` is what `header` gave for `request`, and has passed [`Layout::check_limits`].
     pub fn new(input: Input<'a>, header: &Header, request: &Request, layout: &Layout) -> Result<Self> {
         let _span = tracing::info_span!("parse").entered();
-        layout.check_limits(input.size())?;
         let mut plan = Self::read(input, &header.codestream, request, layout)?;
         let is_stated = header.boxes.as_ref().is_some_and(|boxes| boxes.colour_space == ColourSpace::Sycc);
         if !is_stated && layout.rendering.as_ref().is_some_and(|rendering| rendering.sycc) {
@@ -89,7 +88,9 @@ impl<'p, 'a> Planner<'p, 'a> {
             let blocks = self.skeleton.plan.blocks.len() - first_block;
             let tile = TilePackets { blocks, area, header: &header, grids: &self.skeleton.grids, precincts, layers };
             self.reader.input().expect(|| crate::forecast::packets(&tile))?;
-            if let End::Early(offset) = packets.read(&mut self.reader, &tile, &self.skeleton.plan, &mut self.faults)? {
+            if let End::Early(offset) =
+                packets.read(&mut self.reader, &tile, &mut self.skeleton.plan, &mut self.faults)?
+            {
                 // A packet takes a byte at least, so no encoder that merely dropped some declares so many.
                 let is_plausible = precincts as u64 * header.coding.layers as u64 / 16 <= self.reader.input().size();
                 self.packets_missing(index, offset, parts, header.has_all_parts && is_plausible)?;

@@ -2,9 +2,11 @@
 
 use crate::allowance::Allowance;
 use crate::codestream::{Coding, ComponentCoding, Siz};
+use crate::geometry::Halves;
 use crate::packets::Grid;
 use crate::plan::{Band, Block, Resolution, Tile, TileComponent};
 use crate::{Error, Orientation, Plan, Rect, Result, Span, Wavelet};
+use std::ops::Range;
 
 pub struct Skeleton<'p, 'a> {
     siz: &'p Siz,
@@ -45,8 +47,8 @@ impl<'p> Skeleton<'p, '_> {
         }
         let precincts =
             self.lay_grids(area, coding).map_err(|error| if offset > 0 { error.at(offset) } else { error })?;
-        let (first, mut next_grid) = (self.plan.tile_components.len(), 0);
-        for (index, (component, coding)) in components.iter().zip(&coding.components).enumerate() {
+        let (first, codings, mut next_grid) = (self.plan.tile_components.len(), &coding.components, 0);
+        for (index, (component, coding)) in components.iter().zip(codings).enumerate() {
             let (first_grid, partition) = (next_grid, &coding.partition);
             next_grid += partition.levels as usize + 1;
             let wanted = if colour_transform && index < 3 { colour_window } else { self.windows[index] };
@@ -61,7 +63,15 @@ impl<'p> Skeleton<'p, '_> {
                 return Err(Error::unsupported(offset, "a region of interest that is shifted by more than 61 bits"));
             }
             let first_resolution = self.plan.resolutions.len();
-            self.add_resolutions(window, first_grid, last as usize, coding, offset)?;
+            let is_twin = |one: &TileComponent| {
+                let other = one.component;
+                (other + 1, one.window, components[other], &codings[other]) == (index, window, *component, coding)
+            };
+            if self.plan.tile_components[first..].last().is_some_and(is_twin) {
+                self.repeat_resolutions(first_grid - partition.levels as usize - 1, first_grid, last as usize + 1);
+            } else {
+                self.add_resolutions(window, first_grid, last as usize, coding, offset)?;
+            }
             self.plan.tile_components.push(TileComponent {
                 component: index,
                 depth: component.depth,
@@ -79,19 +89,43 @@ impl<'p> Skeleton<'p, '_> {
 
     /// Returns how many precincts the tile has.
     fn lay_grids(&mut self, area: Rect, coding: &Coding) -> Result<usize> {
-        let mut precincts = 0u64;
+        let (mut precincts, mut blocks, mut before) = (0u64, 0u64, None);
         self.grids.clear();
         for (index, (component, coding)) in self.siz.components.iter().zip(&coding.components).enumerate() {
-            for resolution in 0..=coding.partition.levels as usize {
-                let grid = Grid::new(area, (index, component), &coding.partition, resolution, precincts as usize);
+            let (partition, count) = (&coding.partition, coding.partition.levels as usize + 1);
+            let is_twin =
+                before.replace((component.subsampling, partition)) == Some((component.subsampling, partition));
+            for resolution in 0..count {
+                let grid = match is_twin {
+                    true => self.grids[self.grids.len() - count],
+                    false => Grid::new(area, component, partition, resolution),
+                };
+                self.grids.push(Grid { component: index, first_precinct: precincts as usize, ..grid });
                 precincts = precincts.saturating_add(grid.precincts.area());
-                self.grids.push(grid);
+                blocks = blocks.saturating_add(grid.most_blocks);
             }
         }
         if let Some(allowance) = &mut self.allowance {
-            allowance.take_tile(&self.grids, precincts, coding)?;
+            allowance.take_tile(self.grids.len() as u64, precincts, blocks, coding)?;
         }
         Ok(precincts as usize)
+    }
+
+    /// Copies the last `count` resolutions for a component that is like theirs. Their grids start at `from` and `to`.
+    fn repeat_resolutions(&mut self, from: usize, to: usize, count: usize) {
+        let Plan { resolutions, bands, blocks, .. } = &mut self.plan;
+        let (first_band, first_resolution) = (self.grids[from].first_band, resolutions.len() - count);
+        let first_block = bands[first_band].blocks.start;
+        let (band_count, block_count) = (bands.len() - first_band, blocks.len() - first_block);
+        let shift = |range: &mut Range<usize>, by: usize| *range = range.start + by..range.end + by;
+        repeat(resolutions, first_resolution, |resolution| shift(&mut resolution.bands, band_count));
+        repeat(bands, first_band, |band| shift(&mut band.blocks, block_count));
+        repeat(blocks, first_block, |block| block.band += band_count as u32);
+        for resolution in 0..count {
+            let Grid { wanted, first_band, is_whole, .. } = self.grids[from + resolution];
+            let grid = &mut self.grids[to + resolution];
+            (grid.wanted, grid.first_band, grid.is_whole) = (wanted, first_band + band_count, is_whole);
+        }
     }
 
     /// Adds what it takes to get `wanted` of a resolution, and so the coarser resolutions first.
@@ -113,25 +147,26 @@ impl<'p> Skeleton<'p, '_> {
         let (grid, plan) = (&mut self.grids[first_grid + resolution], &mut self.plan);
         let (precinct_log2, block_log2) = partition.band_cells_log2(resolution);
         let bits = self.siz.components[grid.component].depth.bits;
-        grid.first_band = plan.bands.len();
+        let (windows, areas) = (Halves::of(window, resolution), Halves::of(area, resolution));
+        let all_cells = windows.map(|span, axis| span.cells(block_log2[axis]));
+        (grid.first_band, grid.is_whole) = (plan.bands.len(), window == area);
         for &orientation in Orientation::of_resolution(resolution) {
             let (planes, step) = quantisation
                 .band(resolution, orientation, bits)
                 .ok_or_else(|| Error::damaged(offset, "QCD or QCC has fewer steps than the tile has bands"))?;
-            let (window, area) = (window.band(orientation), area.band(orientation));
-            let (cells, first_block) = (window.zip(block_log2, Span::cells), plan.blocks.len());
-
-            let empty = Block { band: plan.bands.len() as u32, style: partition.style, ..Block::default() };
-            for row in cells.y.range().filter(|_| !cells.is_empty()) {
-                let y = Span::cell(row, block_log2[1]).intersect(area.y);
-                plan.blocks.extend(cells.x.range().map(|column| {
-                    let x = Span::cell(column, block_log2[0]).intersect(area.x);
-                    Block { x: x.start, y: y.start, width: x.len() as u16, height: y.len() as u16, ..empty }
-                }));
-            }
-            if !window.is_empty() {
-                let Rect { x, y } = window.zip(precinct_log2, Span::cells);
-                grid.wanted = grid.wanted.zip([x, y], Span::hull);
+            let (window, area) = (windows.band(orientation), areas.band(orientation));
+            let (cells, first_block) = (all_cells.band(orientation), plan.blocks.len());
+            if !cells.is_empty() {
+                let empty = Block { band: plan.bands.len() as u32, style: partition.style, ..Block::default() };
+                for row in cells.y.range() {
+                    let (y, height) = clipped(row, block_log2[1], area.y);
+                    for column in cells.x.range() {
+                        let (x, width) = clipped(column, block_log2[0], area.x);
+                        plan.blocks.push(Block { x, y, width, height, ..empty });
+                    }
+                }
+                let precincts = |cells: Span, axis: usize| cells.cells(precinct_log2[axis] - block_log2[axis]);
+                grid.wanted = grid.wanted.zip([precincts(cells.x, 0), precincts(cells.y, 1)], Span::hull);
             }
             plan.bands.push(Band {
                 orientation,
@@ -147,6 +182,19 @@ impl<'p> Skeleton<'p, '_> {
         plan.resolutions.push(Resolution { window, bands: grid.first_band..plan.bands.len() });
         Ok(())
     }
+}
+
+fn repeat<T: Clone>(list: &mut Vec<T>, first: usize, change: impl FnMut(&mut T)) {
+    let end = list.len();
+    list.extend_from_within(first..);
+    list[end..].iter_mut().for_each(change);
+}
+
+/// The part in `area` of a cell that touches it.
+#[inline(always)]
+fn clipped(cell: u32, log2: u32, area: Span) -> (u32, u16) {
+    let (first, last) = ((cell << log2).max(area.start), (cell << log2 | ((1 << log2) - 1)).min(area.end - 1));
+    (first, (last - first + 1) as u16)
 }
 
 pub fn too_few_levels(reduce: u32, levels: u8) -> Error {

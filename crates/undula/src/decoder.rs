@@ -4,6 +4,7 @@ use crate::auto::Load;
 use crate::batch::and_then_batch;
 use crate::{Device, Image, Item, SimdLevel, Source, Threads, auto, cpu, gpu};
 use bytemuck::Pod;
+use rayon::prelude::*;
 use undula_format::{Error, ErrorKind, Request, Result, Warning};
 
 /// Where and with how many threads to decode. It holds no state: threads, devices and scratch memory are kept
@@ -65,7 +66,7 @@ impl Decoder {
     }
 
     pub fn decode<'a>(&self, source: impl Into<Source<'a>>, request: &Request) -> Result<Image> {
-        self.decode_items(vec![&Item::open(source, request.clone())?]).remove(0)
+        self.decode_items(vec![&Item::open_alone(source.into(), request.clone())?]).remove(0)
     }
 
     /// The items may differ in every way. Each has its own result, and fails alone.
@@ -90,8 +91,21 @@ impl Decoder {
         const LEAST_FOR_THREADS: usize = 48;
         let batch: Vec<_> = batch.into_iter().map(|(source, request)| (source.into(), request)).collect();
         let _span = tracing::info_span!("headers").entered();
+        if let [(source, request)] = &batch[..] {
+            return vec![Item::open_alone(*source, request.clone())];
+        }
         Threads::run(if batch.len() < LEAST_FOR_THREADS { Some(1) } else { self.threads }, |threads| {
-            threads.map(&batch, |(source, request)| Item::open(*source, request.clone()))
+            let open_run = |run: &[(Source<'a>, Request)]| {
+                let mut items: Vec<Result<Item>> = Vec::with_capacity(run.len());
+                for (source, request) in run {
+                    items.push(Item::open_after(items.last().and_then(|item| item.as_ref().ok()), *source, request));
+                }
+                items
+            };
+            match threads.0 {
+                1 => open_run(&batch),
+                count => batch.par_chunks(batch.len().div_ceil(4 * count)).flat_map_iter(open_run).collect(),
+            }
         })
     }
 

@@ -134,7 +134,7 @@ impl Decoder {
     }
 
     pub fn decode_on_gpu<'a>(&self, source: impl Into<Source<'a>>, request: &Request) -> Result<GpuImage> {
-        self.decode_items_on_gpu(vec![&Item::open(source, request.clone())?]).remove(0)
+        self.decode_items_on_gpu(vec![&Item::open_alone(source.into(), request.clone())?]).remove(0)
     }
 
     pub fn decode_batch_on_gpu<'a, S: Into<Source<'a>>>(

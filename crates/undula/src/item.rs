@@ -15,8 +15,8 @@ const HUGE_FILE: u64 = 256 << 20;
 #[derive(Clone)]
 pub struct Item<'a> {
     source: Source<'a>,
-    /// What came out of a path that is a pipe.
-    piped: Option<Arc<Vec<u8>>>,
+    /// All of a path that has been read already, as a pipe must be.
+    content: Option<Arc<Vec<u8>>>,
     file_size: u64,
     pub(crate) header: Arc<Header>,
     request: Request,
@@ -34,17 +34,40 @@ pub(crate) enum Access {
 impl<'a> Item<'a> {
     /// Reads the header, and checks the request against it.
     pub fn open(source: impl Into<Source<'a>>, request: Request) -> Result<Self> {
-        let source = source.into();
-        let opened = source.open(false)?;
+        Self::open_reading(source.into(), request, None)
+    }
+
+    /// For an image that is decoded at once. A small file is read whole now, and not opened again.
+    pub(crate) fn open_alone(source: Source<'a>, request: Request) -> Result<Self> {
+        let most = if needs_all(&request) { 16 * SMALL_FILE } else { SMALL_FILE };
+        Self::open_reading(source, request, matches!(source, Source::Path(_)).then_some(most))
+    }
+
+    fn open_reading(source: Source<'a>, request: Request, most: Option<u64>) -> Result<Self> {
+        let opened = source.open_reading(most)?;
         let (header, file_size) = (Header::read(opened.input())?, opened.input().size());
-        let piped = if let Opened::Whole(bytes) = opened { Some(Arc::new(bytes)) } else { None };
-        Self { source, piped, file_size, layout: header.layout(&request)?, header: Arc::new(header), request }.checked()
+        let content = if let Opened::Whole(bytes) = opened { Some(Arc::new(bytes)) } else { None };
+        Self { source, content, file_size, layout: header.layout(&request)?, header: Arc::new(header), request }
+            .checked()
+    }
+
+    /// [`Self::open`] after another item of a batch. Tiles and slices mostly have the same header, and then share it.
+    pub(crate) fn open_after(before: Option<&Self>, source: Source<'a>, request: &Request) -> Result<Self> {
+        if let (Some(before @ Self { source: Source::Memory(known), .. }), Source::Memory(file)) = (before, source)
+            && before.header.boxes.is_none()
+            && before.request == *request
+            // With the marker that ends it.
+            && file.starts_with(&known[..before.header.codestream.end as usize + 2])
+        {
+            return Self { source, file_size: file.len() as u64, ..before.clone() }.checked();
+        }
+        Self::open(source, request.clone())
     }
 
     /// Another request of the same image, without reading its header again.
     pub fn with_request(&self, request: Request) -> Result<Self> {
-        let (layout, header, piped) = (self.header.layout(&request)?, self.header.clone(), self.piped.clone());
-        Self { request, layout, header, piped, ..*self }.checked()
+        let (layout, header, content) = (self.header.layout(&request)?, self.header.clone(), self.content.clone());
+        Self { request, layout, header, content, ..*self }.checked()
     }
 
     fn checked(self) -> Result<Self> {
@@ -60,7 +83,7 @@ impl<'a> Item<'a> {
             return Err(Error::damaged(header.codestream.start, "its components cannot be Y, Cb and Cr"));
         }
         (header.picture.stored_colour_space, header.picture.sycc) = (crate::ColourSpace::Sycc, true);
-        Ok(Self { layout: header.layout(&self.request)?, header: Arc::new(header), ..self })
+        Self { layout: header.layout(&self.request)?, header: Arc::new(header), ..self }.checked()
     }
 
     pub fn header(&self) -> &Header {
@@ -103,12 +126,10 @@ impl<'a> Item<'a> {
     }
 
     pub(crate) fn access(&self) -> Access {
-        let Request { reduce, region, layers, components, .. } = &self.request;
-        let needs_all = *reduce == 0 && region.is_none() && layers.is_none() && components.is_none();
         match self.source {
             Source::Memory(_) => Access::Borrowed,
-            _ if self.piped.is_some() => Access::Borrowed,
-            _ if needs_all && self.file_size <= HUGE_FILE => Access::WholeFile,
+            _ if self.content.is_some() => Access::Borrowed,
+            _ if needs_all(&self.request) && self.file_size <= HUGE_FILE => Access::WholeFile,
             Source::Path(_) if self.file_size <= SMALL_FILE => Access::WholeFile,
             Source::Path(_) => Access::PartsOfFile,
             Source::Seekable(_) => Access::Borrowed,
@@ -121,7 +142,7 @@ impl<'a> Item<'a> {
     }
 
     pub(crate) fn load(&self) -> Result<Opened<'_>> {
-        match &self.piped {
+        match &self.content {
             Some(bytes) => Ok(Opened::Borrowed(Input::Memory(bytes))),
             None => {
                 let _span = (self.access() != Access::Borrowed).then(|| tracing::info_span!("read").entered());
@@ -129,4 +150,8 @@ impl<'a> Item<'a> {
             }
         }
     }
+}
+
+fn needs_all(Request { reduce, region, layers, components, .. }: &Request) -> bool {
+    *reduce == 0 && region.is_none() && layers.is_none() && components.is_none()
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
-use undula_format::{Error, ErrorKind, Input, Limit, ReadAt, Result};
+use undula_format::{Error, ErrorKind, Input, Limit, ReadAt, Result, stop};
 
 /// A JPEG 2000 file or a bare codestream. Its content tells which, never its name.
 #[derive(Clone, Copy)]
@@ -71,10 +71,15 @@ pub enum Opened<'a> {
 impl<'a> Source<'a> {
     /// It is read at once if `whole` says so, or if it is a pipe, which can be read only once.
     pub fn open(self, whole: bool) -> Result<Opened<'a>> {
-        undula_format::stop::check()?;
+        self.open_reading(whole.then_some(u64::MAX))
+    }
+
+    /// A file of up to `most` bytes is read at once.
+    pub(crate) fn open_reading(self, most: Option<u64>) -> Result<Opened<'a>> {
+        stop::check()?;
         let file = match self {
             Self::Memory(bytes) => return Ok(Opened::Borrowed(Input::Memory(bytes))),
-            Self::Seekable(file) if whole => {
+            Self::Seekable(file) if most >= Some(file.size()) => {
                 let mut bytes = undula_format::limit::zeroed(file.size() as usize)?;
                 return Ok(file.read_at(0, &mut bytes).map(|()| Opened::Whole(bytes))?);
             }
@@ -82,8 +87,13 @@ impl<'a> Source<'a> {
             Self::Path(path) => File::open(path)?,
         };
         let metadata = file.metadata()?;
-        if metadata.is_file() && !whole {
+        if metadata.is_file() && most < Some(metadata.len()) {
             return Ok(Opened::File(Seekable { reader: Mutex::new(file), start: 0, size: metadata.len() }));
+        }
+        if metadata.is_file() && (1..=1 << 20).contains(&metadata.len()) {
+            // One system call, where reading to the end takes several.
+            let mut bytes = undula_format::limit::zeroed(metadata.len() as usize)?;
+            return Ok((&file).read_exact(&mut bytes).map(|()| Opened::Whole(bytes))?);
         }
         Limit::Memory.check(metadata.len())?;
         let mut bytes = Vec::new();
@@ -95,7 +105,7 @@ impl<'a> Source<'a> {
         // A pipe or a device may never end.
         const STEP: usize = 16 << 20;
         while (&file).take(STEP as u64).read_to_end(&mut bytes).map_err(failed)? == STEP {
-            Limit::Memory.check(bytes.len() as u64).and(undula_format::stop::check())?;
+            Limit::Memory.check(bytes.len() as u64).and(stop::check())?;
         }
         Limit::Memory.check(bytes.len() as u64)?;
         Ok(Opened::Whole(bytes))

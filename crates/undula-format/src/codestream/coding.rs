@@ -24,7 +24,7 @@ pub struct Coding {
     sweeps: usize,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ComponentCoding {
     pub partition: Partition,
     pub quantisation: Quantisation,

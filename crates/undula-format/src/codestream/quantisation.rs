@@ -44,11 +44,12 @@ impl Quantisation {
     }
 
     /// The magnitude bit-planes and the step of a band, unless the marker is too short to have them.
+    #[inline]
     pub(crate) fn band(&self, resolution: usize, orientation: Orientation, bits: u8) -> Option<(u8, f32)> {
         let (finer, derived) = (resolution.saturating_sub(1), self.style == 1);
         let step = *self.steps.as_ref()?.get(if derived { 0 } else { 3 * finer + orientation as usize })?;
         let exponent = (step >> 11) as i32 - if derived { finer as i32 } else { 0 };
-        let range = bits as i32 + (orientation as u8).count_ones() as i32;
+        let range = bits as i32 + (orientation as i32 + 1) / 2;
         let size = (1.0 + (step & 0x7FF) as f32 / 2048.0) * f32::from_bits(((127 + range - exponent) as u32) << 23);
         Some(((self.guard_bits as i32 + exponent - 1).max(0) as u8, size))
     }

@@ -36,10 +36,10 @@ impl Piece {
         Self { buffer: Self::OWN, start: bytes.start as u32, length: bytes.len() as u32 }
     }
 
-    /// Joins it to the last one from `first` on, if it goes on from there.
+    /// Joins it to the last one, if it goes on from there.
     #[inline(always)]
-    fn append_to(self, pieces: &mut Vec<Self>, first: usize) {
-        match pieces[first..].last_mut() {
+    pub(super) fn append_to(self, pieces: &mut Vec<Self>) {
+        match pieces.last_mut() {
             Some(last) if last.buffer == self.buffer && last.start + last.length == self.start => {
                 last.length += self.length
             }
@@ -74,7 +74,7 @@ impl Assembly {
 
     fn add(&mut self, piece: Piece) {
         self.length += piece.length as u64;
-        piece.append_to(&mut self.pieces, 0);
+        piece.append_to(&mut self.pieces);
     }
 
     /// Keeps what `write` appends as a piece, which is not yet placed.
@@ -151,17 +151,14 @@ impl Blueprint {
             let bands = &self.sequence.bands[bands.clone()];
             writer.start(contents, bands);
             for layer in 0..contents.layers {
-                let (first, start, mut body) = (pieces.len(), headers.len(), 0);
+                let (first, start) = (pieces.len(), headers.len());
                 pieces.push(Piece::own(0..0));
-                writer.write(contents, bands, layer, headers, |piece| {
-                    body += piece.length as u64;
-                    piece.append_to(pieces, first + 1);
-                });
+                writer.write(contents, bands, layer, headers, pieces);
                 if tile.eph {
                     headers.extend(EPH.to_be_bytes());
                 }
                 pieces[first] = Piece::own(start..headers.len());
-                packets.push((first..pieces.len(), pieces[first].length as u64 + body));
+                packets.push((first..pieces.len(), pieces[first..].iter().map(|piece| piece.length as u64).sum()));
             }
         }
     }

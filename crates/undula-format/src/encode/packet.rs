@@ -2,7 +2,7 @@
 
 use super::sequence::PrecinctBand;
 use super::{CodedBlock, Piece};
-use crate::packets::TagTree;
+use crate::packets::{Path, TagTree, before_ff};
 use crate::plan::{Band, Coder};
 
 /// How much of a block the layers up to one hold together.
@@ -35,172 +35,246 @@ impl Contents<'_> {
     }
 }
 
+/// Of both tag trees. A node's values are the least of the leaves below it, or 255 if none is ever included.
 #[derive(Clone, Copy)]
 struct Node {
-    /// The least of the leaves below it.
-    value: u8,
-    /// What the decoder knows it to be at least, and whether it knows that to be the value.
+    first_layer: u8,
+    zero_planes: u8,
+    /// The decoder knows the first layer to be at least this. Over `first_layer`, it knows that itself.
     bound: u8,
-    is_known: bool,
+    /// For a leaf, Lblock. For a node above, 1 once the decoder knows its zero bit-planes.
+    told: u8,
+}
+
+impl Node {
+    const NEVER: Self = Self { first_layer: u8::MAX, zero_planes: u8::MAX, bound: 0, told: 0 };
+    const ABOVE_ROOT: Self = Self { first_layer: 0, zero_planes: 0, bound: 1, told: 1 };
 }
 
 /// The state of one precinct between its packets.
 #[derive(Default)]
 pub struct PrecinctWriter {
-    /// For each band: the tree of first layers, then that of zero bit-planes.
+    /// For each band: the leaves, then the nodes above.
     nodes: Vec<Node>,
-    /// Lblock, at the index of the block's leaf.
-    length_bits: Vec<u8>,
+    path: Path,
     first_layer: u8,
 }
 
 impl PrecinctWriter {
+    #[inline(never)]
     pub fn start(&mut self, contents: &Contents, bands: &[PrecinctBand]) {
-        const UNSET: Node = Node { value: u8::MAX, bound: 0, is_known: false };
-        self.nodes.clear();
-        self.nodes.reserve(256);
+        let nodes = &mut self.nodes;
+        nodes.clear();
+        nodes.reserve(256);
         self.first_layer = u8::MAX;
-        for &band in bands {
-            let (tree, first) = (TagTree::new(band.width, band.height), self.nodes.len());
-            self.nodes.resize(first + 2 * tree.nodes, UNSET);
-            let (inclusion, zero_planes) = self.nodes[first..].split_at_mut(tree.nodes);
-            let planes = contents.bands[band.band].planes;
-            band.for_each_block(
-                #[inline(always)]
-                |x, y, block| {
-                    if let Some(layer) = (0..contents.layers).find(|&layer| contents.cut(block, layer).passes > 0) {
-                        lower(&tree, inclusion, x, y, layer as u8);
-                        lower(&tree, zero_planes, x, y, planes - 1 - contents.blocks[block].plane);
-                    }
-                },
-            );
-            self.first_layer = self.first_layer.min(inclusion[tree.nodes - 1].value);
+        for band in bands {
+            let (planes, mut tree) = (contents.bands[band.band].planes, band.tree);
+            for y in 0..tree.height {
+                for block in band.row(y) {
+                    let coded = &contents.blocks[block];
+                    let layer = match contents.cuts.is_empty() {
+                        true => (coded.passes > 0).then_some(0),
+                        false => (0..contents.layers).find(|&layer| contents.cut(block, layer).passes > 0),
+                    };
+                    let (first_layer, zero_planes) =
+                        layer.map_or((u8::MAX, u8::MAX), |layer| (layer as u8, planes - 1 - coded.plane));
+                    nodes.push(Node { first_layer, zero_planes, bound: 0, told: 3 });
+                }
+            }
+            while tree.leaves() > 1 {
+                add_parents(nodes, tree);
+                tree = tree.above();
+            }
+            self.first_layer = self.first_layer.min(nodes[nodes.len() - 1].first_layer);
+            nodes.push(Node::ABOVE_ROOT);
         }
-        self.length_bits.clear();
-        self.length_bits.resize(self.nodes.len().max(256), 3);
     }
 
-    /// Appends the header of the next layer's packet to `out`, and gives its body to `body`.
+    /// Appends the header of the next layer's packet to `out`, and its body to `body`, whose last piece
+    /// stands for that header.
+    #[inline(never)]
     pub fn write(
         &mut self,
         contents: &Contents,
         bands: &[PrecinctBand],
         layer: usize,
         out: &mut Vec<u8>,
-        mut body: impl FnMut(Piece),
+        body: &mut Vec<Piece>,
+    ) {
+        // The usual file gets a copy of the code that knows it.
+        match (contents.cuts, contents.coder) {
+            ([], Coder::Ht) => {
+                self.write_layer(&Contents { cuts: &[], coder: Coder::Ht, ..*contents }, bands, 0, out, body)
+            }
+            _ => self.write_layer(contents, bands, layer, out, body),
+        }
+    }
+
+    #[inline(always)]
+    fn write_layer(
+        &mut self,
+        contents: &Contents,
+        bands: &[PrecinctBand],
+        layer: usize,
+        out: &mut Vec<u8>,
+        body: &mut Vec<Piece>,
     ) {
         let before = |block| layer.checked_sub(1).map_or(Cut::default(), |layer| contents.cut(block, layer));
-        let mut has_passes = layer == self.first_layer as usize;
-        if layer > self.first_layer as usize {
-            for band in bands {
-                band.for_each_block(|_, _, block| has_passes |= contents.cut(block, layer) != before(block));
-            }
-        }
-        if !has_passes {
+        let grows = |band: &PrecinctBand| {
+            (0..band.tree.height).any(|y| band.row(y).any(|block| contents.cut(block, layer) != before(block)))
+        };
+        if layer < self.first_layer as usize || layer > self.first_layer as usize && !bands.iter().any(grows) {
             return out.push(0);
         }
-        let (mut bits, mut first) = (Bits { out, word: 1, count: 1, room: 8 }, 0);
+        let (mut bits, mut rest) = (Bits { out, word: 1 << 63, count: 1 }, &mut self.nodes[..]);
         for band in bands {
-            let tree = TagTree::new(band.width, band.height);
-            let (inclusion, zero_planes) = self.nodes[first..].split_at_mut(tree.nodes);
-            let length_bits = &mut self.length_bits[first..];
-            band.for_each_block(
-                #[inline(always)]
-                |x, y, block| {
+            let (tree, leaves, nodes);
+            (tree, (leaves, rest)) = (band.tree, rest.split_at_mut(band.tree.leaves()));
+            (nodes, rest) = rest.split_at_mut(tree.nodes() + 1);
+            for y in 0..tree.height {
+                let (row, parents, mut next) = (band.row(y), tree.parent(0, y), 0);
+                let leaves = &mut leaves[(y * tree.width) as usize..][..row.len()];
+                while let Some(leaf) = leaves.get_mut(next as usize) {
+                    let (x, block) = (next, row.start + next as usize);
+                    next += 1;
                     let (before, after, coded) = (before(block), contents.cut(block, layer), &contents.blocks[block]);
                     let (passes, length) = ((after.passes - before.passes) as u32, after.length - before.length);
+                    let parent = nodes[parents + x as usize / 2];
+                    let zeros = (leaf.zero_planes - parent.zero_planes) as u32;
                     if before.passes > 0 {
                         bits.put((passes > 0) as u32, 1);
-                    } else if bits.tag(&tree, inclusion, x, y, layer as u8 + 1) {
-                        bits.tag(&tree, zero_planes, x, y, u8::MAX);
+                    } else if layer == 0 && parent.told > 0 && (passes == 0 || zeros < 30) {
+                        // Only the leaf is left to tell.
+                        leaf.bound = 1;
+                        if passes == 0 { bits.put(0, 1) } else { bits.put(2 << zeros | 1, zeros + 2) }
+                    } else if let Err(level) = bits.tags(tree, (nodes, &mut self.path), (x, y), leaf, layer as u8) {
+                        next = ((x >> level) + 1) << level;
                     }
                     if passes > 0 {
-                        let refinement = coded.refinement as u32;
-                        let segments = match contents.coder {
-                            Coder::Ht if passes > 1 => &[(length - refinement, 1), (refinement, passes - 1)][..],
-                            _ => &[(length, passes)],
-                        };
                         bits.pass_count(passes);
-                        bits.lengths(&mut length_bits[tree.index(0, x, y)], segments);
-                        body(Piece { buffer: coded.buffer, start: coded.start + before.length, length });
+                        if contents.coder == Coder::Ht && passes > 1 {
+                            let refinement = coded.refinement as u32;
+                            bits.lengths(&mut leaf.told, [(length - refinement, 1), (refinement, passes - 1)]);
+                        } else {
+                            bits.lengths(&mut leaf.told, [(length, passes)]);
+                        }
+                        bits.flush();
+                        Piece { buffer: coded.buffer, start: coded.start + before.length, length }.append_to(body);
                     }
-                },
-            );
-            first += 2 * tree.nodes;
+                }
+            }
         }
         bits.finish();
     }
 }
 
+/// Of the leaves of `tree`, which are the last of `nodes`.
 #[inline(always)]
-fn lower(tree: &TagTree, nodes: &mut [Node], x: u32, y: u32, value: u8) {
-    for level in 0..tree.depth {
-        let node = &mut nodes[tree.index(level, x, y)];
-        if node.value <= value {
-            return;
+fn add_parents(nodes: &mut Vec<Node>, tree: TagTree) {
+    let end = nodes.len();
+    nodes.resize(end + tree.above().leaves(), Node::NEVER);
+    let (leaves, parents) = nodes[end - tree.leaves()..].split_at_mut(tree.leaves());
+    for y in 0..tree.height {
+        let row = &leaves[(y * tree.width) as usize..][..tree.width as usize];
+        for (parent, pair) in parents[tree.parent(0, y)..].iter_mut().zip(row.chunks(2)) {
+            let (left, right) = (pair[0], pair[pair.len() - 1]);
+            parent.first_layer = parent.first_layer.min(left.first_layer).min(right.first_layer);
+            parent.zero_planes = parent.zero_planes.min(left.zero_planes).min(right.zero_planes);
         }
-        node.value = value;
     }
 }
 
 /// From the top bit of each byte down, with only seven in a byte after 0xFF (B.10.1).
 struct Bits<'a> {
     out: &'a mut Vec<u8>,
-    /// Its lowest `count` bits are waiting.
+    /// Its highest `count` bits are waiting, and are under 64.
     word: u64,
     count: u32,
-    /// The bits of the next byte.
-    room: u32,
 }
 
 impl Bits<'_> {
-    /// Up to 32 bits.
+    /// From 1 to 32 bits.
     #[inline(always)]
     fn put(&mut self, value: u32, count: u32) {
-        if self.count >= 32 {
-            self.drain();
+        while self.count + count > 63 {
+            std::hint::cold_path();
+            self.flush();
         }
-        (self.word, self.count) = (self.word << count | value as u64, self.count + count);
+        self.count += count;
+        self.word |= (value as u64) << (64 - self.count);
+    }
+
+    /// Writes the whole bytes up to the first 0xFF, without a branch.
+    #[inline(always)]
+    fn flush(&mut self) {
+        let (bytes, whole, start) = (self.word.to_be_bytes(), self.count / 8, self.out.len());
+        let (length, stuffed) = (whole.min(before_ff(bytes) + 1), (before_ff(bytes) < whole) as u32);
+        self.out.extend_from_slice(&bytes);
+        self.out.truncate(start + length as usize);
+        (self.word, self.count) = (self.word << (8 * length) >> stuffed, self.count - 8 * length + stuffed);
     }
 
     #[inline(always)]
-    fn drain(&mut self) {
-        while self.count >= self.room {
-            self.count -= self.room;
-            let byte = (self.word >> self.count) as u8 & 0xFF >> (8 - self.room);
-            self.out.push(byte);
-            self.room = if byte == 0xFF { 7 } else { 8 };
-        }
-    }
-
     fn finish(mut self) {
-        self.drain();
-        if self.count > 0 || self.room == 7 {
-            self.put(0, self.room - self.count);
-            self.drain();
+        while self.count >= 8 {
+            self.flush();
+        }
+        if self.count > 0 {
+            self.out.push((self.word >> 56) as u8);
         }
     }
 
-    /// Tells the value of a leaf, or that it is not under `threshold`, and returns which (B.10.2).
+    /// So many zeros, and then `last`.
     #[inline(always)]
-    fn tag(&mut self, tree: &TagTree, nodes: &mut [Node], x: u32, y: u32, threshold: u8) -> bool {
-        let known = (0..tree.depth).find(|&level| nodes[tree.index(level, x, y)].is_known);
-        let mut bound = known.map_or(0, |level| nodes[tree.index(level, x, y)].value);
-        for level in (0..known.unwrap_or(tree.depth)).rev() {
-            let node = &mut nodes[tree.index(level, x, y)];
-            let mut zeros = node.value.min(threshold).saturating_sub(bound.max(node.bound)) as u32;
-            (node.bound, node.is_known) = (node.value.min(threshold), node.value < threshold);
-            while zeros > 31 {
-                self.put(0, 31);
-                zeros -= 31;
-            }
-            self.put(node.is_known as u32, zeros + node.is_known as u32);
-            if !node.is_known {
-                return false;
-            }
-            bound = node.value;
+    fn zeros(&mut self, mut count: u8, last: bool) {
+        while count > 31 {
+            std::hint::cold_path();
+            self.put(0, 31);
+            count -= 31;
         }
-        true
+        self.put(last as u32, count as u32 + 1);
+    }
+
+    /// Tells of a leaf that no earlier layer includes: its zero bit-planes if `layer` does, or else the level of a node
+    /// above it that is not included (B.10.2).
+    #[inline(always)]
+    fn tags(
+        &mut self,
+        tree: TagTree,
+        (nodes, path): (&mut [Node], &mut Path),
+        (x, y): (u32, u32),
+        leaf: &mut Node,
+        layer: u8,
+    ) -> Result<(), usize> {
+        let (untold, top) = tree.climb(x, y, path, |index| nodes[index].told > 0);
+        let Node { mut first_layer, mut zero_planes, .. } = nodes[top];
+        for (level, &index) in untold.iter().enumerate().rev() {
+            if !self.inclusion(&mut nodes[index as usize], first_layer, layer) {
+                return Err(level + 1);
+            }
+            first_layer = nodes[index as usize].first_layer;
+        }
+        if !self.inclusion(leaf, first_layer, layer) {
+            return Err(0);
+        }
+        for &index in untold.iter().rev() {
+            let node = &mut nodes[index as usize];
+            self.zeros(node.zero_planes - zero_planes, true);
+            (zero_planes, node.told) = (node.zero_planes, 1);
+        }
+        self.zeros(leaf.zero_planes - zero_planes, true);
+        Ok(())
+    }
+
+    /// Tells whether `layer` includes a node, unless the decoder knows, and returns it.
+    #[inline(always)]
+    fn inclusion(&mut self, node: &mut Node, of_parent: u8, layer: u8) -> bool {
+        let (is_included, last) = (node.first_layer <= layer, node.first_layer.min(layer));
+        if let Some(zeros) = last.checked_sub(node.bound.max(of_parent)) {
+            self.zeros(zeros, is_included);
+            node.bound = last + 1;
+        }
+        is_included
     }
 
     /// Table B.4.
@@ -217,11 +291,13 @@ impl Bits<'_> {
 
     /// Raises Lblock as far as the segments need, each a length and its passes (B.10.7).
     #[inline(always)]
-    fn lengths(&mut self, length_bits: &mut u8, segments: &[(u32, u32)]) {
+    fn lengths<const N: usize>(&mut self, length_bits: &mut u8, segments: [(u32, u32); N]) {
         let needed = segments.iter().map(|(length, passes)| 32 - (length >> passes.ilog2()).leading_zeros());
         let raised = needed.fold(*length_bits as u32, u32::max);
         let more = raised - std::mem::replace(length_bits, raised as u8) as u32;
         self.put(((1 << more) - 1) << 1, more + 1);
-        segments.iter().for_each(|&(length, passes)| self.put(length, raised + passes.ilog2()));
+        for (length, passes) in segments {
+            self.put(length, raised + passes.ilog2());
+        }
     }
 }

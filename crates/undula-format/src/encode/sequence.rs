@@ -3,7 +3,7 @@
 use super::TileParts;
 use crate::codestream::Coding;
 use crate::error::Error;
-use crate::packets::for_each_packet;
+use crate::packets::{TagTree, for_each_packet};
 use crate::skeleton::Skeleton;
 use crate::{Orientation, Rect, Result, Span};
 use std::ops::{ControlFlow, Range};
@@ -34,8 +34,7 @@ pub struct PrecinctBand {
     pub band: usize,
     pub first: usize,
     pub stride: usize,
-    pub width: u32,
-    pub height: u32,
+    pub tree: TagTree,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -48,14 +47,11 @@ pub struct Packet {
 }
 
 impl PrecinctBand {
-    /// The column, the row and the index in the plan of each block, in raster order.
+    /// The indices in the plan of a row of its blocks.
     #[inline(always)]
-    pub fn for_each_block(self, mut visit: impl FnMut(u32, u32, usize)) {
-        for y in 0..self.height {
-            for x in 0..self.width {
-                visit(x, y, self.first + y as usize * self.stride + x as usize);
-            }
-        }
+    pub fn row(&self, y: u32) -> Range<usize> {
+        let first = self.first + y as usize * self.stride;
+        first..first + self.tree.width as usize
     }
 }
 
@@ -73,14 +69,14 @@ impl Sequence {
         for grid in &tile.grids {
             let partition = &coding.components[grid.component].partition;
             for at in grid.precincts.points() {
-                let first_band = self.bands.len();
+                let (first_band, blocks) = (self.bands.len(), grid.blocks(partition, at));
                 for (band, &orientation) in (grid.first_band..).zip(Orientation::of_resolution(grid.resolution)) {
-                    let (own, whole) = (grid.blocks(partition, at, orientation), &tile.plan.bands[band]);
+                    let (own, whole) = (blocks.band(orientation), &tile.plan.bands[band]);
                     if !own.is_empty() {
                         let all = whole.window.zip(partition.band_cells_log2(grid.resolution).1, Span::cells);
                         let first = whole.blocks.start + all.index_of(own.x.start, own.y.start);
-                        let (stride, width, height) = (whole.blocks_across, own.width(), own.height());
-                        self.bands.push(PrecinctBand { band, first, stride, width, height });
+                        let tree = TagTree { width: own.width(), height: own.height() };
+                        self.bands.push(PrecinctBand { band, first, stride: whole.blocks_across, tree });
                     }
                 }
                 self.precincts.push(first_band..self.bands.len());

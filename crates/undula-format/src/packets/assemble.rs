@@ -9,6 +9,7 @@ use crate::{Error, Plan, Result};
 
 impl Packets {
     /// Gives the blocks of the latest tile their passes and bytes.
+    #[inline(never)]
     pub fn assemble(&mut self, plan: &mut Plan, gather: &mut Gather, layers: u16) -> Result<()> {
         // With one layer, the shares of a block are together already.
         if layers > 1 {
@@ -28,7 +29,7 @@ impl Packets {
 #[inline(always)]
 fn assemble_block(shares: &[Found], plan: &mut Plan, gather: &mut Gather) -> Result<()> {
     let Plan { blocks, bands, segments, origins, data, .. } = plan;
-    let block = &mut blocks[shares[0].block];
+    let block = &mut blocks[shares[0].block as usize];
     let used = match shares[shares.len() - 1].share.coder {
         Some(Coder::Classic) => shares,
         Some(Coder::Ht) => last_ht_set(shares, block)?,

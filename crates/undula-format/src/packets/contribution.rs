@@ -1,12 +1,13 @@
 //! What one packet adds to one block: passes, and the lengths of their segments (T.800 B.10.6, B.10.7; T.814 B.3).
 
-use super::bits::Bits;
+use super::bits::{Bits, log2};
 use crate::plan::{Coder, Style};
 
 /// What the packet headers have told of a block so far.
 #[derive(Clone, Copy, Default)]
 pub struct BlockState {
-    pub included: bool,
+    /// A lower bound, until it is included.
+    pub first_layer: u16,
     pub zero_planes: u8,
     /// What was added to Lblock, which starts at 3.
     extra_length_bits: u8,
@@ -43,15 +44,28 @@ pub fn left_in_segment(coder: Coder, style: Style, first: u32) -> u32 {
 }
 
 impl BlockState {
+    #[inline(always)]
+    pub fn is_included(&self) -> bool {
+        self.passes > 0
+    }
+
     /// Reads what follows the inclusion and the zero bit-planes.
     #[inline(always)]
     pub fn read(&mut self, bits: &mut Bits, style: Style, mut found: impl FnMut(Share)) -> Result<(), Fault> {
-        let (mut first, count) = (self.passes as u32, read_pass_count(bits));
+        let (mut first, count) = (self.passes as u32, bits.take_code(pass_count));
         let end = first + count;
         self.passes = end.try_into().map_err(|_| "gives a code-block too many passes")?;
         self.extra_length_bits += bits.run_of(true, 30) as u8;
+        // Nearly every block has one segment, which for HT is a first pass alone.
+        let is_ht = style.has(Style::HT);
+        if is_plain(style) && (end == 1 || !is_ht) {
+            let length = bits.take(self.length_bits(count)?);
+            self.coder = if is_ht { (length > 0).then_some(Coder::Ht) } else { Some(Coder::Classic) };
+            found(Share { length, first_pass: first as u8, passes: count as u8, coder: self.coder });
+            return Ok(());
+        }
         self.length_bits(1)?;
-        if !style.has(Style::HT) {
+        if !is_ht {
             self.coder = Some(Coder::Classic);
         } else if self.coder.is_none() {
             let share = self.read_first_of_ht(bits, style, first, count)?;
@@ -71,7 +85,7 @@ impl BlockState {
 
     #[inline(always)]
     fn length_bits(&self, passes: u32) -> Result<u32, Fault> {
-        let count = 3 + self.extra_length_bits as u32 + passes.ilog2();
+        let count = 3 + self.extra_length_bits as u32 + log2(passes);
         if count <= 32 { Ok(count) } else { Err("gives a length of more than 32 bits") }
     }
 
@@ -108,16 +122,20 @@ impl BlockState {
     }
 }
 
-/// Table B.4.
+/// Whether a classic block, or an HT block of one pass, has a single segment.
 #[inline(always)]
-fn read_pass_count(bits: &mut Bits) -> u32 {
-    let mut count = 1;
-    for size in [1, 1, 2, 5] {
-        let value = bits.take(size);
-        count += value;
-        if value != (1 << size) - 1 {
-            return count;
-        }
+pub fn is_plain(style: Style) -> bool {
+    !style.has(if style.has(Style::HT) { Style::MIXED } else { Style(Style::BYPASS.0 | Style::TERMINATE.0) })
+}
+
+/// The passes that the top of `word` gives, and the bits of that code (Table B.4).
+#[inline(always)]
+pub fn pass_count(word: u64) -> (u32, u32) {
+    match (word >> 48) as u32 {
+        ..0x8000 => (1, 1),
+        ..0xC000 => (2, 2),
+        code @ ..0xF000 => (3 + (code >> 12 & 3), 4),
+        code @ ..0xFF80 => (6 + (code >> 7 & 31), 9),
+        code => (37 + (code & 127), 16),
     }
-    count + bits.take(7)
 }

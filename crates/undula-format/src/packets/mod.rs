@@ -6,10 +6,12 @@ mod contribution;
 mod grid;
 mod precinct;
 mod progression;
+mod sole;
 mod stream;
 mod tag_tree;
 
+pub use bits::before_ff;
 pub use grid::Grid;
 pub use progression::for_each_packet;
 pub use stream::{End, NO_EOC, Packets, TilePackets};
-pub use tag_tree::TagTree;
+pub use tag_tree::{Path, TagTree};

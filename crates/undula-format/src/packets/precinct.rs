@@ -3,7 +3,7 @@
 use super::bits::Bits;
 use super::contribution::{BlockState, Fault, Share};
 use super::progression::Packet;
-use super::tag_tree::{Node, TagTree};
+use super::tag_tree::{Node, Path, TagTree};
 use crate::codestream::Partition;
 use crate::{Orientation, Plan, Rect, Span};
 
@@ -15,20 +15,24 @@ pub struct Precincts {
     bands: Vec<PrecinctBand>,
     blocks: Vec<BlockState>,
     nodes: Vec<Node>,
+    path: Path,
 }
 
 #[derive(Clone, Copy)]
 struct PrecinctBand {
-    /// The columns and rows of its blocks in the band.
-    cells: Rect,
+    tree: TagTree,
     first_block: usize,
-    /// Of the inclusion tree. That of the zero bit-planes follows.
     first_node: usize,
+    /// The columns and rows, from its first block, that the plan has.
+    wanted: Rect,
+    /// In the plan: the first of those, and the step from one row to the next.
+    first_wanted: u32,
+    stride: u32,
 }
 
 /// A share of a block of the plan.
 pub struct Found {
-    pub block: usize,
+    pub block: u32,
     pub zero_planes: u8,
     /// From the start of the packet's body; later, of the file.
     pub offset: u64,
@@ -45,7 +49,7 @@ impl Precincts {
         self.nodes.clear();
         self.bands.reserve(3 * count.min(blocks));
         self.blocks.reserve(blocks);
-        self.nodes.reserve(3 * blocks);
+        self.nodes.reserve(blocks);
     }
 
     /// Of the longest list.
@@ -53,81 +57,96 @@ impl Precincts {
         self.opened.capacity().max(self.blocks.capacity())
     }
 
-    fn open(&mut self, packet: Packet, partition: &Partition) -> usize {
-        if self.opened[packet.precinct] == 0 {
-            self.opened[packet.precinct] = self.bands.len() as u32 + 1;
-            for &orientation in Orientation::of_resolution(packet.grid.resolution) {
-                let cells = packet.grid.blocks(partition, (packet.x, packet.y), orientation);
-                let (first_block, first_node) = (self.blocks.len(), self.nodes.len());
-                self.bands.push(PrecinctBand { cells, first_block, first_node });
-                if !cells.is_empty() {
-                    let nodes = TagTree::new(cells.width(), cells.height()).nodes;
-                    self.blocks.resize(first_block + cells.area() as usize, BlockState::default());
-                    self.nodes.resize(first_node + 2 * nodes, 0);
-                }
+    #[inline(never)]
+    fn open(&mut self, packet: Packet, partition: &Partition, plan: &Plan) {
+        let Packet { grid, x, y, precinct, .. } = packet;
+        self.opened[precinct] = self.bands.len() as u32 + 1;
+        let (block_log2, is_wanted) = (partition.band_cells_log2(grid.resolution).1, grid.wanted.contains(x, y));
+        let of_bands = grid.blocks(partition, (x, y));
+        for (band, &orientation) in (grid.first_band..).zip(Orientation::of_resolution(grid.resolution)) {
+            let cells = of_bands.band(orientation);
+            let tree = TagTree { width: cells.width(), height: cells.height() };
+            let (first_block, first_node) = (self.blocks.len(), self.nodes.len());
+            let (mut wanted, mut first_wanted, mut stride) = Default::default();
+            if tree.leaves() > 0 {
+                self.blocks.resize(first_block + tree.leaves(), BlockState::default());
+                self.nodes.resize(first_node + tree.nodes(), Node::default());
+                self.nodes.push(Node::ABOVE_ROOT);
             }
+            if is_wanted {
+                let band = &plan.bands[band];
+                let planned = band.window.zip(block_log2, Span::cells);
+                let Rect { x, y } = cells.intersect(planned);
+                let from = |span: Span, first: u32| Span { start: span.start - first, end: span.end - first };
+                wanted = Rect { x: from(x, cells.x.start), y: from(y, cells.y.start) };
+                first_wanted = (band.blocks.start + planned.index_of(x.start, y.start)) as u32;
+                stride = planned.width();
+            }
+            self.bands.push(PrecinctBand { tree, first_block, first_node, wanted, first_wanted, stride });
         }
-        self.opened[packet.precinct] as usize - 1
     }
 
-    /// Reads a packet header, and returns the length of its body. With a `plan`, adds the shares of its blocks to
-    /// `found`.
+    /// Reads a packet header, adds the shares of the plan's blocks to `found`, and returns the length of its body.
     #[inline(always)]
     pub fn read_header(
         &mut self,
         bits: &mut Bits,
         packet: Packet,
         partition: &Partition,
-        plan: Option<&Plan>,
+        plan: &Plan,
         found: &mut Vec<Found>,
     ) -> Result<u64, Fault> {
         if !bits.bit() {
             return Ok(0);
         }
-        let (first, resolution, mut body) = (self.open(packet, partition), packet.grid.resolution, 0);
-        let block_log2 = partition.band_cells_log2(resolution).1;
-        for (index, band) in self.bands[first..][..Orientation::of_resolution(resolution).len()].iter().enumerate() {
-            let cells = band.cells;
-            if cells.is_empty() {
-                continue;
-            }
-            let (wanted, first_wanted) = plan.map_or((Rect::default(), 0), |plan| {
-                let band = &plan.bands[packet.grid.first_band + index];
-                (band.window.zip(block_log2, Span::cells), band.blocks.start)
-            });
-            let tree = TagTree::new(cells.width(), cells.height());
-            let (inclusion, zero_planes) = self.nodes[band.first_node..].split_at_mut(tree.nodes);
-            let (states, width, mut next_row) = (&mut self.blocks[band.first_block..], cells.width() as usize, 0);
-            while next_row < cells.height() {
+        if self.opened[packet.precinct] == 0 {
+            self.open(packet, partition, plan);
+        }
+        let (first, mut body) = (self.opened[packet.precinct] as usize - 1, 0);
+        let bands = &self.bands[first..][..Orientation::of_resolution(packet.grid.resolution).len()];
+        for band in bands.iter().filter(|band| band.tree.width > 0) {
+            let (nodes, states) = (&mut self.nodes[band.first_node..], &mut self.blocks[band.first_block..]);
+            let (tree, wanted, mut next_row) = (band.tree, band.wanted, 0);
+            while next_row < tree.height {
                 let (y, mut next) = (std::mem::replace(&mut next_row, u32::MAX), 0);
-                let blocks = &mut states[y as usize * width..][..width];
+                let blocks = &mut states[(y * tree.width) as usize..][..tree.width as usize];
+                let (first_wanted, wanted_count) = match wanted.y.contains(y) && !wanted.x.is_empty() {
+                    true => (band.first_wanted + (y - wanted.y.start) * band.stride, wanted.width()),
+                    false => (0, 0),
+                };
                 while let Some(block) = blocks.get_mut(next as usize) {
                     let x = next;
                     next += 1;
-                    if block.included {
+                    if block.is_included() {
                         next_row = y + 1;
                         if !bits.bit() {
                             continue;
                         }
-                    } else if let Err(level) = tree.read(inclusion, bits, x, y, packet.layer + 1) {
-                        // No block under that node is included yet. Rows that have only such nodes are passed over.
-                        next = ((x >> level) + 1) << level;
-                        next_row = next_row.min(((y >> level) + 1) << level);
-                        continue;
+                        bits.top_up();
                     } else {
-                        let planes = tree.read(zero_planes, bits, x, y, 256);
-                        block.zero_planes = planes.map_err(|_| "gives a code-block too many zero bit-planes")? as u8;
-                        (block.included, next_row) = (true, y + 1);
-                    }
-                    let (x, y, zero_planes) = (cells.x.start + x, cells.y.start + y, block.zero_planes);
-                    let is_wanted = wanted.x.contains(x) && wanted.y.contains(y);
-                    block.read(bits, partition.style, |share| {
-                        if is_wanted {
-                            let block = first_wanted + wanted.index_of(x, y);
-                            found.push(Found { block, zero_planes, offset: body, share });
+                        match tree.read((nodes, &mut self.path), bits, (x, y), &mut block.first_layer, packet.layer) {
+                            Ok(planes @ ..256) => (block.zero_planes, next_row) = (planes as u8, y + 1),
+                            Ok(_) => return Err("gives a code-block too many zero bit-planes"),
+                            // No block under that node is included yet. Rows with only such nodes are passed over.
+                            Err(level) => {
+                                next = ((x >> level) + 1) << level;
+                                next_row = next_row.min(((y >> level) + 1) << level);
+                                continue;
+                            }
                         }
-                        body += share.length as u64;
-                    })?;
+                    }
+                    let (column, zero_planes) = (x.wrapping_sub(wanted.x.start), block.zero_planes);
+                    block.read(
+                        bits,
+                        partition.style,
+                        #[inline(always)]
+                        |share| {
+                            if column < wanted_count {
+                                found.push(Found { block: first_wanted + column, zero_planes, offset: body, share });
+                            }
+                            body += share.length as u64;
+                        },
+                    )?;
                 }
             }
         }

@@ -27,10 +27,12 @@ pub fn for_each_packet<B>(
     mut visit: impl FnMut(Packet) -> ControlFlow<B>,
 ) -> ControlFlow<B> {
     let whole = [Progression { order: coding.order, resolutions: 0..33, components: 0..usize::MAX, layers: u16::MAX }];
-    let mut next_layers = vec![0u16; precincts];
+    // Only a change of progression can come to a packet twice.
+    let mut next_layers = vec![0u16; if coding.progressions.is_empty() { 0 } else { precincts }];
     let mut visit = |grid: &Grid, (x, y): (u32, u32), layers: Range<u16>| {
         let precinct = grid.first_precinct + grid.precincts.index_of(x, y);
-        let next = &mut next_layers[precinct];
+        let mut none = 0;
+        let next = next_layers.get_mut(precinct).unwrap_or(&mut none);
         for layer in layers.start.max(*next)..layers.end {
             *next = layer + 1;
             visit(Packet { grid, x, y, precinct, layer })?;
@@ -40,7 +42,8 @@ pub fn for_each_packet<B>(
     for progression in if coding.progressions.is_empty() { &whole[..] } else { &coding.progressions } {
         let Progression { order, resolutions, components, layers } = progression;
         let inside = |grid: &&Grid| resolutions.contains(&grid.resolution) && components.contains(&grid.component);
-        let mut grids: Vec<&Grid> = grids.iter().filter(inside).filter(|grid| !grid.precincts.is_empty()).collect();
+        let (all, mut grids) = (grids, Vec::<&Grid>::with_capacity(grids.len()));
+        grids.extend(all.iter().filter(inside).filter(|grid| !grid.precincts.is_empty()));
         if matches!(order, Order::Lrcp | Order::Rlcp | Order::Rpcl) {
             grids.sort_by_key(|grid| grid.resolution);
         }
@@ -77,6 +80,9 @@ fn by_position<B>(
         Reverse((corner, index, x, y))
     };
     let firsts = grids.iter().enumerate().map(|(i, grid)| entry(i, grid.precincts.x.start, grid.precincts.y.start));
+    if grids.iter().all(|grid| grid.precincts.area() == 1) && firsts.clone().is_sorted_by(|a, b| a > b) {
+        return grids.iter().try_for_each(|grid| visit(grid, (grid.precincts.x.start, grid.precincts.y.start)));
+    }
     let mut heap: BinaryHeap<_> = firsts.collect();
     while let Some(mut next) = heap.peek_mut() {
         let Reverse((_, index, x, y)) = *next;

@@ -2,11 +2,14 @@
 
 use super::Grid;
 use super::bits::{Bits, Bytes};
+use super::contribution::is_plain;
 use super::precinct::{Found, Precincts};
 use super::progression::{Packet, for_each_packet};
+use super::sole::SolePacket;
 use crate::codestream::marker::{self, EOC, EPH, SOP};
 use crate::codestream::tile_header::{Body, TileHeader, WRONG_PLT};
 use crate::faults::Faults;
+use crate::plan::Style;
 use crate::{Error, ErrorKind, Input, Plan, Reader, Rect, Result};
 use std::cell::Cell;
 use std::ops::ControlFlow;
@@ -15,6 +18,7 @@ use std::ops::ControlFlow;
 #[derive(Default)]
 pub struct Packets {
     precincts: Precincts,
+    sole: SolePacket,
     /// In the order of the stream.
     pub(super) found: Vec<Found>,
 }
@@ -28,6 +32,13 @@ pub struct TilePackets<'t> {
     /// How many of its blocks the plan has.
     pub blocks: usize,
     pub layers: u16,
+}
+
+impl TilePackets<'_> {
+    #[inline]
+    pub fn wants(&self, packet: &Packet) -> bool {
+        packet.grid.wanted.contains(packet.x, packet.y) && packet.layer < self.layers
+    }
 }
 
 /// Why the reading of a tile ended.
@@ -62,12 +73,18 @@ impl Packets {
 
     pub fn keep(self) {
         const MOST_ENTRIES: usize = 1 << 16;
-        if self.found.capacity().max(self.precincts.capacity()) <= MOST_ENTRIES {
+        if self.found.capacity().max(self.precincts.capacity()).max(self.sole.capacity()) <= MOST_ENTRIES {
             IDLE.set(self);
         }
     }
 
-    pub fn read(&mut self, reader: &mut Reader, tile: &TilePackets, plan: &Plan, faults: &mut Faults) -> Result<End> {
+    pub fn read<'a>(
+        &mut self,
+        reader: &mut Reader<'a>,
+        tile: &TilePackets,
+        plan: &mut Plan<'a>,
+        faults: &mut Faults,
+    ) -> Result<End> {
         let mut trust_lengths = true;
         loop {
             self.precincts.reset(tile.precincts, tile.blocks);
@@ -113,7 +130,7 @@ struct Walk<'w, 'a> {
     /// The packet headers that stand apart, and the offset of the next.
     packed: Option<(Reader<'w>, u64)>,
     tile: &'w TilePackets<'w>,
-    plan: &'w Plan<'w>,
+    plan: &'w mut Plan<'a>,
     faults: &'w mut Faults,
     /// From the current one on, with the offset of its next packet.
     bodies: &'w [Body],
@@ -133,8 +150,7 @@ impl Walk<'_, '_> {
             return Err(Stop::End(End::Early(self.at)));
         }
         let listed = self.lengths.split_off_first();
-        let (wanted, start) = (packet.grid.wanted, self.at);
-        let is_wanted = wanted.x.contains(packet.x) && wanted.y.contains(packet.y) && packet.layer < self.tile.layers;
+        let (is_wanted, start) = (self.tile.wants(&packet), self.at);
 
         if let Some(&length) = listed.filter(|_| !is_wanted && self.trust_lengths) {
             (self.at, self.skipped) = (start + length as u64, true);
@@ -181,11 +197,33 @@ impl Walk<'_, '_> {
             self.at += 6;
         }
         let (first, partition) = (self.packets.found.len(), &coding.components[packet.grid.component].partition);
-        let Packets { precincts, found } = self.packets;
+        let Packets { precincts, sole, found } = self.packets;
+        // After a skipped packet, the tile may have to be read again.
+        let is_sole = coding.layers == 1 && is_wanted && !self.skipped && self.packed.is_none();
+        if is_sole && packet.grid.is_whole && is_plain(partition.style) && !self.plan.data.is_empty() {
+            let read = if partition.style.has(Style::HT) {
+                SolePacket::read_header::<true>
+            } else {
+                SolePacket::read_header::<false>
+            };
+            if let Some((header_end, body)) = read(sole, self.reader, self.at..end, packet, partition, self.plan)
+                && let body_start = header_end + 2 * coding.eph as u64
+                && body_start + body <= end
+                && (!coding.eph || marker::peek(self.reader, header_end)? == Some(EPH))
+            {
+                sole.place(body_start as usize, self.plan);
+                self.at = body_start + body;
+                return Ok(());
+            }
+            sole.undo(self.plan);
+        }
         let mut read_header = |reader: &mut Reader, at: &mut u64, end: u64| {
             let mut bytes = Bytes::new(reader, *at, end);
             let mut bits = Bits::new(&mut bytes);
-            let body = precincts.read_header(&mut bits, packet, partition, is_wanted.then_some(self.plan), found);
+            let body = precincts.read_header(&mut bits, packet, partition, self.plan, found);
+            if !is_wanted {
+                found.truncate(first);
+            }
             let header_end = bits.finish()?;
             *at = header_end + 2 * coding.eph as u64;
             if *at > end {

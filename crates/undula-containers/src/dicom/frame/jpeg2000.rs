@@ -63,7 +63,9 @@ impl Frame<'_> {
         }
         let (input, request) = (Input::Memory(&self.bytes), Request { raw: true, ..Request::default() });
         let header = Header::read(input)?;
-        let plan = Plan::new(input, &header, &request, &header.layout(&request)?)?;
+        let layout = header.layout(&request)?;
+        layout.check_limits(input.size())?;
+        let plan = Plan::new(input, &header, &request, &layout)?;
         Ok(plan.blocks.iter().any(|block| block.last_plane() > 0).then(|| loss_method(&header)))
     }
 }
