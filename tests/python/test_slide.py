@@ -69,6 +69,23 @@ def test_a_bad_patch_fails_alone():
         slide.read_patches([(-1, 0)], 8)
 
 
+def test_a_panic_fails_only_its_patch():
+    class Panicking(io.BytesIO):
+        at = None
+
+        def read(self, size):
+            if self.tell() == self.at:
+                # PyO3 turns this back into a real panic.
+                [panic] = [kind for kind in BaseException.__subclasses__() if kind.__name__ == "PanicException"]
+                raise panic("on purpose")
+            return super().read(size)
+
+    slide, Panicking.at = undula.Slide(Panicking(svs())), 8  # Where the first tile lies.
+    first, bad, last = slide.read_patches([(40, 0), (0, 0), (0, 40)], 8, errors="return")
+    assert np.array_equal(first, PIXELS[:8, 40:48]) and np.array_equal(last, PIXELS[40:48, :8])
+    assert bad.kind == "internal" and "item 1" in str(bad)
+
+
 def test_transcoding_to_bytes_and_to_a_file(tmp_path):
     converted, path = undula.transcode(svs()), tmp_path / "new.svs"
     assert [level["codec"] for level in undula.Slide(converted).info["levels"]] == ["HTJ2K", "HTJ2K"]

@@ -10,6 +10,7 @@ use pyo3::exceptions::PyFileExistsError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 use std::io::Cursor;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use undula::{Decoder, Limit, Request, Source};
@@ -242,8 +243,9 @@ impl Slide {
                 Some(out) => crate::cuda::import(&gpu, out, &form)?,
                 None => (self.blame(py, crate::calls::run(py, || gpu.allocate(size * patches.len()))?)?, None),
             };
-            let jobs = patches.iter().enumerate().map(|(at, patch)| (*patch, buffer.slice(at * size..(at + 1) * size)));
-            let outcomes = crate::calls::run(py, || slide.read_batch_into_gpu(&decoder, jobs.collect()))?;
+            let job = |at: usize| (patches[at], buffer.slice(at * size..(at + 1) * size));
+            let read = |own: Range<usize>| slide.read_batch_into_gpu(&decoder, own.map(job).collect());
+            let outcomes = crate::calls::batch(py, patches.len(), read)?;
             return Ok((out.map_or_else(|| crate::cuda::CudaArray::object(py, buffer, form), Ok)?, outcomes));
         }
         let array = match out {
@@ -258,8 +260,12 @@ impl Slide {
             )?;
         }
         // SAFETY: the source does not overlap it. Other threads must leave it alone during the call.
-        let jobs = patches.iter().copied().zip(unsafe { host.bytes() }.chunks_mut(size)).collect();
-        Ok((array, crate::calls::run(py, || slide.read_batch_into(&decoder, jobs))?))
+        let bytes = unsafe { host.bytes() };
+        let read = |own: Range<usize>| {
+            let outs = bytes[own.start * size..].chunks_mut(size);
+            slide.read_batch_into(&decoder, patches[own].iter().copied().zip(outs).collect())
+        };
+        Ok((array, crate::calls::batch(py, patches.len(), read)?))
     }
 }
 
