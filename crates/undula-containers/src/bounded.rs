@@ -1,8 +1,9 @@
 //! Buffers whose size a file decides. They stay within the limits, and are an error where there is no memory.
 
+use crate::errors::damaged;
 use std::io::{self, Read};
 use undula::format::stop;
-use undula::{Error, ErrorKind, Limit, Result};
+use undula::{Error, Limit, Result};
 
 /// How many bytes a long loop takes between two checks.
 pub const STEP: u64 = 1 << 20;
@@ -28,7 +29,7 @@ pub fn inflate(stream: &mut impl Read, most: u64, file_bytes: u64) -> Result<Vec
         let step = STEP.min(most - bytes.len() as u64);
         let count = stream.take(step).read_to_end(&mut bytes).map_err(|error| match error.kind() {
             io::ErrorKind::OutOfMemory => Error::no_memory(step),
-            _ => Error::new(ErrorKind::Damaged, format_args!("damaged: it cannot be inflated: {error}")),
+            _ => damaged(format_args!("it cannot be inflated: {error}")),
         })?;
         Limit::Memory.check(bytes.len() as u64)?;
         Limit::check_expansion(bytes.len() as u64, file_bytes)?;

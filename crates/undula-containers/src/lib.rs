@@ -4,9 +4,14 @@
 
 #[cfg(any(feature = "dicom", feature = "volume"))]
 mod bounded;
+#[cfg(any(feature = "slide", feature = "volume"))]
+mod content;
 #[cfg(feature = "dicom")]
 pub mod dicom;
+mod errors;
 #[cfg(feature = "slide")]
 pub mod slide;
+#[cfg(any(feature = "slide", feature = "volume"))]
+pub mod tiff_walk;
 pub mod unfinished;
 pub mod volume;

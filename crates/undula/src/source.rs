@@ -61,11 +61,39 @@ impl<R: Read + Seek + Send> ReadAt for Seekable<R> {
     }
 }
 
+/// Its position is never used, so threads read it side by side, and forked workers can share it.
+pub struct OpenFile {
+    file: File,
+    size: u64,
+}
+
+impl ReadAt for OpenFile {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    #[cfg(unix)]
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        std::os::unix::fs::FileExt::read_exact_at(&self.file, buffer, offset)
+    }
+
+    #[cfg(windows)]
+    fn read_at(&self, mut offset: u64, mut buffer: &mut [u8]) -> io::Result<()> {
+        while !buffer.is_empty() {
+            match std::os::windows::fs::FileExt::seek_read(&self.file, buffer, offset)? {
+                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                count => (offset, buffer) = (offset + count as u64, &mut buffer[count..]),
+            }
+        }
+        Ok(())
+    }
+}
+
 /// A source that is ready to be read.
 pub enum Opened<'a> {
     Borrowed(Input<'a>),
     Whole(Vec<u8>),
-    File(Seekable<File>),
+    File(OpenFile),
 }
 
 impl<'a> Source<'a> {
@@ -88,7 +116,7 @@ impl<'a> Source<'a> {
         };
         let metadata = file.metadata()?;
         if metadata.is_file() && most < Some(metadata.len()) {
-            return Ok(Opened::File(Seekable { reader: Mutex::new(file), start: 0, size: metadata.len() }));
+            return Ok(Opened::File(OpenFile { file, size: metadata.len() }));
         }
         if metadata.is_file() && (1..=1 << 20).contains(&metadata.len()) {
             // One system call, where reading to the end takes several.

@@ -6,7 +6,7 @@ use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::Arc;
 use undula::format::limit::zeroed;
-use undula::{ReadAt, Seekable};
+use undula::{ReadAt, Seekable, Source};
 
 /// A smaller file is read at once, so that a batch holds few files open.
 const LEAST_KEPT_OPEN: u64 = 1 << 20;
@@ -29,6 +29,13 @@ impl Content {
             return Ok(Self::File(Seekable::new(file)?.into()));
         }
         Ok(Self::Memory(bytes.into()))
+    }
+
+    pub fn source(&self) -> Source<'_> {
+        match self {
+            Self::Memory(bytes) => Source::Memory(bytes),
+            Self::File(file) => Source::Seekable(&**file),
+        }
     }
 
     pub fn size(&self) -> u64 {

@@ -22,6 +22,7 @@ use std::ops::Range;
 use std::path::Path;
 use undula::names::COLOUR_SPACES;
 use undula::{ColourSpace, Depth, Description, Limit, Raster, SampleType, Strides};
+use undula_containers::tiff_walk;
 
 pub const PICTURES: Kind = Kind {
     name: "PNG, TIFF, PNM, PGX or NumPy",
@@ -80,7 +81,7 @@ type Opener = fn(&Content, Reading) -> Result<Picture>;
 fn opener(start: &[u8]) -> Option<Opener> {
     match start {
         [0x89, b'P', b'N', b'G', ..] => Some(png::open),
-        [b'I', b'I', b'*' | b'+', 0, ..] | [b'M', b'M', 0, b'*' | b'+', ..] => Some(tiff::open),
+        _ if tiff_walk::has_signature(start) => Some(tiff::open),
         [b'P', b'1'..=b'7', b'\t'..=b'\r' | b' ' | b'#', ..] => Some(pnm::open),
         [b'P', b'G', b'\t' | b' ', ..] => Some(|content, _| pgx::open(std::slice::from_ref(content))),
         [0x93, b'N', b'U', b'M', ..] => Some(npy::open),
@@ -101,7 +102,7 @@ fn content(input: &Input) -> Result<Content> {
 
 /// The numbers of the pages of a TIFF file. Other files have none.
 pub fn pages(input: &Input, start: &[u8]) -> Result<Vec<usize>> {
-    if start.starts_with(b"II") || start.starts_with(b"MM") { tiff::pages(&content(input)?) } else { Ok(Vec::new()) }
+    if tiff_walk::has_signature(start) { tiff::pages(&content(input)?) } else { Ok(Vec::new()) }
 }
 
 impl Picture {

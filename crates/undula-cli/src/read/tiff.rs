@@ -4,10 +4,10 @@ use super::stored::Packing;
 use super::{Content, Picture, Reading, tiff_rows, tiff_tags};
 use anyhow::{Context, Result, bail, ensure};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use tiff_reader::source::TiffSource;
 use tiff_reader::{ByteOrder, ExtraSample, Ifd, OpenOptions, TagValue, TiffError, TiffFile};
-use undula::{ColourSpace, Depth, Limit, Role};
+use undula::{ColourSpace, Depth, Role};
+use undula_containers::tiff_walk;
 
 const SUBFILE_TYPE: u16 = 254;
 const MAX_SAMPLE_VALUE: u16 = 281;
@@ -25,38 +25,21 @@ const CIE_LAB: u16 = 8;
 const ICC_LAB: u16 = 9;
 const ITU_LAB: u16 = 10;
 
-/// The file as the library reads it. Directories and tags may overlap, and so be many times as large as the file.
-struct Metered {
-    content: Content,
-    /// The bytes that may still be read.
-    left: AtomicU64,
-}
-
-impl TiffSource for Metered {
+impl TiffSource for Content {
     fn len(&self) -> u64 {
-        self.content.size()
+        self.size()
     }
 
     fn read_exact_at(&self, offset: u64, length: usize) -> Result<Vec<u8>, TiffError> {
-        let read = || {
-            self.content.require(u128::from(offset) + length as u128)?;
-            let left = self.left.fetch_sub(length as u64, Ordering::Relaxed);
-            ensure!(left >= length as u64, "its directories and tags overlap");
-            self.content.bytes(offset, length as u64)
-        };
-        read().map_err(|error| TiffError::Other(error.to_string()))
+        let bytes = self.require(u128::from(offset) + length as u128).and_then(|()| self.bytes(offset, length as u64));
+        bytes.map_err(|error| TiffError::Other(error.to_string()))
     }
 }
 
 pub fn open_file(content: &Content, options: OpenOptions) -> Result<TiffFile> {
-    // Pages may share a palette or a profile.
-    let left = content.size().saturating_mul(4).saturating_add(16 << 20).into();
-    let source = Arc::new(Metered { content: content.clone(), left });
+    tiff_walk::check_pages(content.source())?;
     let options = OpenOptions { decode_output_bytes: u32::MAX as usize, ..options };
-    let file = TiffFile::from_source_with_options(source.clone(), options).context("damaged TIFF")?;
-    source.left.store(u64::MAX, Ordering::Relaxed);
-    Limit::Tiles.check(file.ifd_count() as u64)?;
-    Ok(file)
+    TiffFile::from_source_with_options(Arc::new(content.clone()), options).context("damaged TIFF")
 }
 
 /// The numbers of its pictures of full resolution.
@@ -98,7 +81,7 @@ pub fn open(content: &Content, reading: Reading) -> Result<Picture> {
         PALETTE if !reading.raw => with_palette(picture, page, reading)?,
         _ => describe_colours(&mut picture, page, photometric, reading).map(|()| picture)?,
     };
-    tiff_tags::describe(&file, page, &mut picture)?;
+    tiff_tags::describe(content, &file, page, &mut picture)?;
     picture.description.icc_profile.take_if(|_| photometric == PALETTE && reading.raw);
     if file.ifds().iter().any(|other| subfile_type(other) & 4 != 0) {
         picture.notes.push("the transparency mask is left out: an alpha channel would be kept".into());

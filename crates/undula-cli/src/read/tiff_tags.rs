@@ -1,12 +1,13 @@
 //! TIFF tags as metadata.
 
-use super::Picture;
+use super::{Content, Picture};
 pub use crate::write::tiff_tags::{DECODE, DESCRIPTION};
 use crate::write::tiff_tags::{GEO_TAGS, ICC_PROFILE, RESOLUTION_UNIT, X_RESOLUTION, XMP, Y_RESOLUTION};
 use anyhow::Result;
 use exif::{Context, Field, In, Value};
 use tiff_reader::{Ifd, TagValue, TiffFile};
 use undula::format::jp2::MetadataBox;
+use undula_containers::tiff_walk::check_directory;
 
 pub const NO_UNIT: &str = "its pixels are not square, but their size has no unit, and is left out";
 const EXIF_DIRECTORY: u16 = 34665;
@@ -28,7 +29,12 @@ fn is_used_up(code: u16) -> bool {
         || GEO_TAGS.contains(&code)
 }
 
-pub fn describe(file: &TiffFile, page: &Ifd, Picture { description, notes, .. }: &mut Picture) -> Result<()> {
+pub fn describe(
+    content: &Content,
+    file: &TiffFile,
+    page: &Ifd,
+    Picture { description, notes, .. }: &mut Picture,
+) -> Result<()> {
     let value = |code| page.tag(code).map(|tag| &tag.value);
     let bytes = |code| value(code).and_then(|value| value.as_bytes().or(value.as_str().map(str::as_bytes)));
     description.icc_profile = bytes(ICC_PROFILE).map(<[u8]>::to_vec);
@@ -45,10 +51,11 @@ pub fn describe(file: &TiffFile, page: &Ifd, Picture { description, notes, .. }:
     }
 
     let mut exif = fields(page, Context::Tiff, |code| !is_used_up(code), notes);
+    let read = |at| check_directory(content.source(), at).ok().and_then(|()| file.read_ifd_at_offset(at).ok());
     for (code, context) in [(EXIF_DIRECTORY, Context::Exif), (GPS_DIRECTORY, Context::Gps)] {
-        match value(code).map(|value| directory_offset(value, file).map(|offset| file.read_ifd_at_offset(offset))) {
-            Some(Some(Ok(directory))) => exif.extend(fields(&directory, context, |code| code != 40965, notes)),
-            Some(_) => notes.push(format!("the {context:?} directory is damaged, and is left out")),
+        match value(code).map(|value| directory_offset(value, file).and_then(read)) {
+            Some(Some(directory)) => exif.extend(fields(&directory, context, |code| code != 40965, notes)),
+            Some(None) => notes.push(format!("the {context:?} directory is damaged, and is left out")),
             None => {}
         }
     }

@@ -115,6 +115,15 @@ fn tags_that_overlap_cannot_fill_the_memory() {
 }
 
 #[test]
+fn an_exif_directory_whose_tags_overlap_is_left_out() {
+    let tag = |code: u16| [&code.to_le_bytes()[..], &[7, 0], &24_000u32.to_le_bytes(), &[0; 4]].concat();
+    let mut file = tiff(&[(256, 4), (257, 4), (258, 8), (259, 1), (262, 1), (273, 8), (279, 16), (34665, 126)]);
+    file.extend([&2000u16.to_le_bytes()[..], &(1000..3000).flat_map(tag).collect::<Vec<_>>(), &[0; 4]].concat());
+    let run = Folder::with(&[("in", &file)]).run("encode in -o out.jph");
+    assert!(run.status == 0 && run.stderr.contains("the Exif directory is damaged"), "{}", run.stderr);
+}
+
+#[test]
 fn no_command_lets_a_name_or_a_text_control_the_terminal() {
     const EVIL: &str = "\x1b[2J\x07\u{9b}\u{85}\u{202e}\u{2067}\u{200f}\r\nforged\"";
     let mut commented = Parts::split(&fixture("rgb.j2k"));

@@ -10,7 +10,7 @@ use std::io::{BufReader, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use undula::format::{Input, Reader, stop};
-use undula::{Error, ErrorKind, Limit, ReadAt, Result, Seekable, Source, Warning};
+use undula::{Error, ErrorKind, Limit, Opened, ReadAt, Result, Seekable, Source, Warning};
 
 pub(super) const PREAMBLE: usize = 128;
 pub(super) const MARK: &[u8] = b"DICM";
@@ -107,8 +107,12 @@ fn first_element(input: Input) -> Result<u64> {
 
 impl DicomFile<'static> {
     pub fn open_path(path: &Path) -> Result<Self> {
-        let is_pipe = !path.metadata()?.is_file();
-        Self::read(if is_pipe { Store::Memory(std::fs::read(path)?.into()) } else { Store::Path(path.into()) })
+        if !path.metadata()?.is_file()
+            && let Opened::Whole(piped) = Source::Path(path).open(true)?
+        {
+            return Self::from_bytes(piped);
+        }
+        Self::read(Store::Path(path.into()))
     }
 
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self> {

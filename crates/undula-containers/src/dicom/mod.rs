@@ -30,26 +30,13 @@ pub use frame::{Cells, Codec, Frame, decode_frames};
 pub use series::{Series, Summary, choose, member};
 pub use syntax::{SYNTAXES, Syntax};
 
-use std::fmt::Display;
+use crate::errors::{damaged, unsupported, within};
 use std::sync::Mutex;
-use undula::{Decoder, Error, ErrorKind};
-
-fn damaged(cause: impl Display) -> Error {
-    Error::new(ErrorKind::Damaged, format_args!("damaged: {cause}"))
-}
-
-fn unsupported(feature: impl Display) -> Error {
-    Error::new(ErrorKind::Unsupported, format_args!("not supported: {feature}"))
-}
+use undula::Decoder;
 
 /// Of a UUID (PS3.5 B.2).
 fn new_uid() -> String {
     format!("2.25.{}", uuid::Uuid::new_v4().as_u128())
-}
-
-/// Puts the name of a part before its error.
-fn within(part: impl Display, error: Error) -> Error {
-    Error::new(error.kind(), format_args!("{part}: {error}"))
 }
 
 /// [`Decoder::map`] for items that are used up.

@@ -3,6 +3,7 @@
 use super::tile::{Coding, Tile, codec_name};
 use super::{Associated, Format, Level, SlideInfo, damaged, not_a_slide, unsupported};
 use crate::dicom::{Codec, DataSet, DicomFile, Photometric, Tag, decode_frames, is_dicom, tags};
+use crate::errors::within;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use undula::format::stop;
@@ -11,9 +12,11 @@ use undula::{Decoder, Error, Limit, Result, Source, Warning};
 
 pub struct DicomSlide<'a> {
     files: Vec<DicomFile<'a>>,
-    /// For each tile of each level that is not missing: its file and its frame.
-    levels: Vec<BTreeMap<u64, (usize, u32)>>,
+    levels: Vec<Tiles>,
 }
+
+/// For each tile of a level that is not missing: its file and its frame.
+type Tiles = BTreeMap<u64, (usize, u32)>;
 
 /// Those that lie in the folder itself, by name.
 fn files_in(folder: &Path) -> Result<impl Iterator<Item = PathBuf>> {
@@ -55,10 +58,8 @@ fn name(file: &DicomFile) -> Option<&'static str> {
 fn open_files(source: Source<'_>) -> Result<Vec<DicomFile<'_>>> {
     let files = match source {
         Source::Path(folder) if folder.is_dir() => {
-            let named =
-                |path: &Path, error: Error| Error::new(error.kind(), format_args!("{}: {error}", path.display()));
             let open = |path: PathBuf| {
-                stop::check().and_then(|()| DicomFile::open_path(&path).map_err(|error| named(&path, error)))
+                stop::check().and_then(|()| DicomFile::open_path(&path).map_err(|error| within(path.display(), error)))
             };
             files_in(folder)?.map(open).collect::<Result<_>>()?
         }
@@ -123,8 +124,6 @@ pub fn open(source: Source<'_>) -> Result<(SlideInfo, DicomSlide<'_>)> {
     }
     Ok((info, slide))
 }
-
-type Tiles = BTreeMap<u64, (usize, u32)>;
 
 /// `parts` are the files of one size.
 fn index_level(info: &SlideInfo, files: &[DicomFile], parts: &[usize]) -> Result<(Level, Tiles)> {

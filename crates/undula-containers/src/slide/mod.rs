@@ -14,7 +14,6 @@ mod page;
 mod patch;
 mod read;
 mod rewrite;
-mod store;
 mod tiff;
 mod tile;
 mod transcode;
@@ -24,6 +23,7 @@ pub use patch::Patch;
 pub use read::Pixels;
 pub use transcode::Conversion;
 
+use crate::errors::{damaged, unsupported};
 use std::fmt::Display;
 use undula::{Error, ErrorKind, Result, Source};
 
@@ -79,14 +79,6 @@ impl<'a> Slide<'a> {
             Container::Dicom(slide) => slide.has_tile(level, index),
         }
     }
-}
-
-fn damaged(cause: impl Display) -> Error {
-    Error::new(ErrorKind::Damaged, format_args!("damaged: {cause}"))
-}
-
-fn unsupported(feature: impl Display) -> Error {
-    Error::new(ErrorKind::Unsupported, format_args!("not supported: {feature}"))
 }
 
 fn not_a_slide(reason: impl Display) -> Error {

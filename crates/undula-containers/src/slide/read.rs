@@ -7,7 +7,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 use std::thread::available_parallelism;
 use undula::format::{Rect, stop};
 use undula::jpeg::Jpeg;
-use undula::{Decoder, Encoder, Item, Layout, Limit, Region, Result, Samples, Settings, Warning, and_then_batch};
+use undula::{Decoder, Encoder, Item, Layout, Region, Result, Samples, Settings, Warning, and_then_batch};
 
 /// About the most bytes of decoded tiles that are held at a time, for each core, and for a GPU.
 const GROUP_BYTES: usize = 4 << 20;
@@ -39,7 +39,7 @@ impl Slide<'_> {
     pub fn read_batch(&self, decoder: &Decoder, patches: &[Patch]) -> Vec<Result<Pixels>> {
         let blank = |patch: &Patch| {
             let layout = self.layout(patch)?;
-            Ok((*patch, zeroed(&layout)?, layout))
+            Ok((*patch, Samples::zeroed(layout.sample, layout.samples())?, layout))
         };
         and_then_batch(patches.iter().map(blank), |mut blanks| {
             let jobs = blanks.iter_mut().map(|(patch, samples, _)| (*patch, samples.bytes_mut()));
@@ -109,7 +109,7 @@ impl Slide<'_> {
             let strip = Patch { region: Region { y, height: next - y, ..patch.region }, ..*patch };
             let layout = self.layout(&strip)?;
             if buffer.bytes().len() < layout.bytes() {
-                buffer = zeroed(&layout)?;
+                buffer = Samples::zeroed(layout.sample, layout.samples())?;
             }
             let out = &mut buffer.bytes_mut()[..layout.bytes()];
             merge(&mut warnings, self.read_batch_into(decoder, vec![(strip, &mut *out)]).remove(0)?);
@@ -254,11 +254,6 @@ fn unless_empty<A, B>(
     step: impl FnOnce(Vec<A>) -> Vec<Result<B>>,
 ) -> impl Iterator<Item = Result<B>> {
     and_then_batch(items, |items| if items.is_empty() { Vec::new() } else { step(items) }).into_iter()
-}
-
-fn zeroed(layout: &Layout) -> Result<Samples> {
-    Limit::Memory.check(layout.bytes() as u64)?;
-    Samples::zeroed(layout.sample, layout.samples())
 }
 
 /// Adds those whose fault is new, whichever tile they name.

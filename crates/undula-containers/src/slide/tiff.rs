@@ -1,10 +1,12 @@
 //! Slides in TIFF: Aperio's, and pyramids whose levels follow the first picture or are its SubIFDs.
 
-use super::directory::{self, Reader};
+use super::directory;
 use super::page::Page;
-use super::store::Store;
 use super::tile::{Coding, Tile, codec_name};
 use super::{Associated, Format, Level, SlideInfo, damaged, describe, not_a_slide, unsupported};
+use crate::content::Content;
+use crate::errors::within;
+use crate::tiff_walk::{self, Walk, most_with_sharing};
 use tiff::tags::Tag;
 use undula::format::stop;
 use undula::jpeg::{Colour, Context};
@@ -25,7 +27,7 @@ const ASSOCIATED_ALPHA: u32 = 1;
 const IMAGE_DEPTH: Tag = Tag::Unknown(32997);
 
 pub struct TiffSlide<'a> {
-    pub store: Store<'a>,
+    pub content: Content<'a>,
     pub pages: Vec<Page>,
     /// The page of each level, and how its tiles are coded.
     pub levels: Vec<(usize, Kind)>,
@@ -41,21 +43,22 @@ pub enum Kind {
 /// Whether the first picture has tiles of JPEG or JPEG 2000, and does not begin a stack.
 pub fn is_slide(source: Source) -> bool {
     let examine = || {
-        let store = Store::open(source).ok()?;
-        // Every input comes this way, so no long value is read.
-        let (mut reader, is_single) = (Reader::new(&store).ok()?, |count| count == 1);
-        let (first, next) = reader.directory(reader.first, is_single).ok()?;
+        let content = Content::open(source).ok()?;
+        let mut walk = Walk::new(&content).ok()?;
+        let first = directory::glance(&mut walk)?;
         let compression = first.tile_size().and(first.number(Tag::Compression))?;
-        let mut is_stack =
-            || next != 0 && reader.directory(next, is_single).is_ok_and(|(page, _)| page.size() == first.size());
+        let mut is_stack = || directory::glance(&mut walk).is_some_and(|page| page.size() == first.size());
         Some((compression == JPEG || JPEG_2000.contains(&compression)) && !is_stack())
     };
     !matches!(source, Source::Path(path) if !path.is_file()) && examine() == Some(true)
 }
 
 pub fn open(source: Source<'_>) -> Result<(SlideInfo, TiffSlide<'_>)> {
-    let store = Store::open(source)?;
-    let pages = directory::read_all(&store)?;
+    let content = Content::open(source)?;
+    if !tiff_walk::has_signature(&content.first(4)?) {
+        return Err(not_a_slide("it is neither TIFF nor DICOM"));
+    }
+    let pages = directory::read_all(&content)?;
     let first = pages.first().filter(|first| first.tile_size().is_some());
     let first = first.ok_or_else(|| not_a_slide("the first picture of the TIFF has no tiles"))?;
     let several = || unsupported("a slide with several pyramids, such as focal planes, stains or scenes");
@@ -82,7 +85,7 @@ pub fn open(source: Source<'_>) -> Result<(SlideInfo, TiffSlide<'_>)> {
     let ([width, height], (channels, bits)) = (first.size(), samples_of(first));
     let info = SlideInfo {
         format: if describe::is_aperio(first) { Format::Svs } else { Format::Tiff },
-        file_size: store.size(),
+        file_size: content.size(),
         width,
         height,
         channels: channels as usize,
@@ -95,7 +98,7 @@ pub fn open(source: Source<'_>) -> Result<(SlideInfo, TiffSlide<'_>)> {
         description: first.description(),
         icc_profile: first.bytes(Tag::IccProfile).map(Into::into),
     };
-    let slide = TiffSlide { store, pages, levels };
+    let slide = TiffSlide { content, pages, levels };
     slide.check_sharing(info.pixel_bytes() as u64)?;
     let levels = (0..slide.levels.len()).map(|level| slide.describe_level(level)).collect::<Result<_>>()?;
     Ok((SlideInfo { levels, ..info }, slide))
@@ -154,10 +157,10 @@ impl TiffSlide<'_> {
         let levels = (0..self.levels.len()).map(|level| (self.page(level), tile_bytes(self.page(level))));
         let excesses = levels.chain(self.others().map(|page| (page, 0))).flat_map(|(page, free)| {
             let inside =
-                page.chunks.iter().filter(|[offset, length]| offset.saturating_add(*length) <= self.store.size());
+                page.chunks.iter().filter(|[offset, length]| offset.saturating_add(*length) <= self.content.size());
             inside.map(move |[_, length]| length.saturating_sub(free))
         });
-        match excesses.fold(0, u64::saturating_add) <= self.store.most_with_sharing() {
+        match excesses.fold(0, u64::saturating_add) <= most_with_sharing(self.content.size()) {
             true => Ok(()),
             false => Err(damaged("its tiles or strips overlap, and have many times the bytes of the file")),
         }
@@ -192,7 +195,7 @@ impl TiffSlide<'_> {
             Kind::Jpeg2000 { is_ycc } => Coding::Jpeg2000 { is_ycc },
             Kind::Uncompressed => Coding::Samples,
         };
-        Ok(Tile::new(self.store.read(offset, length)?, coding))
+        Ok(Tile::new(self.content.bytes(offset, length)?, coding))
     }
 
     /// That the pictures beside the pyramid lie inside the file.
@@ -203,8 +206,6 @@ impl TiffSlide<'_> {
 
     pub fn read_associated(&self, offset: u64, length: u64) -> Result<std::borrow::Cow<'_, [u8]>> {
         stop::check()?;
-        let named =
-            |error: undula::Error| undula::Error::new(error.kind(), format_args!("a label or the like: {error}"));
-        self.store.read(offset, length).map_err(named)
+        self.content.bytes(offset, length).map_err(|error| within("a label or the like", error))
     }
 }

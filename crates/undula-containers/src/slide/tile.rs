@@ -1,7 +1,6 @@
 //! One tile: checking it against its slide, and decoding it.
 
 use super::patch::Rows;
-use super::store::Store;
 use super::{Container, Format, MOST_WARNINGS, Slide, damaged};
 use std::borrow::Cow;
 use undula::format::plan::Style;
@@ -58,7 +57,7 @@ impl Slide<'_> {
     pub(super) fn tiles(&self, decoder: &Decoder, ids: &[TileId]) -> Vec<Result<Tile<'_>>> {
         let _span = tracing::info_span!("read").entered();
         if let Container::Tiff(slide) = &self.container
-            && let Store::Seekable(file) = slide.store
+            && let Input::Seekable(file) = slide.content.input()
         {
             let chunks = || ids.iter().map(|&(level, index)| slide.page(level).chunks[index as usize]);
             let ranges = || chunks().map(|[offset, length]| offset..offset.saturating_add(length)).collect();

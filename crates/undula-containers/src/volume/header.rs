@@ -1,6 +1,6 @@
 //! What a volume is, apart from the file that holds it.
 
-use undula::{Depth, Error, Limit, Result, SampleType, Samples, Warning};
+use undula::{Depth, Error, Result, SampleType, Samples, Warning};
 
 /// In millimetres along DICOM's axes (LPS): towards the patient's left, back and head.
 pub type Vector = [f64; 3];
@@ -82,6 +82,7 @@ impl VolumeHeader {
     /// Of a volume that a file of `file_bytes` states, before anything is allocated for its slices.
     #[cfg(feature = "volume")]
     pub(super) fn check_limits(&self, file_bytes: u64) -> Result<()> {
+        use undula::Limit;
         Limit::Tiles.check(self.shape.slices.into())?;
         Limit::Components.check(self.shape.channels.into())?;
         Limit::check_expansion(self.samples(), file_bytes)
@@ -120,7 +121,6 @@ impl VolumeHeader {
     }
 
     pub(super) fn blank(&self) -> Result<Samples> {
-        Limit::Memory.check(self.bytes() as u64)?;
         Samples::zeroed(self.sample, self.bytes() / self.sample.size())
     }
 

@@ -101,7 +101,7 @@ fn damaged_files_never_panic() {
 
 #[test]
 fn pages_cannot_share_their_bytes_without_end() {
-    let mut file = ramps([7, 5, 40, 1], 8).encode_tiff(&Encoder::default(), &Settings::default()).unwrap();
+    let mut file = ramps([7, 5, 600, 1], 8).encode_tiff(&Encoder::default(), &Settings::default()).unwrap();
     // StripByteCounts, as one LONG.
     let entries: Vec<_> = (0..file.len()).filter(|&at| file[at..].starts_with(&[0x17, 1, 4, 0, 1, 0, 0, 0])).collect();
     let half = file.len() as u32 / 2;

@@ -1,7 +1,6 @@
 //! The stored values of a frame, and the arithmetic on them.
 
 use crate::dicom::{Attributes, Photometric, damaged, unsupported};
-use std::ops::Range;
 use undula::format::layout::sycc_to_rgb;
 use undula::{Depth, Limit, Result, Samples};
 
@@ -32,15 +31,8 @@ macro_rules! each_type {
 
 /// Gives each sample the low bits of `value(index, sample)`.
 #[inline]
-pub fn update(samples: &mut Samples, value: impl FnMut(usize, i64) -> i64) {
-    let count = values(samples).len();
-    update_part(samples, 0..count, value)
-}
-
-/// The same for a part, whose indices count from its start.
-#[inline]
-pub fn update_part(samples: &mut Samples, part: Range<usize>, mut value: impl FnMut(usize, i64) -> i64) {
-    each_type!(samples, all => for (at, one) in all[part].iter_mut().enumerate() {
+pub fn update(samples: &mut Samples, mut value: impl FnMut(usize, i64) -> i64) {
+    each_type!(samples, all => for (at, one) in all.iter_mut().enumerate() {
         *one = value(at, (*one).into()) as _;
     })
 }
@@ -83,7 +75,6 @@ pub fn reinterpret(value: i64, depth: Depth) -> i64 {
 
 pub fn blank(attributes: &Attributes) -> Result<Samples> {
     Limit::Samples.check(attributes.frame_samples())?;
-    Limit::Memory.check(attributes.frame_bytes() as u64)?;
     Samples::zeroed(attributes.sample(), attributes.pixels() * attributes.samples)
 }
 

@@ -1,9 +1,9 @@
 //! NIfTI-1 in one file. Its axes are RAS, so two of each vector's signs change; no voxel moves.
 
-use super::content::Content;
 use super::plain::{Element, Plain};
 use super::{damaged, not_integers, unsupported};
 use crate::bounded::{self, STEP};
+use crate::content::Content;
 use crate::volume::{Geometry, Rescale, Shape, Stack, Vector, Volume, VolumeHeader};
 use flate2::Compression;
 use flate2::bufread::MultiGzDecoder;

@@ -1,9 +1,9 @@
 //! NumPy arrays of (slices, height, width), with or without channels after those.
 
-use super::content::Content;
 use super::npy_header::NpyHeader;
 use super::plain::Plain;
 use super::{damaged, not_integers};
+use crate::content::Content;
 use crate::volume::{Shape, Stack, Volume};
 use std::io::{Seek, Write};
 use undula::{Error, Result};

@@ -1,7 +1,7 @@
 //! Slices that lie uncompressed in a file.
 
-use super::content::Content;
 use crate::bounded;
+use crate::content::Content;
 use crate::volume::{Shape, Slice, Slices, Stack, VolumeHeader};
 use std::borrow::Cow;
 use undula::{Depth, Error, Result, SampleType};

@@ -1,10 +1,11 @@
 //! An open volume, whatever holds it.
 
-use super::content::Content;
 use super::jpvol::{self, Jpvol};
 use super::{nifti, npy, tiff};
+use crate::content::Content;
 #[cfg(feature = "dicom")]
 use crate::dicom;
+use crate::tiff_walk;
 use crate::volume::{MOST_WARNINGS, Selection, Shape, Slice, Slices, Stack, Volume, VolumeHeader, batch};
 use undula::format::slab::SLICES;
 use undula::format::stop;
@@ -48,7 +49,7 @@ pub fn is_volume(source: Source) -> bool {
         if !matches!(*start, [0xFF, 0x4F, ..] | [0, 0, 0, 12, b'j', ..]) && dicom::is_dicom(source) {
             return true;
         }
-        let is_stack = tiff::has_signature(&start) && tiff::is_stack(&content);
+        let is_stack = tiff_walk::has_signature(&start) && tiff::is_stack(&content);
         jpvol::has_signature(&start) || is_stack || start.get(4..6) != Some(b"jP") && nifti::has_signature(&content)
     };
     match source {
@@ -104,7 +105,7 @@ impl<'a> Reader<'a> {
         let _span = tracing::info_span!("headers").entered();
         Ok(if jpvol::has_signature(&start) {
             Self::new("jpvol", Stored::Slabs(Jpvol::open(content)?))
-        } else if tiff::has_signature(&start) {
+        } else if tiff_walk::has_signature(&start) {
             Self::of_stack("TIFF", tiff::open(content)?)
         } else if start.starts_with(super::npy_header::SIGNATURE) {
             Self::of_stack("NumPy", npy::open(content)?)

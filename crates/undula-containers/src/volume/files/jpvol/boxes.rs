@@ -1,7 +1,8 @@
 //! The boxes of a `.jpvol` file, as docs/jpvol.md specifies them.
 
 use crate::bounded;
-use crate::volume::files::content::Content;
+use crate::content::Content;
+use crate::volume::files::check_shared;
 use crate::volume::{Geometry, Rescale, Shape, VolumeHeader};
 use undula::format::fields::Fields;
 use undula::format::slab::{MOST_BITS, SLICES};
@@ -119,7 +120,7 @@ impl Head {
         let geometry = Geometry { spacing, orientation, positions };
         let header = VolumeHeader { shape, sample, depth, geometry, rescale };
         header.check().map_err(|error| Error::damaged(32, error))?;
-        content.check_shared(index.iter().map(|entry| (entry.offset, entry.length)), &header)?;
+        check_shared(content, index.iter().map(|entry| (entry.offset, entry.length)), &header)?;
         Ok(Self { header, reversible: flags & REVERSIBLE != 0, index })
     }
 }

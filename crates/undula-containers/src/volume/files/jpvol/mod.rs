@@ -2,8 +2,8 @@
 
 mod boxes;
 
-use super::content::Content;
 use super::damaged;
+use crate::content::Content;
 use crate::volume::{Selection, Volume, VolumeHeader};
 use boxes::{Entry, Head};
 use std::borrow::Cow;
@@ -67,8 +67,7 @@ pub fn encode_frames(
     let mut file = head.write();
     let planes = encoder.encode_slabs(slices, settings, (file.len() + boxes::slab_overhead(slices.len())) as u64)?;
     let more = boxes::slab_overhead(slices.len()) + planes.iter().map(Vec::len).sum::<usize>();
-    let too_large = |_| Error::new(ErrorKind::TooLarge, "too large: the file does not fit in memory");
-    file.try_reserve_exact(more).map_err(too_large)?;
+    file.try_reserve_exact(more).map_err(|_| Error::no_memory(more as u64))?;
     head.index = planes.chunks(SLICES).map(|planes| boxes::write_slab(&mut file, planes)).collect();
     head.reversible = is_reversible(&Item::open(&planes[0], Request::default())?);
     let start = head.write();

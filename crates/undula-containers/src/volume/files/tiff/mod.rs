@@ -4,8 +4,9 @@ mod description;
 mod directories;
 mod write;
 
-use super::content::{Content, Cursor};
-use super::{damaged, not_integers, unsupported};
+use super::cursor::Cursor;
+use super::{check_shared, damaged, not_integers, unsupported};
+use crate::content::Content;
 use crate::volume::{Shape, Slice, Slices, Stack, VolumeHeader};
 use std::io::BufReader;
 use std::sync::{Mutex, PoisonError};
@@ -27,10 +28,6 @@ fn translate(error: TiffError) -> Error {
         TiffError::UnsupportedError(feature) => unsupported(feature),
         other => damaged(other),
     }
-}
-
-pub fn has_signature(start: &[u8]) -> bool {
-    matches!(start, [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..])
 }
 
 /// To read up to `pages` of.
@@ -137,7 +134,7 @@ pub fn open(content: Content) -> Result<Stack> {
     let mut header = VolumeHeader::new(shape, SampleType::fitting([form.depth].into_iter()));
     header.check_limits(content.size())?;
     let part = |page: &Page| if let Page::Jpeg2000(offset, length) = *page { Some((offset, length)) } else { None };
-    content.check_shared(pages.iter().filter_map(part), &header)?;
+    check_shared(&content, pages.iter().filter_map(part), &header)?;
     if let Some((offset, length)) = part(&pages[0]) {
         // The codestream governs. A damaged one is reported when its slice is wanted.
         let first = content

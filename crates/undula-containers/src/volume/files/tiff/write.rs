@@ -1,6 +1,7 @@
 //! Writes a stack, as BigTIFF from 4 GB.
 
 use super::{JPEG_2000, MIN_IS_BLACK, RGB, description};
+use crate::errors::within;
 use crate::volume::batch::Wanted;
 use crate::volume::{Selection, Slice, Stack, Volume, VolumeHeader};
 use std::io::{Seek, Write};
@@ -41,9 +42,7 @@ impl Stack<'_> {
 }
 
 fn compressed(header: &VolumeHeader, pages: Vec<Result<Vec<u8>>>) -> Result<Vec<u8>> {
-    let named = |(index, page): (usize, Result<_>)| {
-        page.map_err(|error| Error::new(error.kind(), format_args!("slice {index}: {error}")))
-    };
+    let named = |(index, page): (usize, Result<_>)| page.map_err(|error| within(format_args!("slice {index}"), error));
     let pages: Vec<Vec<u8>> = pages.into_iter().enumerate().map(named).collect::<Result<_>>()?;
     let mut file = std::io::Cursor::new(Vec::new());
     write(header, &pages.iter().map(Vec::as_slice).collect::<Vec<_>>(), JPEG_2000[0], &mut file)?;

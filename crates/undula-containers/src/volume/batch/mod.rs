@@ -1,10 +1,17 @@
 //! Decodes the wanted slices of any number of stacks as one batch. Each stack fails alone.
 
+#[cfg(feature = "gpu")]
+mod gpu;
+
+#[cfg(feature = "gpu")]
+pub use gpu::decode_on_gpu;
+
 use super::{MOST_WARNINGS, Selection, Slice, Stack, VolumeHeader};
+use crate::errors::{damaged, within};
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 use undula::format::stop;
-use undula::{Decoder, Error, ErrorKind, Item, Result, Warning, and_then_batch};
+use undula::{Decoder, Error, Item, Result, Warning, and_then_batch};
 
 type Outcome = Result<Vec<Warning>>;
 
@@ -42,7 +49,7 @@ impl<'a> Wanted<'a> {
         let header = &self.stack.header;
         Error::require(self.selection.reduce == 0, "only JPEG 2000 can be reduced: transcode the volume first")?;
         if samples.len() != header.slice_bytes() {
-            return Err(Error::new(ErrorKind::Damaged, "damaged: its size is not that of the volume's slices"));
+            return Err(damaged("its size is not that of the volume's slices"));
         }
         let ([columns, rows], shape) = (self.selection.window(header.shape)?, header.shape);
         let voxel = shape.channels as usize * header.sample.size();
@@ -63,7 +70,7 @@ impl<'a> Wanted<'a> {
             }
         }
         let Some((index, error)) = failure else { return Ok(warnings) };
-        Err(Error::new(error.kind(), format_args!("{}: {error}", self.stack.slices.name(index))))
+        Err(within(self.stack.slices.name(index), error))
     }
 
     /// Its slices, if each is JPEG 2000 that decodes straight to the volume's samples.
@@ -91,9 +98,7 @@ fn open<'s>(
             && (has_type || matches!(slice, Slice::Corrected(..)))
         {
             true => Ok(item),
-            false => {
-                Err(Error::new(ErrorKind::Damaged, "damaged: its size or type is not that of the volume's slices"))
-            }
+            false => Err(damaged("its size or type is not that of the volume's slices")),
         }
     };
     decoder.open_batch(files).into_iter().zip(slices).map(check).collect()
@@ -158,75 +163,4 @@ fn fill<'a>(
     }
     let mut results = results.into_iter();
     all.iter().map(|wanted| wanted.merge(&mut results)).collect()
-}
-
-#[cfg(feature = "gpu")]
-pub use on_gpu::decode_on_gpu;
-
-#[cfg(feature = "gpu")]
-mod on_gpu {
-    use super::*;
-    use undula::GpuBuffer;
-
-    type Filled = Result<(GpuBuffer, Vec<Warning>)>;
-    /// With its slices, and the buffer that is given for it.
-    type Job<'a> = (&'a Wanted<'a>, Vec<Result<Slice<'a>>>, Option<GpuBuffer>);
-
-    /// A stack with slices that are not JPEG 2000, or that need correcting, is made on the host and uploaded.
-    pub fn decode_on_gpu(decoder: &Decoder, jobs: Vec<(&Stack, &Selection, Option<GpuBuffer>)>) -> Vec<Filled> {
-        let checked = jobs.into_iter().map(|(stack, selection, out)| Ok((Wanted::new(stack, selection)?, out)));
-        and_then_batch(checked, |jobs| {
-            let (all, outs): (Vec<_>, Vec<_>) = jobs.into_iter().unzip();
-            let places: Vec<_> = all.iter().flat_map(Wanted::places).collect();
-            let read = || decoder.map(&places, |&(wanted, index)| wanted.read(index));
-            let (mut slices, mut kinds, mut order) =
-                (tracing::info_span!("read").in_scope(read).into_iter(), [Vec::new(), Vec::new()], Vec::new());
-            for (wanted, out) in all.iter().zip(outs) {
-                let own: Vec<_> = slices.by_ref().take(wanted.range.len()).collect();
-                let kind = usize::from(own.iter().all(|slice| matches!(slice, Ok(Slice::Jpeg2000(_)))));
-                kinds[kind].push((wanted, own, out));
-                order.push(kind);
-            }
-            let [on_host, direct] = kinds;
-            let mut results = [through_host(decoder, on_host), directly(decoder, &direct)].map(Vec::into_iter);
-            order.into_iter().filter_map(|kind| results[kind].next()).collect()
-        })
-    }
-
-    fn directly(decoder: &Decoder, jobs: &[Job]) -> Vec<Filled> {
-        let allocated = jobs.iter().map(|job| Ok((job, job.0.part.gpu_buffer(decoder, job.2.clone())?)));
-        and_then_batch(allocated, |jobs| {
-            let slices = jobs.iter().flat_map(|(job, _)| job.1.iter().flatten().map(|slice| (job.0, slice)));
-            let outs = jobs.iter().flat_map(|(job, out)| {
-                let size = job.0.part.slice_bytes();
-                (0..job.1.len()).map(move |index| out.slice(index * size..(index + 1) * size))
-            });
-            let items = open(decoder, slices);
-            let ready = items.iter().zip(outs).map(|(item, out)| Ok((item.as_ref().map_err(Clone::clone)?, out)));
-            let decode =
-                |ready: Vec<_>| if ready.is_empty() { Vec::new() } else { decoder.decode_batch_into_gpu(ready) };
-            let mut results = and_then_batch(ready, decode).into_iter();
-            jobs.iter().map(|(job, out)| Ok((out.clone(), job.0.merge(&mut results)?))).collect()
-        })
-    }
-
-    fn through_host(decoder: &Decoder, jobs: Vec<Job>) -> Vec<Filled> {
-        let allocated = jobs.into_iter().map(|job| {
-            job.2.as_ref().map_or(Ok(()), |out| job.0.part.check_size(out.len()))?;
-            Ok((job.0.part.blank()?, job))
-        });
-        and_then_batch(allocated, |jobs| {
-            let (mut samples, mut jobs): (Vec<_>, Vec<_>) = jobs.into_iter().unzip();
-            let slices: Vec<_> = jobs.iter_mut().flat_map(|job| job.1.drain(..).map(Some).map(Mutex::new)).collect();
-            let take =
-                |number: usize, _| slices[number].lock().ok().and_then(|mut one| one.take()).expect("it is taken once");
-            let (all, outs) = (jobs.iter().map(|job| job.0), samples.iter_mut().map(undula::Samples::bytes_mut));
-            let results = fill(decoder, &all.collect::<Vec<_>>(), outs.collect(), take);
-            let upload = |((warnings, samples), job): ((Outcome, undula::Samples), &Job)| match (warnings?, &job.2) {
-                (warnings, Some(out)) => out.upload(samples.bytes()).map(|()| (out.clone(), warnings)),
-                (warnings, None) => Ok((decoder.gpu()?.upload(samples.bytes())?, warnings)),
-            };
-            results.into_iter().zip(samples).zip(&jobs).map(upload).collect()
-        })
-    }
 }
