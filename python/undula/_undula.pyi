@@ -192,6 +192,7 @@ class _SlideInfo(TypedDict):
     height: int
     channels: int
     bits: int
+    premultiplied: bool
     levels: list[_Level]
     associated: list[_Associated]
     microns_per_pixel: list[float] | None
