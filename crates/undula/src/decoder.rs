@@ -65,6 +65,7 @@ impl Decoder {
         Self { device: pays.then(gpu::best).flatten().unwrap_or(Device::Cpu), is_chosen: true, ..self }
     }
 
+    /// Decodes one image into a new buffer in host memory.
     pub fn decode<'a>(&self, source: impl Into<Source<'a>>, request: &Request) -> Result<Image> {
         self.decode_items(vec![&Item::open_alone(source.into(), request.clone())?]).remove(0)
     }
@@ -80,6 +81,11 @@ impl Decoder {
     /// Runs a caller's own step of a batch, such as reading files, on this decoder's threads.
     pub fn map<'a, T: Sync, R: Send>(&self, items: &'a [T], each: impl Fn(&'a T) -> R + Sync + Send) -> Vec<R> {
         Threads::run(if items.len() > 1 { self.threads } else { Some(1) }, |threads| threads.map(items, each))
+    }
+
+    /// [`Self::map`] for items that are used up.
+    pub fn map_owned<T: Send, R: Send>(&self, items: Vec<T>, each: impl Fn(T) -> R + Sync + Send) -> Vec<R> {
+        Threads::run(if items.len() > 1 { self.threads } else { Some(1) }, |threads| threads.map_owned(items, each))
     }
 
     /// Reads the headers of a batch in parallel.

@@ -133,10 +133,12 @@ impl Decoder {
         open(if self.device == Device::Auto { best().unwrap_or(Device::Cpu) } else { self.device })
     }
 
+    /// [`Self::decode`], with the samples left on the GPU.
     pub fn decode_on_gpu<'a>(&self, source: impl Into<Source<'a>>, request: &Request) -> Result<GpuImage> {
         self.decode_items_on_gpu(vec![&Item::open_alone(source.into(), request.clone())?]).remove(0)
     }
 
+    /// [`Self::decode_batch`], with the samples left on the GPU.
     pub fn decode_batch_on_gpu<'a, S: Into<Source<'a>>>(
         &self,
         batch: impl IntoIterator<Item = (S, Request)>,
@@ -158,6 +160,7 @@ impl Decoder {
         opened.into_iter().map(image).collect()
     }
 
+    /// [`Self::decode_items`], with the samples left on the GPU.
     pub fn decode_items_on_gpu(&self, items: Vec<&Item>) -> Vec<Result<GpuImage>> {
         self.decode_opened_on_gpu(items.into_iter().cloned().map(Ok).collect())
     }

@@ -52,6 +52,7 @@ pub struct Info {
     pub warnings: Vec<Warning>,
 }
 
+/// A channel of the decoded picture.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct ChannelInfo {
     pub bits: u8,
@@ -60,6 +61,7 @@ pub struct ChannelInfo {
     pub role: &'static str,
 }
 
+/// A component of the codestream.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct ComponentInfo {
     pub width: u32,

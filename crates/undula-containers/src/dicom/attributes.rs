@@ -37,6 +37,7 @@ impl Photometric {
     }
 }
 
+/// The size, the depth and the colours that the elements of a file state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Attributes {
     pub columns: u32,

@@ -15,6 +15,7 @@ use undula::{Error, ErrorKind, Limit, Opened, ReadAt, Result, Seekable, Source, 
 pub(super) const PREAMBLE: usize = 128;
 pub(super) const MARK: &[u8] = b"DICM";
 
+/// Its elements are in memory, and its frames are read when they are wanted.
 pub struct DicomFile<'a> {
     pub preamble: [u8; PREAMBLE],
     /// The elements of group 2.
@@ -106,6 +107,7 @@ fn first_element(input: Input) -> Result<u64> {
 }
 
 impl DicomFile<'static> {
+    /// [`Self::open`] of a path that need not outlive the result.
     pub fn open_path(path: &Path) -> Result<Self> {
         if !path.metadata()?.is_file()
             && let Opened::Whole(piped) = Source::Path(path).open(true)?
@@ -115,6 +117,7 @@ impl DicomFile<'static> {
         Self::read(Store::Path(path.into()))
     }
 
+    /// [`Self::open`] of bytes that the result keeps.
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
         Self::read(Store::Memory(bytes.into()))
     }

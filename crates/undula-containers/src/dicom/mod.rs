@@ -31,16 +31,8 @@ pub use series::{Series, Summary, choose, member};
 pub use syntax::{SYNTAXES, Syntax};
 
 use crate::errors::{damaged, unsupported, within};
-use std::sync::Mutex;
-use undula::Decoder;
 
 /// Of a UUID (PS3.5 B.2).
 fn new_uid() -> String {
     format!("2.25.{}", uuid::Uuid::new_v4().as_u128())
-}
-
-/// [`Decoder::map`] for items that are used up.
-fn map_owned<T: Send, R: Send>(decoder: &Decoder, items: Vec<T>, each: impl Fn(T) -> R + Sync + Send) -> Vec<R> {
-    let slots: Vec<_> = items.into_iter().map(|item| Mutex::new(Some(item))).collect();
-    decoder.map(&slots, |slot| each(slot.lock().ok().and_then(|mut slot| slot.take()).expect("each is taken once")))
 }

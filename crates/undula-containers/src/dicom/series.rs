@@ -135,26 +135,13 @@ impl<'a> Series<'a> {
     /// The frames of one file keep their order. Those of several are sorted by position.
     pub fn new(files: Vec<(String, DicomFile<'a>)>) -> Result<Self> {
         let (mut slices, mut warnings) = (Vec::<((usize, u32), Placement)>::new(), Vec::new());
-        let shape = |image: &Attributes| {
-            (
-                image.columns,
-                image.rows,
-                image.sample(),
-                image.samples,
-                image.samples == 3
-                    || image.photometric == files[0].1.image().map_or(image.photometric, |first| first.photometric),
-            )
-        };
         for (index, (name, file)) in files.iter().enumerate() {
             let mut add = || {
                 let image = file.image()?;
-                let unlike = |error| {
-                    Error::refused(format_args!(
-                        "{error} from that of {}, so they make no volume",
-                        if index == 0 { "the first frame" } else { &files[0].0 }
-                    ))
-                };
-                if shape(image) != shape(files[0].1.image()?) {
+                let model = if index == 0 { "the first frame" } else { &files[0].0 };
+                let unlike =
+                    |error| Error::refused(format_args!("{error} from that of {model}, so they make no volume"));
+                if !are_alike(image, files[0].1.image()?) {
                     return Err(unlike(Error::refused("its size or type differs")));
                 }
                 Limit::Tiles.check(slices.len() as u64 + u64::from(image.frames))?;
@@ -214,6 +201,12 @@ impl<'a> Series<'a> {
                 || file.frame(0).is_ok_and(|frame| frame.loss.is_some()),
         })
     }
+}
+
+/// Whether they can be slices of one volume. Three samples always become RGB.
+fn are_alike(a: &Attributes, b: &Attributes) -> bool {
+    let form = |image: &Attributes| (image.columns, image.rows, image.sample(), image.samples);
+    form(a) == form(b) && (a.samples == 3 || a.photometric == b.photometric)
 }
 
 /// By position, or by Instance Number where there is none.

@@ -8,6 +8,7 @@ use undula::{Depth, Limit, Result, SampleType};
 /// Of the side of a level or a patch, so that no sum of coordinates overflows.
 pub(super) const MOST_SIDE: u32 = 1 << 30;
 
+/// The size, the levels and the metadata of a slide.
 #[derive(Clone, Debug, Serialize)]
 pub struct SlideInfo {
     #[serde(rename = "container")]
@@ -34,6 +35,7 @@ pub struct SlideInfo {
     pub icc_profile: Option<Vec<u8>>,
 }
 
+/// The container of a slide.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Format {
     #[serde(rename = "SVS")]
@@ -44,6 +46,7 @@ pub enum Format {
     Dicom,
 }
 
+/// One resolution of the pyramid.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Level {
     pub width: u32,

@@ -22,6 +22,7 @@ pub struct Patch {
 }
 
 impl Patch {
+    /// From its top left corner and its size, without a reduction.
     pub fn new(level: usize, [x, y]: [u32; 2], [width, height]: [u32; 2]) -> Self {
         Self { level, reduce: 0, region: Region { x, y, width, height } }
     }

@@ -31,6 +31,7 @@ pub(super) type Outcomes = Vec<Result<Vec<Warning>>>;
 pub(super) type Decoded<T> = Result<(T, Vec<Warning>)>;
 
 impl Slide<'_> {
+    /// Decodes one patch into a new buffer.
     pub fn read(&self, decoder: &Decoder, patch: &Patch) -> Result<Pixels> {
         self.read_batch(decoder, &[*patch]).remove(0)
     }

@@ -46,6 +46,7 @@ impl Slice<'_> {
 }
 
 impl Stack<'_> {
+    /// Decodes the selection into a new buffer.
     pub fn decode(&self, decoder: &Decoder, selection: &Selection) -> Result<Volume> {
         Volume::filled(self.header.select(selection)?, |out| self.decode_into(decoder, selection, out))
     }

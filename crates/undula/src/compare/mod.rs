@@ -76,6 +76,7 @@ impl Comparer {
         chosen
     }
 
+    /// Gives the scores of one pair of pictures.
     pub fn compare<'a>(
         &self,
         reference: impl Into<Picture<'a>>,

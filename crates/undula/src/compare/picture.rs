@@ -48,6 +48,7 @@ impl<'a> From<Pixels<'a>> for undula_gpu::Pixels<'a> {
     }
 }
 
+/// Samples to compare, on the host or on a GPU.
 #[derive(Clone, Debug)]
 pub struct Picture<'a> {
     pub shape: Shape,

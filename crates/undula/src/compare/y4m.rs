@@ -9,6 +9,7 @@ use undula_format::encode::Raster;
 const HELD_BYTES: usize = 48 << 20;
 const MOST_LINE_BYTES: u64 = 4096;
 
+/// A YUV4MPEG2 clip, of which the header has been read.
 pub struct Y4m<R> {
     reader: R,
     shape: Shape,

@@ -75,6 +75,7 @@ impl Encoder {
         self.0
     }
 
+    /// Gives the bytes of a file or of a bare codestream, as the settings say.
     pub fn encode(&self, frame: Frame, settings: &Settings) -> Result<Vec<u8>> {
         self.encode_batch(&[frame], settings).remove(0)
     }

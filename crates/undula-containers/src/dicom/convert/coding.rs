@@ -3,8 +3,9 @@
 use super::job::{Job, Route};
 use crate::bounded;
 use crate::dicom::frame::{range, to_little_endian};
-use crate::dicom::{Attributes, Cells, Codec, Frame, Photometric, decode_frames, map_owned};
-use std::hash::{DefaultHasher, Hash, Hasher};
+use crate::dicom::{Attributes, Cells, Codec, Frame, Photometric, decode_frames};
+use std::hash::{Hash, Hasher};
+use twox_hash::XxHash64;
 use undula::{Depth, Description, Encoder, Error, Loss, Pixels, Raster, Result, Settings, and_then_batch};
 
 /// A frame in its new syntax.
@@ -32,7 +33,7 @@ struct Step<'a> {
 }
 
 pub fn digest(cells: &Cells) -> u64 {
-    let mut hasher = DefaultHasher::new();
+    let mut hasher = XxHash64::default();
     (cells.colour as u8, cells.samples.bytes(), cells.unmasked.as_ref().map(|all| all.bytes())).hash(&mut hasher);
     hasher.finish()
 }
@@ -51,9 +52,7 @@ pub fn code(encoder: &Encoder, frames: &[(&Job, u32)]) -> Vec<Result<Coded>> {
     let steps = and_then_batch(read, |read| {
         let keeps_ybr = read.first().is_some_and(|(job, _)| job.keeps_ybr);
         let cells = decode_frames(&decoder, &read.iter().map(|(_, frame)| frame).collect::<Vec<_>>(), keeps_ybr);
-        map_owned(&decoder, read.into_iter().zip(cells).collect(), |((job, frame), cells)| {
-            Step::new(job, frame, cells?)
-        })
+        decoder.map_owned(read.into_iter().zip(cells).collect(), |((job, frame), cells)| Step::new(job, frame, cells?))
     });
     and_then_batch(steps, |steps| {
         let mut files = vec![Ok(Vec::new()); steps.len()];
@@ -64,7 +63,7 @@ pub fn code(encoder: &Encoder, frames: &[(&Job, u32)]) -> Vec<Result<Coded>> {
             let coded = code_alike(encoder, first, &alike.iter().map(|&index| &steps[index]).collect::<Vec<_>>());
             alike.into_iter().zip(coded).for_each(|(index, file)| files[index] = file);
         }
-        map_owned(&decoder, steps.into_iter().zip(files).collect(), |(step, file)| step.finish(file?))
+        decoder.map_owned(steps.into_iter().zip(files).collect(), |(step, file)| step.finish(file?))
     })
 }
 

@@ -61,6 +61,7 @@ impl Draft {
         Ok(draft)
     }
 
+    /// Flushes it to the disk and gives it its name, which must be free unless `replaces`.
     pub fn commit(self, place: &Path, replaces: bool) -> io::Result<()> {
         sync(&self.file)?;
         let (name, _listed) = match self.name {

@@ -5,7 +5,7 @@ use super::draft::{self, Draft, folder_of};
 use super::job::Job;
 use super::{BATCH_BYTES, Conversion, convert, elements};
 use crate::dicom::file::is_named_dicom;
-use crate::dicom::{DicomFile, is_dicom, map_owned, within};
+use crate::dicom::{DicomFile, is_dicom, within};
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
@@ -17,6 +17,7 @@ use walkdir::WalkDir;
 /// Each may have an output and a spool open, and a process may have as few as 256 files.
 const BATCH_FILES: usize = 100;
 
+/// How an output came about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Done {
     /// Or it is a DICOMDIR, and has been brought up to date.
@@ -27,6 +28,7 @@ pub enum Done {
     Before,
 }
 
+/// What became of one file of [`transcode_files`].
 #[derive(Clone, Debug)]
 pub struct Outcome {
     pub done: Done,
@@ -162,7 +164,7 @@ fn transcode_group(
     let converted: Vec<_> = converted.into_iter().map(|result| result.map(|(warnings, _)| warnings)).collect();
     let verified = converted.into_iter().zip(drafts).map(|(result, draft)| Ok((result?, draft)));
     let committed = and_then_batch(verified, |verified| {
-        map_owned(&decoder, verified, |(warnings, (draft, place))| {
+        decoder.map_owned(verified, |(warnings, (draft, place))| {
             draft.commit(place, replaces).map(|()| warnings).map_err(|error| cannot_write(place, error))
         })
     });

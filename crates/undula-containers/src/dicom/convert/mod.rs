@@ -13,7 +13,7 @@ mod verify;
 
 pub use files::{Done, Outcome, transcode_files, tree};
 
-use super::{DicomFile, Syntax, map_owned};
+use super::{DicomFile, Syntax};
 use job::Job;
 use std::io::{Cursor, Read, Seek, Write};
 use std::ops::Range;
@@ -96,7 +96,7 @@ fn convert<W: Read + Write + Seek + Send>(encoder: &Encoder, jobs: Vec<(Job, W)>
     let coded = results.into_iter().zip(jobs.into_iter().zip(outs)).map(|(result, both)| result.map(|()| both));
     let written = and_then_batch(coded, |coded| {
         let _span = tracing::info_span!("write").entered();
-        map_owned(&decoder, coded, |(mut job, mut out)| job.write(&decoder, &mut out).map(|data| (job, data, out)))
+        decoder.map_owned(coded, |(mut job, mut out)| job.write(&decoder, &mut out).map(|data| (job, data, out)))
     });
     and_then_batch(written, |mut written| {
         let results = verify::verify(&decoder, &mut written);

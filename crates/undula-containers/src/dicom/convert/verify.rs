@@ -20,16 +20,13 @@ pub fn verify<W: Read + Seek + Send>(decoder: &Decoder, written: &mut [(Job, Dat
             let file = DicomFile::open(reader)?;
             let has_elements =
                 file.data.agrees(data, &[]) && elements::descends(&file.data, &job.file.data, job.losses[1].is_some());
-            require(has_elements && file.syntax == job.syntax.uid(), "its elements differ").map(|()| (*job, file))
+            Error::require(has_elements && file.syntax == job.syntax.uid(), "its elements differ")
+                .map(|()| (*job, file))
         });
         and_then_batch(opened, |opened| compare_frames(decoder, &opened))
     });
     let name = |error| within("the output failed its verification, and was not kept", error);
     results.into_iter().map(|result| result.map_err(name)).collect()
-}
-
-fn require(holds: bool, fault: &str) -> Result<()> {
-    if holds { Ok(()) } else { Err(Error::refused(fault)) }
 }
 
 fn compare_frames(decoder: &Decoder, outputs: &[(&Job, DicomFile)]) -> Vec<Result<()>> {
@@ -46,12 +43,14 @@ fn compare_frames(decoder: &Decoder, outputs: &[(&Job, DicomFile)]) -> Vec<Resul
             batch.iter().zip(new).map(|(frame, new)| (wanted(frame), new, wanted(frame).is_none().then(|| old.next())));
         let verdicts = decoder.map(&pairs.collect::<Vec<_>>(), |(wanted, new, old)| {
             let new = new.as_ref().map_err(Clone::clone)?;
-            let Some(Some(old)) = old else { return require(*wanted == Some(digest(new)), "its samples differ") };
+            let Some(Some(old)) = old else {
+                return Error::require(*wanted == Some(digest(new)), "its samples differ");
+            };
             let old = old.as_ref().map_err(Clone::clone)?;
             let [error, variance] = difference(&old.samples, &new.samples);
             // The margin is for frames that are flat already.
             let margin = (f64::from(old.depth.bits).exp2() / 16.0).powi(2);
-            require(
+            Error::require(
                 old.colour == new.colour && error <= variance + margin,
                 "a flat picture would be nearer to its source",
             )

@@ -30,6 +30,7 @@ pub enum Codec {
     Jpeg2000,
 }
 
+/// A frame that has been read and examined, but not decoded.
 pub struct Frame<'a> {
     pub codec: Codec,
     /// Its fragments joined. JPEG 2000 is a bare codestream, and native samples are little-endian.
@@ -96,6 +97,7 @@ impl<'a> Frame<'a> {
         Ok(Self { first_bit, is_subsampled, ..Self::new(attributes, Codec::Native, bytes) }.with_label_checked())
     }
 
+    /// Examines a compressed frame of the transfer syntax `uid`.
     pub fn compressed(attributes: Attributes, uid: &str, bytes: Cow<'a, [u8]>) -> Result<Self> {
         let (samples, length) = (attributes.frame_samples(), bytes.len() as u64);
         let mut frame = Self::new(attributes, Codec::Rle, bytes);
@@ -178,7 +180,7 @@ pub fn decode_frames(decoder: &Decoder, frames: &[&Frame], keeps_ybr: bool) -> V
     let images = decoder.decode_batch(ours.iter().map(|frame| (&*frame.bytes, raw.clone())));
     let images = images.into_iter().zip(ours).map(|(image, frame)| Ok((image?, frame)));
     let ours = and_then_batch(images, |images| {
-        super::map_owned(decoder, images, |(image, frame)| cells_of(image, &frame.attributes, frame.colour))
+        decoder.map_owned(images, |(image, frame)| cells_of(image, &frame.attributes, frame.colour))
     });
     let mut results = [decoder.map(&others, |frame| frame.other_cells(keeps_ybr)), ours].map(Vec::into_iter);
     frames.iter().filter_map(|frame| results[usize::from(is_ours(frame))].next()).collect()

@@ -5,6 +5,7 @@ use super::reader::Stored;
 use crate::volume::{Shape, Vector};
 use serde::Serialize;
 
+/// The size, the geometry and the container of a volume.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct VolumeInfo {
     /// Such as "jpvol", "NIfTI" or "TIFF".

@@ -8,6 +8,7 @@ use undula::SampleType;
 
 pub const SIGNATURE: &[u8] = b"\x93NUMPY";
 
+/// The header of a NumPy file.
 #[derive(Debug, Deserialize)]
 pub struct NpyHeader {
     /// The type of the samples, such as `"<u2"`, or a list of fields.

@@ -88,6 +88,7 @@ impl<'a> Reader<'a> {
         Self::open_with(source, &Opening::default())
     }
 
+    /// [`Self::open`], with the choices that DICOM has.
     #[cfg_attr(not(feature = "dicom"), allow(unused_variables))]
     pub fn open_with(source: impl Into<Source<'a>>, opening: &Opening) -> Result<Self> {
         let source = source.into();
