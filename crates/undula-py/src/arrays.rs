@@ -44,6 +44,11 @@ impl Form {
         Ok(TYPES[self.sample as usize].get_or_try_init(py, make)?.bind(py).clone())
     }
 
+    pub fn bytes(&self) -> undula::Result<usize> {
+        let bytes = self.axes.iter().try_fold(self.sample.size(), |bytes, &axis| bytes.checked_mul(axis));
+        bytes.ok_or_else(|| self.too_large())
+    }
+
     pub fn too_large(&self) -> Error {
         let message = format!("too large: {self} does not fit in memory; decode a region or a reduction");
         Error::new(ErrorKind::TooLarge, message)

@@ -231,8 +231,7 @@ impl Slide {
         form: Form,
         out: Option<Object<'py>>,
     ) -> PyResult<(Object<'py>, Vec<Outcome>)> {
-        let bytes = form.axes.iter().try_fold(form.sample.size(), |bytes, &axis| bytes.checked_mul(axis));
-        let (slide, size) = (&self.slide, self.blame(py, bytes.ok_or_else(|| form.too_large()))? / patches.len());
+        let (slide, size) = (&self.slide, self.blame(py, form.bytes())? / patches.len());
         #[cfg(feature = "gpu")]
         if out.as_ref().map_or(matches!(decoder.device(), undula::Device::Cuda(_)), crate::cuda::is_on_cuda) {
             if !matches!(decoder.device(), undula::Device::Cuda(_)) {
