@@ -1,6 +1,7 @@
 //! Takes inputs through the decoder in bounded memory: small ones in batches, and large ones in strips. The other
 //! commands make their batches in the same way.
 
+use crate::args::Common;
 use crate::console::Console;
 use crate::inputs::Input;
 use crate::write::Strips;
@@ -17,6 +18,7 @@ const MOST_ITEMS: usize = 8192;
 const BATCH_BYTES: usize = 128 << 20;
 /// Of each image in a batch's memory.
 const ALIGNMENT: usize = 64;
+const HUGE_PAGE: usize = 2 << 20;
 
 /// What becomes of each picture.
 pub trait Sink: Sync {
@@ -59,27 +61,40 @@ impl Strips for Pixels<'_> {
     }
 }
 
-pub fn run(decoder: Decoder, inputs: &[Input], request: &Request, sink: &dyn Sink, console: &Console) -> Result<()> {
+pub fn run(
+    (decoder, common): (Decoder, &Common),
+    inputs: &[Input],
+    request: &Request,
+    sink: &dyn Sink,
+    console: &Console,
+) -> Result<()> {
     console.start(inputs.len());
-    // A pool of the decoder's own would read each strip on another thread, whose allocator then keeps that memory.
-    let threads = rayon::current_num_threads();
-    let in_our_pool = |decoder: Decoder| decoder.threads(usize::from(threads == 1));
+    let threads = common.threads.map_or(0, usize::from);
     for inputs in inputs.chunks(MOST_ITEMS) {
         let opened = each_alone(inputs, |inputs| {
-            in_our_pool(decoder).open_batch(inputs.iter().map(|&input| (input.source(), request.clone())))
+            common.in_our_pool(decoder).open_batch(inputs.iter().map(|&input| (input.source(), request.clone())))
         });
         let check = |(item, input): (undula::Result<_>, _)| {
             let item = item?;
             alone(|| sink.check(input, &item)).map(|()| (input, item))
         };
         let items = opened.into_iter().zip(inputs).map(check).collect::<Vec<Result<_>>>();
-        let decoder = in_our_pool(decoder.threads(threads).choose(items.iter().flatten().map(|(_, item)| item)));
+        let decoder = common.in_our_pool(decoder.threads(threads).choose(items.iter().flatten().map(|(_, item)| item)));
         let size = |(_, item): &(_, Item)| item.layout().bytes();
         for (result, input) in in_batches(items, size, |batch| decode(decoder, &batch, sink, console)).zip(inputs) {
             report(input, result, sink, console)?;
         }
     }
     Ok(())
+}
+
+/// A lone item starts no threads: on many cores, that takes longer than all the rest for a small picture.
+pub fn in_parallel<T: Send, R: Send>(
+    items: impl IntoIterator<Item = T>,
+    work: impl Fn(T) -> R + Sync + Send,
+) -> Vec<R> {
+    let items: Vec<T> = items.into_iter().collect();
+    if items.len() < 2 { items.into_iter().map(work).collect() } else { items.into_par_iter().map(work).collect() }
 }
 
 /// Runs `work` on some of the good items at a time, as the results are wanted. `size` gives the bytes of its samples.
@@ -143,8 +158,8 @@ fn decode(decoder: Decoder, batch: &[(&Input, Item)], sink: &dyn Sink, console: 
     let results = each_alone(batch.iter().zip(&mut outs), |jobs| {
         decoder.decode_batch_into(jobs.iter_mut().map(|(one, out)| (&one.1, &mut ***out)).collect())
     });
-    let decoded = results.into_par_iter().zip(outs).map(|(result, out)| result.map(|warnings| Some((&*out, warnings))));
-    batch.par_iter().zip(decoded).map(|(one, decoded)| take(one, decoded)).collect()
+    let decoded = results.into_iter().zip(outs).map(|(result, out)| result.map(|warnings| Some((&*out, warnings))));
+    in_parallel(batch.iter().zip(decoded), |(one, decoded)| take(one, decoded))
 }
 
 /// The samples of a batch, in huge pages: the faults of small ones would take about as long as coding HT blocks.
@@ -157,7 +172,9 @@ impl BatchMemory {
     pub fn new(sizes: impl Iterator<Item = usize>) -> undula::Result<Self> {
         let sizes: Vec<_> = sizes.collect();
         sizes.iter().try_for_each(|&size| Limit::Memory.check(size as u64))?;
-        let bytes = sizes.iter().map(|size| size.next_multiple_of(ALIGNMENT)).sum();
+        let bytes: usize = sizes.iter().map(|size| size.next_multiple_of(ALIGNMENT)).sum();
+        // Linux aligns a mapping only if it is whole huge pages.
+        let bytes = if bytes < HUGE_PAGE / 8 { bytes } else { bytes.next_multiple_of(HUGE_PAGE) };
         let memory = MmapMut::map_anon(bytes).map_err(|_| undula::Error::no_memory(bytes as u64))?;
         #[cfg(target_os = "linux")]
         let _ = memory.advise(memmap2::Advice::HugePage);

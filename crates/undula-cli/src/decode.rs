@@ -32,11 +32,13 @@ pub fn run(args: &Decode, common: &Common, console: &Console) -> Result<()> {
     let are_volumes = format.is_nifti() || slices.is_some();
     let (slides, inputs) = if slices.is_some() { (Vec::new(), inputs) } else { slides::split(inputs) };
     let (volumes, pictures) = if are_volumes { (inputs, Vec::new()) } else { volumes::split(inputs) };
-    batch::run(decoder, &pictures, &request, &files, console)?;
+    batch::run((decoder, common), &pictures, &request, &files, console)?;
     let opening = Opening { raw: request.raw, ..common.opening() };
     let decode =
         volumes::Decode { decoder, opening, request: &request, slices, places: &files.places, format, console };
-    decode.run(&volumes, pictures.len(), |slice, request| batch::run(decoder, &[slice], request, &files, console));
+    decode.run(&volumes, pictures.len(), |slice, request| {
+        batch::run((decoder, common), &[slice], request, &files, console)
+    });
     let decode = slides::Decode { decoder, request: &request, places: &files.places, format, console };
     decode.run(&slides, pictures.len() + volumes.len());
     Ok(())

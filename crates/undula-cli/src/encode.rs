@@ -1,7 +1,7 @@
 //! `undula encode`, in bounded memory: small pictures in batches, and large ones in strips.
 
 use crate::args::Common;
-use crate::batch::{self, BatchMemory};
+use crate::batch::{self, BatchMemory, in_parallel};
 use crate::coding::Coding;
 use crate::console::Console;
 use crate::inputs::{self, Input};
@@ -9,7 +9,6 @@ use crate::output::Output;
 use crate::places::Places;
 use crate::read::{PICTURES, Picture, Reading, pgx};
 use anyhow::{Result, anyhow};
-use rayon::prelude::*;
 use undula::{
     Container, Encoder, ErrorKind, Frame, Loss, Pixels, STRIP_BYTES, Settings, alone, and_then_batch, each_alone,
 };
@@ -41,7 +40,7 @@ pub fn run(coding: &Coding, reading: Reading, common: &Common, console: &Console
         Run { encoder: common.encoder()?, settings, reading: Reading { keeps_palette, ..reading }, places, console };
     console.start(inputs.len());
     for inputs in batch::by_file_size(&inputs) {
-        let opened: Vec<_> = inputs.par_iter().map(|input| Ok((input, alone(|| run.open(input))?))).collect();
+        let opened = in_parallel(inputs, |input| Ok((input, alone(|| run.open(input))?)));
         let size = |(_, picture): &(_, Picture)| picture.bytes();
         for (result, input) in batch::in_batches(opened, size, |batch| run.encode(batch)).zip(inputs) {
             match result {
@@ -81,11 +80,11 @@ impl Run<'_> {
             Ok(memory) => memory,
             Err(error) => return batch.iter().map(|_| Err(anyhow!("{error}"))).collect(),
         };
-        let read = batch.par_iter_mut().zip(memory.parts()).map(|((input, picture), samples)| {
+        let read: Vec<Result<_>> = in_parallel(batch.iter_mut().zip(memory.parts()), |((input, picture), samples)| {
             let raster = alone(|| picture.read(0..picture.description.height, samples))?;
             Ok((*input, &picture.description, raster, &*samples))
         });
-        and_then_batch(read.collect::<Vec<Result<_>>>(), |read| {
+        and_then_batch(read, |read| {
             let frames = read.iter().map(|(_, description, raster, samples)| Frame {
                 description,
                 raster,
@@ -95,7 +94,7 @@ impl Run<'_> {
             let save = |(file, input): (undula::Result<Vec<u8>>, _)| {
                 self.places.save(input, &file?).map(|()| self.console.advance(1.0))
             };
-            files.into_par_iter().zip(read.par_iter().map(|one| one.0)).map(save).collect()
+            in_parallel(files.into_iter().zip(read.iter().map(|one| one.0)), save)
         })
     }
 

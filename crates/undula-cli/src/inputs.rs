@@ -117,6 +117,12 @@ pub fn is_so(question: impl FnOnce() -> bool) -> Option<bool> {
     undula::alone(|| anyhow::Ok(question())).ok()
 }
 
+/// Those that are so, and the others.
+pub fn split(inputs: Vec<Input>, question: fn(&Input) -> bool) -> (Vec<Input>, Vec<Input>) {
+    let mut answers = crate::batch::in_parallel(&inputs, |input| is_so(|| question(input))).into_iter();
+    inputs.into_iter().partition(|_| answers.next() == Some(Some(true)))
+}
+
 /// Takes each file, at any depth, whose name or content says that it is of this kind.
 fn add_folder(folder: &Path, kind: &Kind, inputs: &mut Vec<Input>, console: &Console) {
     let (before, mut skipped) = (inputs.len(), 0);

@@ -131,7 +131,12 @@ impl Common {
     }
 
     fn encoder(&self) -> Result<Encoder> {
-        Ok(self.decoder()?.threads(usize::from(rayon::current_num_threads() == 1)).into())
+        Ok(self.in_our_pool(self.decoder()?).into())
+    }
+
+    /// A pool of the decoder's own would read each strip on another thread, whose allocator then keeps that memory.
+    fn in_our_pool(&self, decoder: Decoder) -> Decoder {
+        decoder.threads(self.threads.is_some_and(|count| count.get() == 1).into())
     }
 }
 
@@ -150,7 +155,7 @@ fn verify(paths: &[PathBuf], common: &Common, console: &Console) -> Result<()> {
     let decoder = common.decoder()?;
     let (slides, others) = slides::split(inputs::list(paths, &inputs::DECODABLE, console)?);
     let (volumes, pictures) = volumes::split(others);
-    batch::run(decoder, &pictures, &request, &Discard, console)?;
+    batch::run((decoder, common), &pictures, &request, &Discard, console)?;
     volumes::verify(&volumes, pictures.len(), decoder, console);
     slides::verify(&slides, pictures.len() + volumes.len(), decoder, console);
     Ok(())

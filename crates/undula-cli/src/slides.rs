@@ -9,7 +9,6 @@ use crate::read::first_bytes;
 use crate::volumes::each;
 use crate::write::{Format, Picture, Strips};
 use anyhow::{Result, ensure};
-use rayon::prelude::*;
 use std::path::PathBuf;
 use undula::{Decoder, Layout, Metadata, Request, Settings, Warning};
 use undula_containers::slide::{self, Patch, Slide, SlideInfo};
@@ -26,7 +25,7 @@ pub fn is_slide(input: &Input) -> bool {
 
 /// The slides, and the other inputs.
 pub fn split(inputs: Vec<Input>) -> (Vec<Input>, Vec<Input>) {
-    inputs.into_par_iter().partition(|input| inputs::is_so(|| is_slide(input)) == Some(true))
+    inputs::split(inputs, is_slide)
 }
 
 pub fn verify(inputs: &[Input], before: usize, decoder: Decoder, console: &Console) {

@@ -10,7 +10,6 @@ use crate::places::Places;
 use crate::read::{PICTURES, first_bytes};
 use crate::{slides, volumes};
 use anyhow::{Result, anyhow};
-use rayon::prelude::*;
 use undula::{ErrorKind, Settings, Transcoded, alone, and_then_batch, each_alone};
 
 pub const COMPRESSED: Kind = Kind {
@@ -55,7 +54,7 @@ pub fn run(coding: &Coding, keep_chroma: bool, common: &Common, console: &Consol
         let results = and_then_batch(wanted, |inputs| {
             let sources = inputs.iter().map(|input| input.source());
             let results = each_alone(sources, |sources| encoder.transcode_batch(sources.iter().copied(), &settings));
-            results.into_par_iter().zip(inputs).map(|one| alone(|| save(one))).collect()
+            batch::in_parallel(results.into_iter().zip(inputs), |one| alone(|| save(one)))
         });
         for (result, input) in results.into_iter().zip(inputs) {
             match result {

@@ -10,7 +10,6 @@ use crate::places::Places;
 use crate::read::Reading;
 use crate::write::Format;
 use anyhow::{Result, anyhow, bail, ensure};
-use rayon::prelude::*;
 use std::ops::Range;
 use undula::{Decoder, Depth, Encoder, ErrorKind, Frame, Pixels, Request, Settings, Warning};
 use undula_containers::volume::{self, Geometry, Opening, Reader, Selection, Volume, VolumeInfo};
@@ -36,7 +35,7 @@ pub fn open<'a>(input: &'a Input, opening: &Opening) -> Result<Reader<'a>> {
 
 /// The volumes, and the others.
 pub fn split(inputs: Vec<Input>) -> (Vec<Input>, Vec<Input>) {
-    inputs.into_par_iter().partition(|input| crate::inputs::is_so(|| is_volume(input)) == Some(true))
+    crate::inputs::split(inputs, is_volume)
 }
 
 /// Each fails alone. `before` counts the other inputs of the command, which are done.

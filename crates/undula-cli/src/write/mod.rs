@@ -101,19 +101,20 @@ impl Format {
 
 /// Writes the low `kept` bytes of each sample of `size` bytes, the highest first.
 fn write_big_endian(out: &mut impl Write, samples: &[u8], size: usize, kept: usize) -> io::Result<()> {
-    fn convert<const SIZE: usize, const KEPT: usize>(out: &mut impl Write, samples: &[u8]) -> io::Result<()> {
-        let big_endian = |sample: &[u8; SIZE]| -> [u8; KEPT] {
-            std::array::from_fn(|at| sample[if cfg!(target_endian = "big") { SIZE - KEPT + at } else { KEPT - 1 - at }])
-        };
+    fn convert<const SIZE: usize, const KEPT: usize>(
+        out: &mut impl Write,
+        samples: &[u8],
+        each: impl Fn([u8; SIZE]) -> [u8; KEPT],
+    ) -> io::Result<()> {
         let mut pieces = samples.as_chunks().0.chunks(1 << 16);
-        pieces.try_for_each(|piece| out.write_all(piece.iter().map(big_endian).collect::<Vec<_>>().as_flattened()))
+        pieces.try_for_each(|piece| out.write_all(piece.iter().copied().map(&each).collect::<Vec<_>>().as_flattened()))
     }
     match (size, kept) {
         (1, _) => out.write_all(samples),
-        (2, 1) => convert::<2, 1>(out, samples),
-        (2, _) => convert::<2, 2>(out, samples),
-        (_, 1) => convert::<4, 1>(out, samples),
-        (_, 2) => convert::<4, 2>(out, samples),
-        _ => convert::<4, 4>(out, samples),
+        (2, 1) => convert(out, samples, |one| [u16::from_ne_bytes(one) as u8]),
+        (2, _) => convert(out, samples, |one| u16::from_ne_bytes(one).to_be_bytes()),
+        (_, 1) => convert(out, samples, |one| [u32::from_ne_bytes(one) as u8]),
+        (_, 2) => convert(out, samples, |one| (u32::from_ne_bytes(one) as u16).to_be_bytes()),
+        _ => convert(out, samples, |one| u32::from_ne_bytes(one).to_be_bytes()),
     }
 }
