@@ -11,6 +11,20 @@ use undula_simd::{Lanes, load, store};
 /// The largest 16-bit magnitude at which `a + b + 2` cannot wrap.
 pub const NARROW_LIMIT: i16 = i16::MAX / 2 - 1;
 
+/// The bits of a small detail, and the largest small LL coefficient. A step of the wavelet adds at most 5.25 times the
+/// one to the other, so it cannot pass [`NARROW_LIMIT`].
+pub const SMALL_BITS: u8 = 11;
+pub const SMALL_LIMIT: i16 = NARROW_LIMIT - 21 * (1 << (SMALL_BITS - 2)) - 4;
+
+/// What is known of some 16-bit values.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Size {
+    Small,
+    #[default]
+    Narrow,
+    TooLarge,
+}
+
 /// Why a piece of work was left unfinished.
 pub enum Stop {
     /// A value does not fit 16 bits, so the piece must be run again in 32.
@@ -106,6 +120,9 @@ pub trait Coefficient: Pod + Send + Sync {
 
     fn values(line: &[Self]) -> Values<'_>;
 
+    /// Stores integers that need no shift. Floats are `step` times as large.
+    fn store_narrow<S: Lanes>(values: i16x16<S>, step: f32, to: &mut [Self]);
+
     /// Fills `to`, and tells whether all values are in range. `from` is padded to a multiple of 16.
     fn convert<S: Lanes>(s: S, from: Values, scale: Scale, to: &mut [Self]) -> bool;
 }
@@ -162,6 +179,11 @@ impl Coefficient for i16 {
     }
 
     #[inline(always)]
+    fn store_narrow<S: Lanes>(values: i16x16<S>, _: f32, to: &mut [Self]) {
+        store(values, to);
+    }
+
+    #[inline(always)]
     fn convert<S: Lanes>(s: S, from: Values, scale: Scale, to: &mut [Self]) -> bool {
         if scale.plane > 12 {
             return false;
@@ -192,6 +214,11 @@ impl Coefficient for i32 {
     }
 
     #[inline(always)]
+    fn store_narrow<S: Lanes>(values: i16x16<S>, _: f32, to: &mut [Self]) {
+        store(widen(values), to);
+    }
+
+    #[inline(always)]
     fn convert<S: Lanes>(s: S, from: Values, scale: Scale, to: &mut [Self]) -> bool {
         let half = (scale.midpoint as i32) << scale.plane >> 1;
         for_wide_vectors!(s, from, to, |wide| {
@@ -208,6 +235,11 @@ impl Coefficient for f32 {
     #[inline(always)]
     fn values(line: &[Self]) -> Values<'_> {
         Values::Float(line)
+    }
+
+    #[inline(always)]
+    fn store_narrow<S: Lanes>(values: i16x16<S>, step: f32, to: &mut [Self]) {
+        store(widen(values).to_float::<f32x16<S>>() * step, to);
     }
 
     #[inline(always)]

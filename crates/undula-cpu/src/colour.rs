@@ -33,6 +33,12 @@ fn inverse_rct<S: Simd, V: SimdInt<S>>([y, cb, cr]: [V; 3], add: impl Fn(V, V) -
     [add(green, cr), green, add(green, cb)]
 }
 
+#[inline(always)]
+pub fn inverse_ict<S: Simd, V: SimdFloat<S, Element = f32>>([y, cb, cr]: [V; 3]) -> [V; 3] {
+    let [red_cr, green_cb, green_cr, blue_cb] = YCC_WEIGHTS;
+    [cr.mul_add(red_cr, y), cr.mul_add(green_cr, cb.mul_add(green_cb, y)), cb.mul_add(blue_cb, y)]
+}
+
 impl Colour for i16 {
     type Vector<S: Simd> = i16x16<S>;
 
@@ -83,15 +89,13 @@ impl Colour for f32 {
     type Vector<S: Simd> = f32x16<S>;
 
     #[inline(always)]
-    fn to_rgb<S: Simd>([y, cb, cr]: [f32x16<S>; 3]) -> [f32x16<S>; 3] {
-        let [red_cr, green_cb, green_cr, blue_cb] = YCC_WEIGHTS;
-        [cr.mul_add(red_cr, y), cr.mul_add(green_cr, cb.mul_add(green_cb, y)), cb.mul_add(blue_cb, y)]
+    fn to_rgb<S: Simd>(ycc: [f32x16<S>; 3]) -> [f32x16<S>; 3] {
+        inverse_ict(ycc)
     }
 
     #[inline(always)]
     fn round<S: Lanes>(values: f32x16<S>) -> i32x16<S> {
-        let (low, high) = values.split();
-        values.simd.round_to_int(low).combine(values.simd.round_to_int(high))
+        values.simd.round_to_int(values)
     }
 }
 
@@ -103,6 +107,7 @@ pub struct SampleRange {
 }
 
 impl From<Depth> for SampleRange {
+    #[inline(always)]
     fn from(depth: Depth) -> Self {
         Self { least: Depth { signed: true, ..depth }.least(), shift: depth.level_shift() }
     }

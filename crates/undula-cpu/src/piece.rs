@@ -59,7 +59,7 @@ impl Runner {
             }
             time += piece.stacks[0].window.height() as u64 + 1;
         }
-        self.groups.start(&mut members);
+        self.groups.start::<S>(&mut members);
         let (mut own_views, mut again) = (ends.windows(2).map(|ends| &views[ends[0]..ends[1]]), Vec::new());
         for (index, piece) in pieces.iter_mut().enumerate() {
             let views: Vec<_> = own_views.by_ref().take(piece.stacks.len()).collect();

@@ -116,7 +116,7 @@ impl PillarDecoder {
             let height = planes.height(pillar.index);
             planes.coded(pillar.index).for_each(|(plane, block)| members.add(planes.plans[plane], block, height, time));
         }
-        self.groups.start(&mut members);
+        self.groups.start::<S>(&mut members);
         for (pillar, first) in pillars.into_iter().zip(firsts) {
             stop::check()?;
             let count = self.enter(s, planes, &members, first, pillar)?;
@@ -150,7 +150,7 @@ impl PillarDecoder {
             // The 9/7 wavelet's values are in half steps.
             let shift = u32::from(block.plane) + u32::from(band.wavelet == Wavelet::Irreversible);
             let scale = Scale { plane: shift, midpoint: true, step: 1.0 };
-            let target = Target { at: MARGIN + LINE * plane, scale, padded: true };
+            let target = Target { at: (MARGIN + LINE * plane) as u32, scale, padded: true };
             count = self.cursors.enter(s, (&mut self.groups, members), first + count, count, target)?;
         }
         Ok(count)

@@ -1,11 +1,11 @@
 //! The inverse wavelet of a stack, line by line. Each line pulls what it needs through the resolutions, so that
 //! coefficients stay in cache from the block decoder to the pixels.
 
-use crate::coefficient::{Scale, Stop};
+use crate::coefficient::{Scale, Size, Stop};
 use crate::rows::{MARGIN, Rows};
 use crate::stack::{MOST_COMPONENTS, Stack, View};
 use crate::strip::{Sources, Strip};
-use crate::wavelet::{LEAD, Mirror, Step, Synthesis};
+use crate::wavelet::{LEAD, Mirror, Step, Synthesis, rough_half};
 use std::ops::Range;
 use undula_format::{Rect, Result, Span};
 use undula_simd::{Lanes, each, vectorized};
@@ -33,11 +33,14 @@ struct Level {
     /// Among those of the stack.
     views: Range<usize>,
     strip: Strip,
-    /// A line of zeros; then for each component the latest even line, the latest odd one, and the state of the wavelet.
+    /// A line of zeros and two of scratch; then for each component the latest even line, the latest odd one, and the state of the wavelet.
     out: Rows,
     /// Of those lines, for the level after.
     mirror: Mirror,
-
+    /// Of all its lines so far.
+    size: Size,
+    /// Whether its lines are left for [`finish`](crate::wavelet::finish).
+    is_rough: bool,
     next_step: u64,
 }
 
@@ -45,7 +48,7 @@ impl Level {
     /// Where a sample of one of the latest lines is in `out`.
     #[inline(always)]
     fn index<T: Synthesis>(&self, component: usize, x: u32, y: u32) -> usize {
-        self.out.lines(1 + (2 + T::STATE / 2) * component, self.window.x.start & !1).index(x, y)
+        self.out.lines(3 + (2 + T::STATE / 2) * component, self.window.x.start & !1).index(x, y)
     }
 
     /// Whether a step has made line `y`. Every other line comes with the one before it.
@@ -69,13 +72,15 @@ impl Pipeline {
             (level.window, level.next_step) = (window, window.y.start as u64 / 2);
             (level.components, level.pairs) = (components, pairs.len());
             let first_inner = window.y.start.div_ceil(2) + 1 + T::DELAY;
-            level.inner_steps = Span::new(first_inner, first_inner.max(window.y.end / 2));
+            level.inner_steps = Span::new(first_inner, first_inner.max(window.y.end.saturating_sub(2 * T::DELAY) / 2));
             level.low_lines = if low_pass.is_empty() { Span::default() } else { low_pass.y };
             level.views = next_view..next_view + bands * components;
             next_view = level.views.end;
             level.strip.start::<T>(stack, &views[level.views.clone()], if index > 0 { pairs } else { window.x })?;
-            level.out.reset::<T>(2 * pairs.len() as usize + 32, 1 + (2 + T::STATE / 2) * components)?;
+            level.out.reset::<T>(2 * pairs.len() as usize + 32, 3 + (2 + T::STATE / 2) * components)?;
             level.mirror.clear();
+            level.is_rough = false;
+            level.size = if index > 0 { Size::Small } else { Size::Narrow };
             let Some(coarser) = coarser.last_mut().filter(|_| !window.is_empty()) else { continue };
 
             for band in 0..3 * components {
@@ -90,6 +95,19 @@ impl Pipeline {
             }
         }
         Ok(())
+    }
+
+    /// Has the 9/7 wavelet leave its last lines rough. Gives where their odd samples start, or `None` if it has no step.
+    pub fn leave_rough(&mut self) -> Option<usize> {
+        let [_, .., level] = &mut self.levels[..self.count] else { return None };
+        level.is_rough = true;
+        Some(rough_half(level.pairs))
+    }
+
+    /// Where a pair of columns is in a rough line.
+    pub fn rough_index(&self, component: usize, x: u32, y: u32) -> usize {
+        let left = self.levels[self.count - 1].window.x.start & !1;
+        self.index::<f32>(component, left, y) + (x - left) as usize / 2
     }
 
     /// Makes line `y` of the stack's window, in every component. Calls go up by one.
@@ -134,7 +152,8 @@ fn run_steps<S: Lanes, T: Synthesis>(s: S, levels: &mut [Level], sources: &mut S
             }
         }
         level.strip.reach::<S, T>(s, sources, level.views.clone(), n)?;
-        if !vectorized!(s, step::<S, T>(s, level, coarser)) {
+        vectorized!(s, step::<S, T>(s, level, coarser, end == finest));
+        if level.size == Size::TooLarge {
             return Err(Stop::Range);
         }
         if end < finest {
@@ -146,14 +165,17 @@ fn run_steps<S: Lanes, T: Synthesis>(s: S, levels: &mut [Level], sources: &mut S
     Ok(())
 }
 
-/// Takes the next line of the bands through the wavelet, and tells whether all values are in range.
+/// Takes the next line of the bands through the wavelet.
 #[inline(always)]
-fn step<S: Lanes, T: Synthesis>(s: S, level: &mut Level, coarser: &Level) -> bool {
+fn step<S: Lanes, T: Synthesis>(s: S, level: &mut Level, coarser: &Level, is_last: bool) {
     let Level { window, strip, out, mirror, low_lines, inner_steps, low_starts, .. } = level;
-    let (n, pairs, stride) = (level.next_step as u32, level.pairs as usize, out.stride);
+    let (n, pairs, stride) = (level.next_step as u32, level.pairs, out.stride);
     level.next_step += 1;
-    let (is_inner, details, mut fits) = (inner_steps.contains(n), strip.rows.all::<T>(), true);
-    let (zeros, mut rest) = out.all_mut::<T>().split_at_mut(stride);
+    let (is_inner, details) = (inner_steps.contains(n), strip.rows.all::<T>());
+    let is_safe = is_last && coarser.size == Size::Small && strip.is_small();
+    let (zeros, rest) = out.all_mut::<T>().split_at_mut(stride);
+    let (scratch, mut rest) = rest.split_at_mut(2 * stride);
+    let (upper, lower) = scratch.split_at_mut(stride);
     let (lows, low_starts) = match low_lines.contains(n) {
         true => (coarser.out.all(), &low_starts[n as usize % 2]),
         false => (&*zeros, &[LEAD; MOST_COMPONENTS]),
@@ -167,10 +189,11 @@ fn step<S: Lanes, T: Synthesis>(s: S, level: &mut Level, coarser: &Level) -> boo
         let (bands, out) =
             ([&lows[low_starts[component] - LEAD..], hl, lh, hh], [&mut even[MARGIN..], &mut odd[MARGIN..]]);
         let empty = each!(band in [0, 1, 2] => strip.is_empty(3 * component + band));
-        fits &= T::step(s, &mut Step { bands, empty, pairs, state, out, n, lines: window.y, is_inner });
+        let scratch = (!level.is_rough).then_some([&mut *upper, &mut *lower]);
+        let step = &mut Step { bands, empty, pairs, state, out, scratch, n, lines: window.y, is_inner, is_safe };
+        level.size = level.size.max(T::step(s, step));
     }
     mirror.apply::<T>(out);
-    fits
 }
 
 /// Makes line `y` of the first level.

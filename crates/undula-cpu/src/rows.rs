@@ -1,8 +1,8 @@
 //! Line buffers, aligned and padded so that vector loops need no tails.
 
 use bytemuck::Pod;
-use undula_format::Result;
 use undula_format::limit::zeroed;
+use undula_format::{Error, Result};
 
 /// Elements before the first sample of a row.
 pub const MARGIN: usize = 32;
@@ -66,6 +66,7 @@ impl Rows {
     /// Makes `count` rows of zeros. Each has room to round `width` up to 64, and for a margin after that.
     pub fn reset<T: Pod>(&mut self, width: usize, count: usize) -> Result<()> {
         self.stride = MARGIN + width.next_multiple_of(64) + 2 * MARGIN;
+        Error::require(count * self.stride <= u32::MAX as usize, "a line of a tile has under 100 million samples")?;
         self.buffer.try_reserve::<T>(count * self.stride)?;
         self.buffer.all_mut()[..count * self.stride].fill(T::zeroed());
         Ok(())

@@ -109,6 +109,12 @@ impl Strip {
         self.busy >> band & 1 == 0
     }
 
+    /// Whether no coefficient so far has had more than [`SMALL_BITS`](crate::coefficient::SMALL_BITS).
+    #[inline(always)]
+    pub fn is_small(&self) -> bool {
+        self.cursors.is_small
+    }
+
     /// Decodes on to line `y` of the bands that have it.
     #[inline(always)]
     pub fn reach<S: Lanes, T: Coefficient>(
@@ -207,12 +213,13 @@ impl Progress {
         for (column, block) in blocks.iter().enumerate() {
             if ht::is_streamed(view.band, block) {
                 let scale = Scale { plane: block.plane.into(), midpoint: true, step: view.band.step };
-                let target = Target { at: self.lines.index(block.x, top), scale, padded: column + 1 == blocks.len() };
+                let target =
+                    Target { at: self.lines.index(block.x, top) as u32, scale, padded: column + 1 == blocks.len() };
                 self.cursors.end =
                     cursors.enter(s, (sources.groups, sources.members), self.next_member, self.cursors.end, target)?;
                 self.next_member += 1;
             } else if block.passes > 0 {
-                self.has_stored = true;
+                (self.has_stored, cursors.is_small) = (true, false);
             } else {
                 for y in [0, 1] {
                     rows.all_mut()[self.lines.index(block.x, y)..][..block.width.into()].fill(T::zeroed());

@@ -2,7 +2,7 @@
 //!
 //! A "block" is 128 bits, within which shuffles are cheap on every instruction set.
 
-use crate::{recast, store};
+use crate::{Wide, recast, store};
 use fearless_simd::{prelude::*, *};
 
 /// `$body` for each block of two vectors, as the type that the caller wants.
@@ -18,11 +18,17 @@ macro_rules! by_blocks {
     }};
 }
 
-pub trait Lanes: Simd {
+pub trait Lanes: Wide {
     /// Byte look-up within blocks. An index from 128 gives 0; one from 16 to 127 gives anything.
     #[inline(always)]
     fn pick<V: SimdBase<Self, Element = u8>>(self, table: V, index: V) -> V {
         by_blocks!(self, u8x16, |table, index| table.swizzle_dyn_precise(index))
+    }
+
+    /// The same by the low four bits of indices under 128.
+    #[inline(always)]
+    fn pick_by_nibble<V: SimdInt<Self, Element = u8>>(self, table: V, index: V) -> V {
+        self.pick(table, index & 15)
     }
 
     /// Interleaves elements of `SIZE` bytes within blocks.

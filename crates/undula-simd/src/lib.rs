@@ -2,12 +2,16 @@
 
 mod lanes;
 mod prefetch;
+mod steps;
+mod wide;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
 use fearless_simd::{prelude::*, *};
 pub use lanes::{Lanes, Signed};
 pub use prefetch::Prefetch;
+pub use steps::Steps;
+pub use wide::{Wide, row_count};
 
 /// Rows of whole blocks are padded to this many coefficients.
 pub const ROW_ALIGN: usize = 32;

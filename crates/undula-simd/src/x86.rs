@@ -22,6 +22,7 @@ macro_rules! intrinsic {
     }};
     (@part $s:ident, $type:ident, $intrinsic:path, $result:ident, $at:expr $(, $operand:expr)*) => {{
         // SAFETY: the token proves that the instruction set is present.
+        #[allow(clippy::macro_metavars_in_unsafe, reason = "its callers pass intrinsics and vectors")]
         let part = unsafe { $intrinsic($($crate::load::<_, $type<_>>($s, &$operand.to_bytes().as_slice()[$at..]).into()),*) };
         $crate::store($type::simd_from($s, part), &mut $result.as_mut_slice()[$at..]);
     }};
@@ -32,6 +33,11 @@ macro_rules! shared_operations {
         #[inline(always)]
         fn pick<V: SimdBase<Self, Element = u8>>(self, table: V, index: V) -> V {
             intrinsic!(self, _mm256_shuffle_epi8, _mm512_shuffle_epi8; table, index)
+        }
+
+        #[inline(always)]
+        fn pick_by_nibble<V: SimdInt<Self, Element = u8>>(self, table: V, index: V) -> V {
+            self.pick(table, index)
         }
 
         #[inline(always)]

@@ -1,115 +1,117 @@
 //! Extracts a row's MagSgn bits into 16-bit samples.
 //!
-//! Each half of a vector takes a window of 16 stream bytes. A byte shuffle brings every sample's
+//! Each block of a vector takes a window of 16 stream bytes. A byte shuffle brings every sample's
 //! bytes to its lane, and a multiplication stands in for the variable shift that AVX2 lacks.
 
-use super::magsgn::Lines;
-use super::magsgn::{Above, Layout};
+use super::magsgn::Layout;
 use super::tables::{by_state, state};
 use super::unstuff::Stream;
-use fearless_simd::{prelude::*, *};
-use undula_simd::{Lanes, bytes, join, store, table};
+use fearless_simd::prelude::*;
+use undula_simd::{Lanes, bytes, each, join, pick, rows};
+
+/// The left or the right 32 columns of a row of quads, 16 to a vector.
+pub struct Half<S: Lanes> {
+    pub lines: [[S::I16; 2]; 2],
+    /// The MagSgn values of the bottom line.
+    pub above: [S::I16; 2],
+}
 
 /// For samples at these bit offsets in a window: the two bytes that each starts in, and the factor
 /// that moves it to bit 8.
 #[inline(always)]
-fn locate<S: Lanes>(s: S, offsets: u8x32<S>) -> ([u8x32<S>; 2], [u16x16<S>; 2]) {
+fn locate<S: Lanes>(s: S, offsets: S::U8) -> ([S::U8; 2], [S::U16; 2]) {
     let byte = offsets >> 3;
-    let factor = s.pick(table(s, bytes!(|i| 128 >> (i % 8))), offsets & 7);
-    let [low, high] = s.zip::<1, _>(factor, u8x32::splat(s, 0));
+    let factor = s.pick_by_nibble(S::U8::block_splat(bytes!(|i| 128 >> (i % 8)).simd_into(s)), offsets);
+    let [low, high] = s.zip::<1, _>(factor, S::U8::splat(s, 0));
     (s.zip::<1, _>(byte, byte + 1), [low.bitcast(), high.bitcast()])
 }
 
 #[inline(always)]
-fn window<S: Lanes>(s: S, layout: &Layout<S>, stream: &Stream, pair: usize) -> u8x32<S> {
-    join(s, &stream[layout.starts[pair] as usize..], &stream[layout.starts[pair + 8] as usize..])
+fn window<S: Lanes>(s: S, layout: &Layout<S>, streams: [&Stream; 2], pair: usize) -> S::U8 {
+    rows!(s, |row| {
+        let [low, high] = each!(half in [0, 8] => &streams[row][layout.starts[16 * row + half + pair] as usize..]);
+        join(s, low, high)
+    })
 }
 
-/// For `U` up to 7: one window serves eight columns, and the samples are finished as bytes.
+/// For each column of a half: its bit in its window, and its samples' lengths and states. `left` is for each quad.
 #[inline(always)]
-pub fn short<S: Lanes>(s: S, layout: &Layout<S>, stream: &Stream, above: &mut Above<i16>, out: Lines<i16>) {
+fn columns<S: Lanes>(s: S, layout: &Layout<S>, left: S::U8, half: usize) -> (S::U8, [S::U8; 2], S::U8) {
     let [m0, m1, m2, m3] = layout.lengths;
-    let quads: u32x8<S> = (m0 + m1 + m2 + m3).bitcast();
-    let left = ((layout.phases.bitcast::<u32x8<S>>() & 7 | quads << 8) * 0x0101_0101).to_bytes();
-    let offsets = s.zip::<1, _>(left, left + (m0 + m1));
-    let lengths = [s.zip::<1, _>(m0, m2), s.zip::<1, _>(m1, m3)];
-    let states = s.zip::<1, _>(layout.states[0], layout.states[1]);
+    let lengths = [s.zip::<1, _>(m0, m2)[half], s.zip::<1, _>(m1, m3)[half]];
+    (s.zip::<1, _>(left, left + (m0 + m1))[half], lengths, s.zip::<1, _>(layout.states[0], layout.states[1])[half])
+}
+
+/// For `U` up to 7: one window serves eight columns, and the samples are finished as bytes. With `midpoints` they
+/// are in half steps.
+#[inline(always)]
+pub fn short<S: Lanes>(s: S, layout: &Layout<S>, streams: [&Stream; 2], half: usize, midpoints: bool) -> Half<S> {
+    let [m0, m1, m2, m3] = layout.lengths;
+    let quads: S::U32 = (m0 + m1 + (m2 + m3)).bitcast();
+    let left = ((layout.phases.bitcast::<S::U32>() & 7 | quads << 8) * 0x0101_0101).to_bytes();
+    let (top, lengths, states) = columns(s, layout, left, half);
     let top_bit = by_state!(|state| if state == state::TOP_BIT_1 { 8 } else { 0 });
-    for part in 0..2 {
-        if part == 1 && out.half {
-            break;
-        }
-        let windows = [window(s, layout, stream, 4 * part), window(s, layout, stream, 4 * part + 2)];
-        for (line, offsets) in [offsets[part], offsets[part] + lengths[0][part]].into_iter().enumerate() {
-            let (bytes, factors) = locate(s, offsets);
-            let field = |i: usize| (s.pick(windows[i], bytes[i]).bitcast::<u16x16<S>>() * factors[i]) >> 8;
-            let form = lengths[line][part] | s.pick(table(s, top_bit[line]), states[part]);
-            let sent = s.pack16(field(0), field(1)) & s.pick(table(s, bytes!(|i| (1 << (i % 8)) - 1)), form);
-            // The known top bit, and a 1 that makes the average `v / 2 + 1` if significant.
-            let known = s.pick(table(s, bytes!(|i| (i / 8) << (i % 8) | (i > 0) as u8)), form);
-            let negative = (sent & 1).simd_eq(1).to_vector().to_bytes();
-            let values = s.zip::<1, _>((s.average8(sent, known) ^ negative) - negative, negative);
-            let exponents = s.zip::<1, _>(sent | known, u8x32::splat(s, 0));
-            for i in 0..2 {
-                store(values[i].bitcast::<i16x16<S>>(), &mut out.lines[line][32 * part + 16 * i..]);
-                if line == 1 {
-                    store(exponents[i].bitcast::<i16x16<S>>(), &mut above[16 + 32 * part + 16 * i..]);
-                }
-            }
-        }
-    }
+    let windows = each!(i in [0, 2] => window(s, layout, streams, 4 * half + i));
+    let [(top, _), (bottom, above)] = each!(line in [0, 1] => {
+        let (bytes, factors) = locate(s, [top, top + lengths[0]][line]);
+        let fields = each!(i in [0, 1] => (s.pick(windows[i], bytes[i]).bitcast::<S::U16>() * factors[i]) >> 8);
+        let form = lengths[line] | pick(s, top_bit[line], states);
+        let sent = s.pack16(fields[0], fields[1]) & pick(s, bytes!(|i| (1 << (i % 8)) - 1), form);
+        // The known top bit, and a 1 that makes the average `v / 2 + 1` if significant.
+        let known = pick(s, bytes!(|i| (i / 8) << (i % 8) | (i > 0) as u8), form);
+        let magnitude = match midpoints {
+            true => (sent | known) + pick(s, bytes!(|i| 2 * (i > 0) as u8), form),
+            false => s.average8(sent, known),
+        };
+        let negative = S::U8::splat(s, 0) - (sent & 1);
+        (words(s, (magnitude ^ negative) - negative, negative), words(s, sent | known, S::U8::splat(s, 0)))
+    });
+    Half { lines: [top, bottom], above }
 }
 
-/// For `U` up to 15: one window serves four columns.
+/// For `U` up to 15, or 14 with `midpoints`: one window serves four columns.
 #[inline(always)]
-pub fn long<S: Lanes>(s: S, layout: &Layout<S>, stream: &Stream, above: &mut Above<i16>, out: Lines<i16>) {
+pub fn long<S: Lanes>(s: S, layout: &Layout<S>, streams: [&Stream; 2], half: usize, midpoints: bool) -> Half<S> {
     let [m0, m1, m2, m3] = layout.lengths;
-    let quads: u16x16<S> = (m0 + m1 + m2 + m3).bitcast();
+    let quads: S::U16 = (m0 + m1 + (m2 + m3)).bitcast();
     let left = ((layout.phases | quads << 8) * 0x0101).to_bytes();
-    let offsets = s.zip::<1, _>(left, left + (m0 + m1));
-    let lengths = [s.zip::<1, _>(m0, m2), s.zip::<1, _>(m1, m3)];
-    let states = s.zip::<1, _>(layout.states[0], layout.states[1]);
+    let (top, lengths, states) = columns(s, layout, left, half);
+    let fields = each!(i in [0, 1] => {
+        let (bytes, factors) = locate(s, s.zip::<4, _>(top, top + lengths[0])[i]);
+        let [first, second] = each!(pair in [0, 1] => {
+            let window = window(s, layout, streams, 4 * half + 2 * i + pair);
+            let [low, high] = each!(skip in [0, 1] => s.pick(window, bytes[pair] + skip as u8).bitcast::<S::U16>());
+            (low * factors[pair]) >> 8 | (high * factors[pair])
+        });
+        s.zip::<8, _>(first, second)
+    });
     let no_top_bit = by_state!(|state| if state == state::TOP_BIT_1 { 0 } else { 128 });
     let masks = [bytes!(|i| ((1u16 << i) - 1) as u8), bytes!(|i| (((1u16 << i) - 1) >> 8) as u8)];
     let powers = [bytes!(|i| (1u16 << i) as u8), bytes!(|i| (1u16 << i >> 8) as u8)];
-    for part in 0..2 {
-        if part == 1 && out.half {
-            break;
-        }
-        let mut fields = [[quads; 2]; 2];
-        for (i, offsets) in s.zip::<4, _>(offsets[part], offsets[part] + lengths[0][part]).into_iter().enumerate() {
-            let (bytes, factors) = locate(s, offsets);
-            let mut both = [quads; 2];
-            for (pair, field) in both.iter_mut().enumerate() {
-                let window = window(s, layout, stream, 4 * part + 2 * i + pair);
-                let low: u16x16<S> = s.pick(window, bytes[pair]).bitcast();
-                let high: u16x16<S> = s.pick(window, bytes[pair] + 1).bitcast();
-                *field = (low * factors[pair]) >> 8 | (high * factors[pair]);
-            }
-            fields[i] = s.zip::<8, _>(both[0], both[1]);
-        }
-        for line in 0..2 {
-            let length = lengths[line][part];
-            let masks = pick_words(s, masks, length);
-            let top_bits = pick_words(s, powers, length | s.pick(table(s, no_top_bit[line]), states[part]));
-            for i in 0..2 {
-                let v = fields[i][line] & masks[i] | top_bits[i];
-                let magnitude = s.average16(v, u16x16::splat(s, 1)).cast_signed();
-                store(
-                    s.with_sign(magnitude, (v << 15 | masks[i]).cast_signed()),
-                    &mut out.lines[line][32 * part + 16 * i..],
-                );
-                if line == 1 {
-                    store(v.cast_signed(), &mut above[16 + 32 * part + 16 * i..]);
-                }
-            }
-        }
-    }
+    let [(top, _), (bottom, above)] = each!(line in [0, 1] => {
+        let masks = pick_words(s, masks, lengths[line]);
+        let top_bits = pick_words(s, powers, lengths[line] | pick(s, no_top_bit[line], states));
+        let v = each!(i in [0, 1] => fields[i][line].cast_signed() & masks[i] | top_bits[i]);
+        let samples = each!(i in [0, 1] => {
+            let magnitude = match midpoints {
+                true => (v[i] | 1) + 2,
+                false => s.average16(v[i].cast_unsigned(), S::U16::splat(s, 1)).cast_signed(),
+            };
+            s.with_sign(magnitude, v[i] << 15 | masks[i])
+        });
+        (samples, v)
+    });
+    Half { lines: [top, bottom], above }
+}
+
+#[inline(always)]
+fn words<S: Lanes>(s: S, low: S::U8, high: S::U8) -> [S::I16; 2] {
+    let [first, second] = s.zip::<1, _>(low, high);
+    [first.bitcast(), second.bitcast()]
 }
 
 /// Looks up words, whose low and high bytes are in two tables.
 #[inline(always)]
-fn pick_words<S: Lanes>(s: S, [low, high]: [[u8; 16]; 2], index: u8x32<S>) -> [u16x16<S>; 2] {
-    let [first, second] = s.zip::<1, _>(s.pick(table(s, low), index), s.pick(table(s, high), index));
-    [first.bitcast(), second.bitcast()]
+fn pick_words<S: Lanes>(s: S, [low, high]: [[u8; 16]; 2], index: S::U8) -> [S::I16; 2] {
+    words(s, pick(s, low, index), pick(s, high, index))
 }

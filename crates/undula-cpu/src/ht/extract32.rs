@@ -1,15 +1,37 @@
 //! Extracts a row's MagSgn bits into 32-bit samples, with a window of 16 stream bytes for each quad.
 
-use super::magsgn::Lines;
 use super::magsgn::{Above, Layout};
 use super::tables::{by_state, state};
 use super::unstuff::Stream;
 use fearless_simd::{prelude::*, *};
-use undula_simd::{Lanes, bytes, join, store, table};
+use undula_simd::{Lanes, bytes, each, join, store, table};
+
+/// One row of a [`Layout`].
+pub struct Row<S: Simd> {
+    states: [u8x32<S>; 2],
+    lengths: [u8x32<S>; 4],
+    starts: u16x16<S>,
+    phases: u16x16<S>,
+    /// Whether only its first 32 columns are wanted.
+    is_half: bool,
+}
+
+impl<S: Lanes> Row<S> {
+    #[inline(always)]
+    pub fn new(s: S, layout: &Layout<S>, row: usize, is_half: bool) -> Self {
+        Self {
+            states: each!(i in [0, 1] => s.split_rows(layout.states[i])[row]),
+            lengths: each!(i in [0, 1, 2, 3] => s.split_rows(layout.lengths[i])[row]),
+            starts: s.split_rows(layout.starts)[row],
+            phases: s.split_rows(layout.phases)[row],
+            is_half,
+        }
+    }
+}
 
 /// For `U` up to 24, which four bytes hold after any shift.
 #[inline(always)]
-pub fn short<S: Lanes>(s: S, layout: &Layout<S>, stream: &Stream, above: &mut Above<i32>, out: Lines<i32>) {
+pub fn short<S: Lanes>(s: S, layout: &Row<S>, stream: &Stream, above: &mut Above<i32>, out: &mut [[i32; 64]; 2]) {
     let [m0, m1, m2, m3] = layout.lengths;
     let second = layout.phases + ((m0 + m1 + m2 + m3).bitcast::<u16x16<S>>() & 0xFF);
     let starts = [layout.starts, layout.starts + (second >> 3)].map(|starts| starts.to_array());
@@ -24,7 +46,7 @@ pub fn short<S: Lanes>(s: S, layout: &Layout<S>, stream: &Stream, above: &mut Ab
     let forms = by_quad(s, forms);
 
     for part in 0..4 {
-        if part == 2 && out.half {
+        if part == 2 && layout.is_half {
             break;
         }
         let (bytes, shifts) = (offsets[part] >> 3, (offsets[part] & 7) + 1);
@@ -44,8 +66,8 @@ pub fn short<S: Lanes>(s: S, layout: &Layout<S>, stream: &Stream, above: &mut Ab
             }
             let [top, bottom] = s.zip::<8, _>(quads[0][1], quads[1][1]);
             let column = 16 * part + 4 * pair;
-            store_halves(top, &mut out.lines[0][column..]);
-            store_halves(bottom, &mut out.lines[1][column..]);
+            store_halves(top, &mut out[0][column..]);
+            store_halves(bottom, &mut out[1][column..]);
             store_halves(s.zip::<8, _>(quads[0][0], quads[1][0])[1], &mut above[16 + column..]);
         }
     }
@@ -53,9 +75,9 @@ pub fn short<S: Lanes>(s: S, layout: &Layout<S>, stream: &Stream, above: &mut Ab
 
 /// For `U` up to 31. Only the coarse bands of the deepest images come here, so it takes a sample at a time.
 #[inline(never)]
-pub fn long<S: Lanes>(layout: &Layout<S>, stream: &Stream, above: &mut Above<i32>, out: Lines<i32>) {
+pub fn long<S: Lanes>(layout: &Row<S>, stream: &Stream, above: &mut Above<i32>, out: &mut [[i32; 64]; 2]) {
     let mut position = 8 * layout.starts[0] as usize + layout.phases[0] as usize + 1;
-    for sample in 0..if out.half { 64 } else { 128 } {
+    for sample in 0..if layout.is_half { 64 } else { 128 } {
         let (quad, x, y) = (sample / 4, sample / 2, sample % 2);
         let lane = quad / 4 % 2 * 16 + quad / 8 * 4 + quad % 4;
         let (length, state) = (layout.lengths[sample % 4][lane], layout.states[x % 2][lane] >> (2 * y) & 3);
@@ -63,7 +85,7 @@ pub fn long<S: Lanes>(layout: &Layout<S>, stream: &Stream, above: &mut Above<i32
         let top_bit = ((state == state::TOP_BIT_1) as i32) << length;
         let v = (bits >> (position % 8) & ((1 << length) - 1)) as i32 | top_bit;
         let magnitude = (v >> 1) + (state != state::INSIGNIFICANT) as i32;
-        (out.lines[y][x], above[16 + x]) = (if v & 1 == 0 { magnitude } else { -magnitude }, v);
+        (out[y][x], above[16 + x]) = (if v & 1 == 0 { magnitude } else { -magnitude }, v);
         position += length as usize;
     }
 }

@@ -3,15 +3,17 @@
 use super::cleanup::{self, Fault, VLC_OVERRUN};
 use super::mel::Mel;
 use super::unstuff::{self, LEAD, REACH, SLACK, VLC_LEAD};
-use super::vlc::{self, LANES, QuadRow, SLOT, Vector};
+use super::vlc::{self, QuadRow, SLOT, Vector};
+use fearless_simd::prelude::*;
 use std::ops::Range;
 use undula_format::plan::Block;
 use undula_format::{Plan, Result};
 use undula_simd::{Lanes, Prefetch, vectorized};
 
 /// Enough independent work to hide the latency of a quad pair.
-const VECTORS: usize = 4;
-const MOST_BLOCKS: usize = VECTORS * LANES;
+const MOST_BLOCKS: usize = 64;
+/// How far a damaged block may read: 1,024 quads of 4 × 31 bits.
+const LONGEST: usize = 1 << 14;
 
 /// The blocks that a thread is about to decode, from any number of images, dealt into groups.
 #[derive(Default)]
@@ -27,16 +29,11 @@ pub struct Members<'a> {
 pub(super) struct Member<'a> {
     pub plan: &'a Plan<'a>,
     pub block: &'a Block,
+    cleanup: &'a [u8],
     /// The quads to decode, across and down.
     pub quads: [u16; 2],
     group: u32,
     pub lane: u8,
-}
-
-impl Member<'_> {
-    fn cleanup(&self) -> &[u8] {
-        &self.plan.bytes(self.block)[..self.plan.segments(self.block).next().map_or(0, |first| first.length as usize)]
-    }
 }
 
 const INDEX_BITS: u32 = 28;
@@ -60,7 +57,8 @@ impl<'a> Members<'a> {
         };
         self.order
             .push((shape << TIME_BITS | time.min((1 << TIME_BITS) - 1)) << INDEX_BITS | self.members.len() as u64);
-        self.members.push(Member { plan, block, quads, group: 0, lane: 0 });
+        let cleanup = &plan.bytes(block)[..plan.segments(block).next().map_or(0, |first| first.length as usize)];
+        self.members.push(Member { plan, block, cleanup, quads, group: 0, lane: 0 });
     }
 
     pub(super) fn get(&self, index: usize) -> &Member<'a> {
@@ -72,12 +70,12 @@ impl<'a> Members<'a> {
         keys.iter().map(|key| &self.members[*key as usize % (1 << INDEX_BITS)])
     }
 
-    fn deal(&mut self) {
+    fn deal(&mut self, lanes: usize) {
         self.order.sort();
         let mut start = 0;
         for alike in self.order.chunk_by(|a, b| (a ^ b) >> (TIME_BITS + INDEX_BITS) == 0) {
             // Equal groups, since a last one of a single vector would be bound by latency.
-            let size = alike.len().div_ceil(alike.len().div_ceil(MOST_BLOCKS)).next_multiple_of(LANES);
+            let size = alike.len().div_ceil(alike.len().div_ceil(MOST_BLOCKS)).next_multiple_of(lanes);
             for keys in alike.chunks(size) {
                 for (lane, key) in keys.iter().enumerate() {
                     let member = &mut self.members[*key as usize % (1 << INDEX_BITS)];
@@ -142,8 +140,8 @@ pub struct Groups {
 }
 
 impl Groups {
-    pub fn start(&mut self, members: &mut Members) {
-        members.deal();
+    pub fn start<S: Lanes>(&mut self, members: &mut Members) {
+        members.deal(S::U16::LEN);
         self.places.clear();
         self.places.resize(members.groups.len(), None);
         self.pool.iter_mut().for_each(|group| group.unfinished = 0);
@@ -173,7 +171,7 @@ impl Groups {
 
     fn unstuff<'m, S: Lanes>(&mut self, s: S, members: impl Iterator<Item = &'m Member<'m>> + Clone, place: usize) {
         let group = &mut self.pool[place];
-        let room = members.clone().map(|member| member.cleanup().len() + 2).sum::<usize>() + REACH;
+        let room = members.clone().map(|member| member.cleanup.len() + 2).sum::<usize>() + LONGEST + REACH;
         group.magsgn.resize(group.magsgn.len().max(room), 0);
         self.vlc.resize(MOST_BLOCKS * SLOT + REACH, 0);
         self.reversed.resize(LEAD + SLOT, 0);
@@ -181,7 +179,7 @@ impl Groups {
         self.vlc_ends.clear();
         let mut start = 0;
         for (member, vlc) in members.zip(self.vlc.chunks_exact_mut(SLOT)) {
-            let (segment, mut vlc_end) = (member.cleanup(), 0);
+            let (segment, mut vlc_end) = (member.cleanup, 0);
             group.streams.push(cleanup::split(segment).map(|(prefix, suffix)| {
                 let (buffer, at) = member.plan.buffer(member.block);
                 let around = at.checked_sub(VLC_LEAD).and_then(|from| buffer.get(from..at + segment.len() + SLACK));
@@ -190,10 +188,13 @@ impl Groups {
                     self.padded.extend([0; VLC_LEAD].iter().chain(segment).chain(&[0; SLACK]));
                     &self.padded
                 });
-                // A quad takes at most 4 × 31 bits, and a byte holds at least 7.
-                let length = prefix.len().min(18 * member.quads[0] as usize * member.quads[1] as usize);
+                // Rows that are not wanted are left. A byte holds at least 7 bits of MagSgn, and two at least 15 of VLC.
+                let [across, down] = member.quads.map(usize::from);
+                let most_bits = cleanup::most_bits(member.plan.band(member.block), member.block) as usize;
+                let length = prefix.len().min((4 * most_bits * across * down).div_ceil(7));
+                let length_of_vlc = suffix.len().min(4 * across.div_ceil(2) * down + 4).min(SLOT - SLACK);
                 let bits = vectorized!(s, {
-                    let (to_end, length_of_vlc) = (&source[..VLC_LEAD + segment.len()], suffix.len().min(SLOT - SLACK));
+                    let to_end = &source[..VLC_LEAD + segment.len()];
                     vlc_end = unstuff::vlc(s, to_end, length_of_vlc, &mut self.reversed, vlc);
                     unstuff::magsgn(s, &source[VLC_LEAD - LEAD..], length, &mut group.magsgn[start + 1..])
                 });
@@ -213,31 +214,32 @@ impl Groups {
         mut later: impl Iterator<Item = &'m Member<'m>>,
         place: usize,
     ) {
-        let group = &mut self.pool[place];
+        let (group, lanes) = (&mut self.pool[place], S::U16::LEN);
         let [width, height] =
             [0, 1].map(|axis| members.clone().fold(0, |most, one| one.quads[axis].max(most)) as usize);
-        (group.parts, group.lanes) = (width.div_ceil(32), group.streams.len().next_multiple_of(LANES));
-        let streams = |first: usize| self.vlc[first * SLOT..].first_chunk().expect("there is a slot for each lane");
+        (group.parts, group.lanes) = (width.div_ceil(32), group.streams.len().next_multiple_of(lanes));
+        let mut mel = [Mel::default(); MOST_BLOCKS];
         let mut vectors: Vec<_> =
-            (0..group.lanes).step_by(LANES).map(|i| Vector::new(s, streams(i), group.parts)).collect();
+            (0..group.lanes).step_by(lanes).map(|i| Vector::new(s, &self.vlc[i * SLOT..], group.parts)).collect();
         for (lane, member) in members.enumerate() {
-            if let Ok((_, suffix)) = cleanup::split(member.cleanup()) {
-                vectors[lane / LANES].assign(lane % LANES, member.quads, Mel::new(suffix));
+            if let Ok((_, suffix)) = cleanup::split(member.cleanup) {
+                vectors[lane / lanes].assign(lane % lanes, member.quads);
+                mel[lane] = Mel::new(suffix);
             }
         }
         group.quads.resize(group.quads.len().max(height * group.parts * group.lanes), QuadRow::default());
         group.busy.clear();
         let places = (0..height).flat_map(|row| (0..group.parts).map(move |part| (row, part)));
         for (at, out) in places.zip(group.quads.chunks_exact_mut(group.lanes)) {
-            let bytes = |member: &Member| Prefetch::new(member.cleanup(), 16);
+            let bytes = |member: &Member| Prefetch::new(member.cleanup, 16);
             let ahead = [(); 2].map(|()| later.next().map(bytes).unwrap_or_default());
             group.busy.push(match at.0 {
-                0 => vectorized!(s, vlc::decode_row::<S, true>(s, &mut vectors, at, width, ahead, out)),
-                _ => vectorized!(s, vlc::decode_row::<S, false>(s, &mut vectors, at, width, ahead, out)),
+                0 => vectorized!(s, vlc::decode_row::<S, true>(s, &mut vectors, at, width, &mut mel, ahead, out)),
+                _ => vectorized!(s, vlc::decode_row::<S, false>(s, &mut vectors, at, width, &mut mel, ahead, out)),
             });
         }
         for (lane, (stream, &end)) in group.streams.iter_mut().zip(&self.vlc_ends).enumerate() {
-            if stream.is_ok() && vectors[lane / LANES].position(lane % LANES) > end {
+            if stream.is_ok() && vectors[lane / lanes].position(lane % lanes) > end {
                 *stream = Err(VLC_OVERRUN);
             }
         }

@@ -4,6 +4,8 @@
 use undula_format::tables::MEL_EXPONENTS;
 
 const LOOKAHEAD: u32 = 7;
+/// From here, the steps that do nothing in each state.
+const IDLE: usize = 13 << LOOKAHEAD;
 
 /// All the codewords that fit in the look-ahead, up to 32 symbols.
 #[derive(Clone, Copy)]
@@ -16,10 +18,11 @@ struct Step {
     state: u8,
 }
 
-static STEPS: [Step; 13 << LOOKAHEAD] = {
-    let mut steps = [Step { symbols: 0, count: 0, length: 0, state: 0 }; 13 << LOOKAHEAD];
+/// By state, then by the next bits.
+static STEPS: [Step; 16 << LOOKAHEAD] = {
+    let mut steps = [Step { symbols: 0, count: 0, length: 0, state: 0 }; 16 << LOOKAHEAD];
     let mut index = 0;
-    while index < steps.len() {
+    while index < 13 << LOOKAHEAD {
         let (mut state, mut symbols, mut count, mut length) = (index >> LOOKAHEAD, 0, 0, 0);
         loop {
             let (code, exponent) = ((index as u32) << (32 - LOOKAHEAD) << length, MEL_EXPONENTS[state]);
@@ -33,12 +36,13 @@ static STEPS: [Step; 13 << LOOKAHEAD] = {
             state = if full_run { state + (state < 12) as usize } else { state.saturating_sub(1) };
         }
         steps[index] = Step { symbols: symbols as u8, count: count as u8, length: length as u8, state: state as u8 };
+        steps[IDLE + (index >> LOOKAHEAD)].state = (index >> LOOKAHEAD) as u8;
         index += 1;
     }
     steps
 };
 
-/// Both queues run from the top bit down.
+/// Its bits run from the top down.
 #[derive(Clone, Copy, Default)]
 pub struct Mel<'a> {
     bytes: &'a [u8],
@@ -46,45 +50,35 @@ pub struct Mel<'a> {
     state: u8,
     bits: u64,
     bit_count: u32,
-    symbols: u64,
-    symbol_count: u32,
 }
 
 impl<'a> Mel<'a> {
     /// `suffix` is the part of a cleanup segment that MEL and VLC share.
     pub fn new(suffix: &'a [u8]) -> Self {
-        // The count starts at 16 so that the first call may drop a word, as every later one does.
-        Self { bytes: &suffix[..suffix.len() - 1], symbol_count: 16, ..Self::default() }
+        Self { bytes: &suffix[..suffix.len() - 1], ..Self::default() }
     }
 
-    /// Drops `used` symbols, at most 16, and shows the next 16.
+    /// Adds to `count` symbols, which run from the top bit down, until there are 16 or more. A fixed number of steps
+    /// leaves no branch to mispredict.
     #[inline(always)]
-    pub fn advance(&mut self, used: u32) -> u16 {
-        self.symbols <<= used;
-        self.symbol_count -= used;
-        if self.symbol_count < 16 {
-            self.refill();
-        }
-        (self.symbols >> 48) as u16
-    }
-
-    #[inline(always)]
-    fn refill(&mut self) {
-        let mut mel = *self;
-        while mel.symbol_count <= 32 {
-            if mel.bit_count < LOOKAHEAD {
-                mel.read_bytes();
+    pub fn refill(&mut self, mut symbols: u64, mut count: u32) -> (u64, u32) {
+        while count < 16 {
+            self.read_bytes();
+            let Self { mut state, mut bits, mut bit_count, .. } = *self;
+            for _ in 0..4 {
+                let next = (state as usize) << LOOKAHEAD | (bits >> (64 - LOOKAHEAD)) as usize;
+                let step =
+                    STEPS[std::hint::select_unpredictable(count > 32, IDLE + state as usize, next) % STEPS.len()];
+                count += step.count as u32;
+                symbols |= (step.symbols as u64).wrapping_shl(count.wrapping_neg());
+                (state, bits, bit_count) = (step.state, bits << step.length, bit_count - step.length as u32);
             }
-            let step = STEPS[(mel.state as usize) << LOOKAHEAD | (mel.bits >> (64 - LOOKAHEAD)) as usize];
-            mel.symbol_count += step.count as u32;
-            mel.symbols |= (step.symbols as u64) << (64 - mel.symbol_count);
-            mel.bits <<= step.length;
-            mel.bit_count -= step.length as u32;
-            mel.state = step.state;
+            (self.state, self.bits, self.bit_count) = (state, bits, bit_count);
         }
-        *self = mel;
+        (symbols, count)
     }
 
+    /// Leaves at least 56 bits. Any below those counted are true ones, and are read again.
     #[inline(always)]
     fn read_bytes(&mut self) {
         if let Some(&next) = self.bytes.first_chunk() {
@@ -92,11 +86,12 @@ impl<'a> Mel<'a> {
             let has_ff = (!word).wrapping_sub(0x0101_0101_0101_0101) & word & 0x8080_8080_8080_8080 != 0;
             if !has_ff && !self.after_ff {
                 self.bits |= word >> self.bit_count;
-                (self.bit_count, self.bytes) = (self.bit_count + 56, &self.bytes[7..]);
+                (self.bit_count, self.bytes) =
+                    (self.bit_count | 56, &self.bytes[7 - self.bit_count as usize / 8 % 8..]);
                 return;
             }
         }
-        while self.bit_count <= 56 {
+        while self.bit_count < 56 {
             // The 12 bits that hold the suffix length read as ones, like all that follows.
             let byte = match self.bytes {
                 [] => 0xFF,

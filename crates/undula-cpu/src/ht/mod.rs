@@ -1,12 +1,14 @@
 //! The HT block decoder (T.814 clause 7).
 //!
 //! MEL and VLC are serial, so they run ahead for a group of blocks, one block to a lane (`group`, `vlc`). MagSgn runs
-//! late, a row of quads at a time across many blocks (`cursors`, `magsgn`), and feeds the wavelet directly. Only
+//! late, a row of quads at a time across many blocks (`cursors`, `extract`), and feeds the wavelet directly. Only
 //! blocks with refinement passes or a region of interest are stored whole (`whole`, `refinement`).
 
 mod cleanup;
+mod cursor;
 mod cursors;
 pub mod encode;
+mod extract;
 mod extract16;
 mod extract32;
 mod group;
@@ -23,7 +25,8 @@ mod unstuff;
 mod vlc;
 mod whole;
 
-pub use cursors::{Cursors, Target};
+pub use cursor::Target;
+pub use cursors::Cursors;
 pub use group::{Groups, Members};
 pub use whole::WholeDecoder;
 

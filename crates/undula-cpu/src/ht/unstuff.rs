@@ -42,26 +42,28 @@ pub fn vlc<S: Lanes>(s: S, segment: &[u8], length: usize, scratch: &mut [u8], ou
 /// Stuffed bits are rare, so each run between two is one shifted copy. Returns the bits written.
 #[inline(always)]
 fn copy<S: Lanes, const VLC: bool>(s: S, source: &[u8], length: usize, out: &mut [u8]) -> usize {
-    let (mut read, mut written) = (0, 0);
+    let (mut read, mut written, lanes) = (0, 0, S::U8::LEN);
     while read < length {
         let (source, out, left) = (&source[read..], &mut out[written / 8..], length - read);
         let shift = (written % 8) as u32;
         let first = (out[0] & !(0xFF << shift)) | source[LEAD] << shift;
         // Bit i of `stuffed` is about byte i - 1, so that a run's last partial byte is stored too.
-        let (count, mut in_run) = (left / 32 + 1, if VLC || read > 0 { !1 } else { !3 });
-        let source = &source[..32 * count + LEAD];
-        let chunks = each!(skip in [0, 1, 2] => &source[skip..].as_chunks::<32>().0[..count]);
-        let mut run = 32 * count;
-        for (index, out) in out.as_chunks_mut::<32>().0[..count].iter_mut().enumerate() {
+        let (count, mut in_run) = (left / lanes + 1, if VLC || read > 0 { !1 } else { !3 });
+        let source = &source[..lanes * count + LEAD];
+        let [earlier, previous, current] =
+            each!(skip in [0, 1, 2] => source[skip..][..lanes * count].chunks_exact(lanes));
+        let chunks = earlier.zip(previous).zip(current).zip(out[..lanes * count].chunks_exact_mut(lanes));
+        let mut run = lanes * count;
+        for (index, (((earlier, previous), current), out)) in chunks.enumerate() {
             let [earlier, previous, current] =
-                each!(skip in [0, 1, 2] => u8x32::load_array_ref(s, &chunks[skip][index]));
-            let shifted = current.bitcast::<u64x4<S>>() << shift | previous.bitcast::<u64x4<S>>() >> (8 - shift);
-            shifted.to_bytes().store_array(out);
+                each!(i in [0, 1, 2] => S::U8::from_slice(s, [earlier, previous, current][i]));
+            let shifted = current.bitcast::<S::U32>() << shift | previous.bitcast::<S::U32>() >> (8 - shift);
+            shifted.to_bytes().store_slice(out);
             let stuffed =
                 if VLC { earlier.simd_ge(0x90) & (previous | 0x80).simd_eq(0xFF) } else { earlier.simd_eq(0xFF) };
-            let stuffed = stuffed.to_bitmask() as u32 & std::mem::replace(&mut in_run, !0);
+            let stuffed = stuffed.to_bitmask() & std::mem::replace(&mut in_run, !0);
             if stuffed != 0 {
-                run = 32 * index + stuffed.trailing_zeros() as usize;
+                run = lanes * index + stuffed.trailing_zeros() as usize;
                 break;
             }
         }

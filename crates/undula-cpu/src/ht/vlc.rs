@@ -7,10 +7,8 @@ use super::mel::Mel;
 use super::tables::VLC;
 use super::unstuff::Stream;
 use fearless_simd::{prelude::*, *};
-use undula_simd::Prefetch;
-use undula_simd::{Lanes, bytes, join, table};
+use undula_simd::{Lanes, Prefetch, Wide, bytes, each, join, ones, rows, set_bits, store};
 
-pub const LANES: usize = 16;
 /// Room for the most that a block can read: 512 quad pairs of 30 bits, and a window.
 pub const SLOT: usize = 2048 + 64;
 
@@ -25,29 +23,29 @@ pub struct QuadRow {
     pub offsets: [u8; 32],
 }
 
-type Words<S> = u16x16<S>;
+type Words<S> = <S as Wide>::U16;
 
 /// What one quad pair leaves behind.
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Pair<S: Simd> {
+struct Pair<S: Lanes> {
     /// For the left edge of each quad, whether either bottom sample beside it is significant.
     edges: [Words<S>; 2],
     /// The two fields of [`QuadRow`].
     fields: [Words<S>; 2],
 }
 
-/// The state of 16 blocks.
+/// The state of 16 blocks for each row of the vectors.
 #[repr(C)]
-pub struct Vector<'a, S: Simd> {
+pub struct Vector<'a, S: Lanes> {
     /// The pending look-up, and the lanes that do have a codeword.
     index: Words<S>,
     coded: Words<S>,
-    /// MEL symbols from the top bit down, and how many of the 16 are gone.
+    /// MEL symbols from the top bit down, and how many have gone since they were taken from the queue.
     symbols: Words<S>,
     symbols_used: Words<S>,
     /// Quads from the current [`QuadRow`] to the end of its row: 0 once a block is finished.
-    width: i16x16<S>,
+    width: S::I16,
     /// The 16 VLC bits that the next step reads.
     bits: Words<S>,
     /// The table entries of the latest pair, and the bits that it has taken so far.
@@ -55,24 +53,26 @@ pub struct Vector<'a, S: Simd> {
     second: Words<S>,
     length: Words<S>,
     /// The next VLC bits, lowest word first, for the even and for the odd lanes.
-    window: [[u32x8<S>; 4]; 2],
+    window: [[S::U32; 4]; 2],
+    /// MEL symbols as a high word and a low one, for the even and for the odd lanes, and how many there are.
+    queue: [[S::U32; 2]; 2],
+    queued: Words<S>,
     /// VLC bits read, and the byte of `streams` that this comes to.
     position: Words<S>,
     starts: Words<S>,
     /// The quads of each block, across and down.
-    size: [i16x16<S>; 2],
+    size: [S::I16; 2],
     pairs: [Pair<S>; 17],
     /// The edges of a whole row, where that is longer than a [`QuadRow`].
     long_edges: Vec<[Words<S>; 2]>,
-    mel: [Mel<'a>; LANES],
-    streams: &'a Stream,
+    streams: [&'a Stream; 2],
 }
 
 impl<'a, S: Lanes> Vector<'a, S> {
     /// `streams` has a [`SLOT`] for each lane. The widest block has `parts` of 32 quads.
     #[inline(always)]
-    pub fn new(s: S, streams: &'a Stream, parts: usize) -> Self {
-        let zero = Words::splat(s, 0);
+    pub fn new(s: S, streams: &'a [u8], parts: usize) -> Self {
+        let zero = S::U16::splat(s, 0);
         Self {
             index: zero,
             coded: zero,
@@ -89,15 +89,16 @@ impl<'a, S: Lanes> Vector<'a, S> {
             size: [zero.bitcast(); 2],
             long_edges: vec![[zero; 2]; if parts > 1 { 16 * parts + 1 } else { 0 }],
             pairs: [Pair { edges: [zero; 2], fields: [zero; 2] }; 17],
-            mel: [Mel::default(); LANES],
-            streams,
+            queue: [[zero.bitcast(); 2]; 2],
+            queued: zero + 64,
+            streams: [0, S::ROWS - 1].map(|row| streams[16 * SLOT * row..].first_chunk().expect("a stream has slack")),
         }
     }
 
     /// Gives a lane a block of this many quads across and down.
-    pub fn assign(&mut self, lane: usize, [width, height]: [u16; 2], mel: Mel<'a>) {
+    pub fn assign(&mut self, lane: usize, [width, height]: [u16; 2]) {
         (self.size[0][lane], self.size[1][lane]) = (width as i16, height as i16);
-        (self.mel[lane], self.symbols_used[lane]) = (mel, 16);
+        self.queued[lane] = 0;
     }
 
     /// The bit of its stream that a lane has come to.
@@ -105,26 +106,32 @@ impl<'a, S: Lanes> Vector<'a, S> {
         self.position[lane].into()
     }
 
-    /// Tops up the lanes that might run out of MEL symbols within four pairs.
+    /// Drops the used MEL symbols from the queue. Returns the lanes that might run out within four pairs.
     #[inline(always)]
-    fn refill_symbols<const TOP: bool>(&mut self) {
-        let low = self.symbols_used.cast_signed().simd_gt(if TOP { 4 } else { 8 });
-        let mut lanes = low.to_bitmask();
-        while lanes != 0 {
-            let lane = lanes.trailing_zeros() as usize % LANES;
-            self.symbols[lane] = self.mel[lane].advance(self.symbols_used[lane] as u32);
-            lanes &= lanes - 1;
+    fn drop_symbols<const TOP: bool>(&mut self) -> u64 {
+        for ([high, low], count) in self.queue.iter_mut().zip(split::<S>(self.symbols_used)) {
+            (*high, *low) = (*high << count | *low >> 1 >> (count ^ 31), *low << count);
         }
-        self.symbols_used &= !ones(low);
+        self.queued -= self.symbols_used;
+        self.symbols_used &= 0;
+        self.queued.cast_signed().simd_lt(if TOP { 12 } else { 8 }).to_bitmask()
+    }
+
+    #[inline(always)]
+    fn refill_symbols(&mut self, lane: usize, mel: &mut Mel) {
+        let [high, low] = &mut self.queue[lane % 2];
+        let (symbols, count) = mel.refill((high[lane / 2] as u64) << 32, self.queued[lane].into());
+        (high[lane / 2], low[lane / 2], self.queued[lane]) = ((symbols >> 32) as u32, symbols as u32, count as u16);
     }
 
     /// Loads 16 bytes for each lane, which covers four pairs, and transposes them.
     #[inline(always)]
     fn refill_window(&mut self, s: S) {
-        for (parity, phase) in split(self.position & 7).into_iter().enumerate() {
-            let stream = |lane: usize| &self.streams[self.starts[lane + parity] as usize..];
-            let row = |lane: usize| join(s, stream(lane), stream(lane + 8)).bitcast::<u32x8<S>>();
-            let ([a, b], [c, d]) = (s.zip::<4, _>(row(0), row(2)), s.zip::<4, _>(row(4), row(6)));
+        for (parity, phase) in split::<S>(self.position & 7).into_iter().enumerate() {
+            let stream = |lane: usize| &self.streams[lane / 16][self.starts[lane + parity] as usize..];
+            let bytes: [S::U32; 4] =
+                each!(i in [0, 2, 4, 6] => rows!(s, |row| join(s, stream(16 * row + i), stream(16 * row + i + 8))));
+            let ([a, b], [c, d]) = (s.zip::<4, _>(bytes[0], bytes[1]), s.zip::<4, _>(bytes[2], bytes[3]));
             let ([w0, w1], [w2, w3]) = (s.zip::<8, _>(a, c), s.zip::<8, _>(b, d));
             self.window[parity] =
                 [s.funnel(w0, w1, phase), s.funnel(w1, w2, phase), s.funnel(w2, w3, phase), w3 >> phase];
@@ -157,7 +164,7 @@ impl<'a, S: Lanes> Vector<'a, S> {
 
     #[inline(always)]
     fn begin_pair<const TOP: bool>(&mut self, pair: usize) {
-        self.bits = merge(self.window[0][0], self.window[1][0]);
+        self.bits = merge::<S>(self.window[0][0], self.window[1][0]);
         self.begin_quad::<TOP>(2 * pair, self.pairs[pair].edges, self.second, self.bits << 3);
     }
 
@@ -178,8 +185,8 @@ impl<'a, S: Lanes> Vector<'a, S> {
         self.pairs[pair].fields[0] = first >> 8 | second & 0xFF00;
         self.second = second;
         self.length = ((first & 0x70) + (second & 0x70)) >> 4;
-        let [even, odd] = split(self.length);
-        self.bits = merge(self.window[0][0] >> even, self.window[1][0] >> odd);
+        let [even, odd] = split::<S>(self.length);
+        self.bits = merge::<S>(self.window[0][0] >> even, self.window[1][0] >> odd);
     }
 
     /// U-VLC: both prefixes, then both suffixes. Each multiplication moves what follows to a fixed bit.
@@ -195,7 +202,7 @@ impl<'a, S: Lanes> Vector<'a, S> {
         let one = self.bits & 7 | self.first & 8;
         let bits = self.bits * pick(s, past_prefix, one | 0x8000); // the second prefix is at bit 3
         let mut two = bits >> 3 & 7 | self.second & 8;
-        let mut extra = Words::splat(s, 0);
+        let mut extra = S::U16::splat(s, 0);
         if TOP {
             // With two offsets, MEL tells whether both exceed 2. If not and the first does, the
             // second is one bit, which takes the place of a prefix of length 1.
@@ -217,38 +224,35 @@ impl<'a, S: Lanes> Vector<'a, S> {
         self.position += self.length;
     }
 
-    /// Drops the latest pair's bits. The top word goes stale, but no pair before a refill gets that far.
+    /// Drops the latest pair's bits. Only a word for each pair `left` before the next refill stays true.
     #[inline(always)]
-    fn shift_window(&mut self, s: S) {
-        for (window, count) in self.window.iter_mut().zip(split(self.length)) {
-            for word in 0..3 {
+    fn shift_window(&mut self, s: S, left: usize) {
+        let counts = split::<S>(self.length);
+        each!(word in [0, 1, 2] => if word == 0 || word < left {
+            for (window, count) in self.window.iter_mut().zip(counts) {
                 window[word] = s.funnel(window[word], window[word + 1], count);
             }
-        }
+        });
     }
 
     /// Turns the finished row from a vector for each pair into a [`QuadRow`] for each block.
     #[inline(always)]
-    fn transpose(&self, s: S, out: &mut [QuadRow; LANES]) {
-        for field in 0..2 {
-            for (half, out) in out.chunks_exact_mut(8).enumerate() {
-                let part =
-                    |pair: usize| u16x8::from_slice(s, &self.pairs[pair].fields[field].as_slice()[8 * half..][..8]);
-                let mut rows = [self.index; 8];
-                for (i, row) in rows.iter_mut().enumerate() {
-                    *row = part(i / 2 * 4 + i % 2).combine(part(i / 2 * 4 + i % 2 + 2));
-                }
-                for _ in 0..3 {
-                    let old = rows;
-                    for i in 0..4 {
-                        [rows[2 * i], rows[2 * i + 1]] = s.zip::<2, _>(old[i], old[i + 4]);
+    fn transpose(&self, s: S, out: &mut [QuadRow]) {
+        each!(field in [0, 1] => {
+            for half in 0..2 {
+                let mut rows = each!(i in [0, 1, 4, 5, 8, 9, 12, 13] => self.pairs[i + 2 * half].fields[field]);
+                each!(_round in [0, 1, 2] => {
+                    let [[a, b], [c, d], [e, f], [g, h]] = each!(i in [0, 1, 2, 3] => s.zip::<2, _>(rows[i], rows[i + 4]));
+                    rows = [a, b, c, d, e, f, g, h];
+                });
+                each!(lane in [0, 1, 2, 3, 4, 5, 6, 7] => {
+                    for (block, bytes) in rows[lane].to_bytes().as_slice().chunks_exact(16).enumerate() {
+                        let QuadRow { states, offsets } = &mut out[8 * block + lane];
+                        store(u8x16::from_slice(s, bytes), &mut if field == 0 { states } else { offsets }[16 * half..]);
                     }
-                }
-                for (row, out) in rows.iter().zip(out) {
-                    row.to_bytes().store_array(if field == 0 { &mut out.states } else { &mut out.offsets });
-                }
+                });
             }
-        }
+        });
     }
 }
 
@@ -260,13 +264,14 @@ pub fn decode_row<S: Lanes, const TOP: bool>(
     vectors: &mut [Vector<S>],
     (row, part): (usize, usize),
     width: usize,
+    mel: &mut [Mel; 64],
     mut ahead: [Prefetch; 2],
     out: &mut [QuadRow],
 ) -> u64 {
     let end = width.min(32).next_multiple_of(8) / 2;
     for vector in vectors.iter_mut() {
         if part == 0 {
-            vector.second = Words::splat(s, 0);
+            vector.second = S::U16::splat(s, 0);
         }
         vector.width = (vector.size[0] - 32 * part as i16) & vector.size[1].simd_gt(row as i16).to_vector();
         for (pair, edges) in vector.pairs.iter_mut().zip(vector.long_edges.iter().skip(16 * part)) {
@@ -276,13 +281,18 @@ pub fn decode_row<S: Lanes, const TOP: bool>(
     for pair in 0..end.min(16) {
         ahead[0].tick(s);
         if pair % 4 == 0 {
-            for vector in vectors.iter_mut() {
-                vector.refill_symbols::<TOP>();
+            let mut short = 0;
+            for (index, vector) in vectors.iter_mut().enumerate() {
+                short |= vector.drop_symbols::<TOP>() << (S::U16::LEN * index);
+            }
+            for lane in set_bits(short) {
+                vectors[lane / S::U16::LEN].refill_symbols(lane % S::U16::LEN, &mut mel[lane]);
             }
             for vector in vectors.iter_mut() {
                 vector.refill_window(s);
             }
             for vector in vectors.iter_mut() {
+                vector.symbols = (vector.queue[0][0] >> 16 | vector.queue[1][0] & 0xFFFF_0000).bitcast();
                 vector.begin_pair::<TOP>(pair);
             }
         }
@@ -301,55 +311,50 @@ pub fn decode_row<S: Lanes, const TOP: bool>(
         } else {
             for vector in vectors.iter_mut() {
                 vector.offsets::<TOP>(s, pair);
-                vector.shift_window(s);
+                vector.shift_window(s, 3 - pair % 4);
                 vector.begin_pair::<TOP>(pair + 1);
             }
         }
     }
     let mut busy = 0;
-    for (index, (vector, out)) in vectors.iter_mut().zip(out.as_chunks_mut().0).enumerate() {
+    for (index, (vector, out)) in vectors.iter_mut().zip(out.chunks_exact_mut(S::U16::LEN)).enumerate() {
         vector.pairs[end].edges[0] = vector.second >> 2 & 1;
         // The edge after a part is the next part's to read and write, if there is one.
         let finished = 16 + (32 * (part + 1) >= width) as usize;
         for (edges, pair) in vector.long_edges.iter_mut().skip(16 * part).zip(&vector.pairs[..finished]) {
             *edges = pair.edges;
         }
-        let states = vector.pairs[..16].iter().fold(Words::splat(s, 0), |all, pair| all | pair.fields[0]);
+        let states = vector.pairs[..16].iter().fold(S::U16::splat(s, 0), |all, pair| all | pair.fields[0]);
         let lanes = states.simd_ne(0).to_bitmask();
         if lanes != 0 {
             vector.transpose(s, out);
         }
-        busy |= lanes << (LANES * index);
+        busy |= lanes << (S::U16::LEN * index);
     }
     busy
 }
 
-/// Where each lane's stream starts.
+/// Where each lane's stream starts, among those of its row.
 #[inline(always)]
-fn slots<S: Simd>(s: S) -> Words<S> {
-    Words::from_fn(s, |lane| (lane * SLOT) as u16)
+fn slots<S: Lanes>(s: S) -> Words<S> {
+    S::U16::from_fn(s, |lane| (lane % 16 * SLOT) as u16)
 }
 
 #[inline(always)]
 fn pick<S: Lanes>(s: S, bytes: [u8; 16], index: Words<S>) -> Words<S> {
-    s.pick(table(s, bytes), index.to_bytes()).bitcast()
-}
-
-#[inline(always)]
-fn ones<S: Simd>(mask: mask16x16<S>) -> Words<S> {
-    mask.to_vector().cast_unsigned()
+    undula_simd::pick(s, bytes, index.to_bytes()).bitcast()
 }
 
 /// Widens the even lanes and the odd lanes, which hold shift counts. The masks tell the compiler
 /// that they are under 32.
 #[inline(always)]
-fn split<S: Simd>(counts: Words<S>) -> [u32x8<S>; 2] {
-    let both: u32x8<S> = counts.bitcast();
+fn split<S: Lanes>(counts: Words<S>) -> [S::U32; 2] {
+    let both: S::U32 = counts.bitcast();
     [both & 31, both >> 16 & 31]
 }
 
 /// The low 16 bits of each, back in lane order.
 #[inline(always)]
-fn merge<S: Simd>(even: u32x8<S>, odd: u32x8<S>) -> Words<S> {
+fn merge<S: Lanes>(even: S::U32, odd: S::U32) -> Words<S> {
     (even & 0xFFFF | odd << 16).bitcast()
 }

@@ -26,7 +26,7 @@ impl WholeDecoder {
     pub fn decode<S: Lanes>(&mut self, s: S, blocks: &mut [CodedBlock]) {
         let mut members = Members::default();
         blocks.iter().for_each(|coded| members.add(coded.plan, coded.block, coded.block.height.into(), 0));
-        self.groups.start(&mut members);
+        self.groups.start::<S>(&mut members);
         let mut failed = Vec::new();
         for (first, together) in (0..).step_by(TOGETHER).zip(blocks.chunks_mut(TOGETHER)) {
             match self.decode_cleanup(s, &members, first, together) {
@@ -46,7 +46,7 @@ impl WholeDecoder {
         cursors.reset(blocks.iter().map(|coded| coded.block.width.div_ceil(64) as usize).sum());
         let (mut places, mut at, mut next) = (Vec::with_capacity(blocks.len()), MARGIN, 0);
         for (index, coded) in blocks.iter().enumerate() {
-            let target = Target { at, scale: Scale::NONE, padded: true };
+            let target = Target { at: at as u32, scale: Scale::NONE, padded: true };
             let end = cursors.enter(s, (groups, members), first + index, next, target)?;
             places.push((coded.block, at, next..end));
             (at, next) = (at + pitch(coded.block), end);

@@ -1,48 +1,38 @@
 //! The inverse 9/7 wavelet (T.800 F.3.8.2), in floats.
 //!
-//! Across, it is the plain filter, whose loads do the work that lifting would need shuffles for. Down, it is lifting.
+//! The first two lifting steps across and the four down stay in registers, and leave *rough* lines: the even samples,
+//! then the odd ones, each from a pair before the first. Loads from those do the work of shuffles for the last two
+//! steps. Leaving out the terms of an empty band changes no rounding, so a window gives exactly the samples of the whole.
 
 use super::reversible::store_interleaved;
 use super::{LEAD, Step, Synthesis};
+use crate::coefficient::Size;
 use fearless_simd::prelude::*;
 use undula_format::Wavelet;
-use undula_simd::{Lanes, each, load, store, vectorized};
+use undula_simd::{Lanes, Steps, each, load, store, vectorized};
 
 const K: f32 = Wavelet::K;
-
-/// What a low and a high coefficient add to the samples at distances from 0 to 4. They include the K by which the
-/// low lines are scaled, so the high lines are K² too large until they are stored.
-static TAPS: [[Tap; 5]; 2] = [taps(0), taps(1)];
-
-/// In every lane of the widest vector.
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-struct Tap([f32; 16]);
-
-/// The weights of the four vertical steps, in the order of synthesis and in those units.
-const WEIGHTS: [f32; 4] = {
+/// The steps across, in the order of synthesis. Until the end, low coefficients are K² too small.
+const ACROSS: [f32; 4] = {
     let [alpha, beta, gamma, delta] = Wavelet::LIFTING;
     [-delta / (K * K), -gamma * K * K, -beta / (K * K), -alpha * K * K]
 };
+/// Each step down is divided by the weights so far. Its neighbours then only need adding, which keeps the chain short,
+/// and this is the weight of the line between them.
+const DOWN: [f32; 4] = {
+    let [a, b, c, d] = ACROSS;
+    [1.0 / a, 1.0 / (a * b), 1.0 / (b * c), 1.0 / (c * d)]
+};
+/// For an even line and for an odd one: what undoes all that in its even samples and in its odd ones.
+pub const GAINS: [[f32; 2]; 2] = {
+    let [a, b, c, d] = ACROSS;
+    [[a * b * c * K * K, a * b * c], [a * b * c * d, a * b * c * d / (K * K)]]
+};
 
-/// Lifts a single coefficient.
-const fn taps(parity: usize) -> [Tap; 5] {
-    let (mut line, centre, mut step) = ([0.0; 16], 6 + parity, 0);
-    line[centre] = if parity == 0 { K * K } else { 1.0 } as f64;
-    while step < 4 {
-        let mut x = 2 - step % 2;
-        while x < 15 {
-            line[x] -= Wavelet::LIFTING[3 - step] as f64 * (line[x - 1] + line[x + 1]);
-            x += 2;
-        }
-        step += 1;
-    }
-    let (mut taps, mut distance) = ([Tap([0.0; 16]); 5], 0);
-    while distance < 5 {
-        taps[distance] = Tap([line[centre + distance] as f32; 16]);
-        distance += 1;
-    }
-    taps
+/// Where the odd samples of a rough line start.
+#[inline(always)]
+pub fn rough_half(pairs: u32) -> usize {
+    (pairs as usize + 31) & !15
 }
 
 impl Synthesis for f32 {
@@ -51,7 +41,7 @@ impl Synthesis for f32 {
     const STATE: usize = 8;
 
     #[inline(always)]
-    fn step<S: Lanes>(s: S, step: &mut Step<Self>) -> bool {
+    fn step<S: Lanes>(s: S, step: &mut Step<Self>) -> Size {
         // Lossy images often have no detail in a whole line.
         match (step.is_inner, step.empty) {
             (true, [true, true, true]) => vectorized!(s, lift::<S, false>(s, step, [true; 3])),
@@ -59,73 +49,82 @@ impl Synthesis for f32 {
             (true, _) => vectorized!(s, lift::<S, false>(s, step, [false; 3])),
             (false, _) => vectorized!(s, lift::<S, true>(s, step, [false; 3])),
         }
-        true
+        Size::Narrow
     }
 }
 
-/// Each vertical step takes the line above and the one below, which it leaves as state. All forms round alike, so
-/// that a window gives exactly the samples of the whole.
+/// A step down adds the line below to its state, and leaves the part of the next step's sum that is known.
 #[inline(always)]
 fn lift<S: Lanes, const EDGE: bool>(s: S, step: &mut Step<f32>, empty: [bool; 3]) {
-    // Where the window ends, the neighbour that is there counts twice.
+    // How often a line counts for the line above it, and for the one below: twice where the window ends.
     let mut counts = [[1.0; 2]; 4];
-    for (index, counts) in (0..).zip(&mut counts).filter(|_| EDGE) {
-        let (above, below) = (step.has(index + 2) as u8, step.has(index) as u8);
-        *counts = [(above * (2 - below)).into(), (below * (2 - above)).into()];
+    for (back, counts) in (0..).zip(&mut counts).filter(|_| EDGE) {
+        *counts = [2, -2].map(|beyond| (step.has(back) as u8 * (2 - step.has(back + beyond) as u8)).into());
     }
-    let gains = if EDGE && step.lines.len() == 1 { [1.0 / K, 0.5 / K] } else { [1.0, 1.0 / (K * K)] };
+    let is_single = EDGE && step.lines.len() == 1;
+    let Step { bands, pairs, state, out, scratch, .. } = step;
+    let (lanes, zeros, half) = (S::f32s::LEN, [S::f32s::splat(s, 0.0); 2], rough_half(*pairs));
+    let count = pairs.div_ceil(lanes as u32);
 
-    // There are too few registers for the taps. From memory they are operands, and not instructions of their own.
-    let taps = std::hint::black_box(&TAPS);
-
-    let (Step { bands, pairs, state, out: [out_even, out_odd], .. }, lanes) = (step, S::f32s::LEN);
-    let count = pairs.div_ceil(lanes);
-    let end = LEAD + count * lanes + 2;
-    let (ll, hl, lh, hh) = (&bands[0][..end], &bands[1][..end], &bands[2][..end], &bands[3][..end]);
-    let lines = out_even.chunks_exact_mut(2 * lanes).zip(out_odd.chunks_exact_mut(2 * lanes));
-    let mut first = 0;
-    for (state, (out_even, out_odd)) in state.chunks_exact_mut(8 * lanes).zip(lines) {
-        let at = first..first + LEAD + lanes + 2;
-        // In this form, it stands for all the checks of bounds.
-        if at.end > end {
-            break;
-        }
-        first += lanes;
-        let mut even = horizontal(s, taps, &ll[at.clone()], (!empty[0]).then_some(&hl[at.clone()]));
-        let mut odd = match empty {
-            [_, true, true] => [S::f32s::splat(s, 0.0); 2],
-            _ => horizontal(s, taps, &lh[at.clone()], (!empty[2]).then_some(&hh[at])),
+    let [ll, hl, lh, hh] = each!(band in [0, 1, 2, 3] => Steps::new(&bands[band][LEAD - 2..], count + 1, lanes, 2));
+    let mut states = Steps::new(&mut **state, count + 1, 8 * lanes, 0);
+    let [upper, lower] = scratch.as_mut().unwrap_or(out);
+    let mut rough = [upper, lower].map(|line| {
+        let (even, odd) = line.split_at_mut(half);
+        [Steps::new(even, count + 1, lanes, 0), Steps::new(odd, count + 1, lanes, 0)]
+    });
+    for at in 0..count + 1 {
+        let low: [S::f32s; 2] = two_steps(s, ll.at(at), (!empty[0]).then_some(hl.at(at)), 0);
+        let high = match empty {
+            [_, true, true] => zeros,
+            _ => two_steps(s, lh.at(at), (!empty[2]).then_some(hh.at(at)), 0),
         };
-        for (side, state) in state.chunks_exact_mut(4 * lanes).enumerate() {
-            let (mut middle, mut below) = (even[side], odd[side]);
-            for (index, [upper, lower]) in counts.into_iter().enumerate() {
-                let above: S::f32s = load(s, &state[index * lanes..]);
-                store(below, &mut state[index * lanes..]);
-                let neighbours = if EDGE { above * upper + below * lower } else { above + below };
-                (even[side], middle, below) = (below, above, neighbours.mul_add(WEIGHTS[index], middle));
+        for (side, state) in states.at_mut(at).chunks_exact_mut(4 * lanes).enumerate() {
+            let (mut middle, mut below) = (low[side], high[side]);
+            for (index, counts) in counts.into_iter().enumerate() {
+                let [upper, lower] = each!(i in [0, 1] => if EDGE { below * counts[i] } else { below });
+                let sum = load::<S, S::f32s>(s, &state[index * lanes..]) + upper;
+                store(if index == 0 { lower } else { middle.mul_add(DOWN[index], lower) }, &mut state[index * lanes..]);
+                (middle, below) = (below, if index == 0 { middle.mul_add(DOWN[0], sum) } else { sum });
             }
-            odd[side] = below * gains[1];
-            if EDGE {
-                even[side] *= gains[0];
+            if is_single {
+                (middle, below) = (middle / K, below * (K / 2.0));
             }
+            store(middle, rough[0][side].at_mut(at));
+            store(below, rough[1][side].at_mut(at));
         }
-        store_interleaved(even, out_even);
-        store_interleaved(odd, out_odd);
+    }
+
+    let Some(lines) = scratch else { return };
+    let rough = each!(line in [0, 1] => each!(side in [0, half] => Steps::new(&lines[line][side..], count, lanes, 2)));
+    let [upper, lower] = out;
+    let mut out = [Steps::new(&mut **upper, count, 2 * lanes, 0), Steps::new(&mut **lower, count, 2 * lanes, 0)];
+    for at in 0..count {
+        each!(line in [0, 1] => {
+            let samples: [S::f32s; 2] = finish(s, rough[line][0].at(at), rough[line][1].at(at), GAINS[line]);
+            store_interleaved(samples, out[line].at_mut(at));
+        });
     }
 }
 
-/// One vector of even samples and one of odd ones.
+/// One vector of even samples and one of odd ones, from the parts of a rough line and its [`GAINS`].
 #[inline(always)]
-fn horizontal<S: Lanes>(s: S, taps: &[[Tap; 5]; 2], low: &[f32], high: Option<&[f32]>) -> [S::f32s; 2] {
-    let at = |line: &[f32], pair: isize| load::<S, S::f32s>(s, &line[LEAD.wrapping_add_signed(pair)..]);
-    let [a, b] = each!(band in [0, 1] => each!(i in [0, 1, 2, 3, 4] => load::<S, S::f32s>(s, &taps[band][i].0)));
-    let l = |pair: isize| at(low, pair);
-    let even = (l(-1) + l(1)).mul_add(a[2], l(0) * a[0]);
-    let odd = (l(-1) + l(2)).mul_add(a[3], (l(0) + l(1)) * a[1]);
-    let Some(high) = high else { return [even, odd] };
-    let h = |pair: isize| at(high, pair);
-    [
-        (h(-2) + h(1)).mul_add(b[3], (h(-1) + h(0)).mul_add(b[1], even)),
-        (h(-2) + h(2)).mul_add(b[4], (h(-1) + h(1)).mul_add(b[2], h(0).mul_add(b[0], odd))),
-    ]
+pub fn finish<S: Lanes, V: SimdFloat<S, Element = f32>>(s: S, even: &[f32], odd: &[f32], gains: [f32; 2]) -> [V; 2] {
+    let [even, odd]: [V; 2] = two_steps(s, even, Some(odd), 2);
+    [even * gains[0], odd * gains[1]]
+}
+
+/// Step `first` across and the next, for one vector of even samples and one of odd ones. Both lines start a pair earlier.
+#[inline(always)]
+fn two_steps<S: Lanes, V: SimdFloat<S, Element = f32>>(
+    s: S,
+    even: &[f32],
+    odd: Option<&[f32]>,
+    first: usize,
+) -> [V; 2] {
+    let [here, next] = each!(i in [1, 2] => load::<S, V>(s, &even[i..]));
+    let Some(odd) = odd else { return [here, (here + next) * ACROSS[first + 1]] };
+    let [before, middle, after] = each!(i in [0, 1, 2] => load::<S, V>(s, &odd[i..]));
+    let (here, next) = ((before + middle).mul_add(ACROSS[first], here), (middle + after).mul_add(ACROSS[first], next));
+    [here, (here + next).mul_add(ACROSS[first + 1], middle)]
 }

@@ -5,7 +5,9 @@
 mod irreversible;
 mod reversible;
 
-use crate::coefficient::Coefficient;
+pub use irreversible::{GAINS, finish, rough_half};
+
+use crate::coefficient::{Coefficient, Size};
 use crate::rows::Rows;
 use std::cell::Cell;
 use undula_format::{Span, Wavelet};
@@ -19,25 +21,27 @@ pub struct Step<'a, T> {
     pub bands: [&'a [T]; 4],
     /// Whether HL, LH and HH are known to be all zeros.
     pub empty: [bool; 3],
-    pub pairs: usize,
+    pub pairs: u32,
     /// Zeros at first. It holds [`Synthesis::STATE`] values for each pair.
     pub state: &'a mut [T],
     /// Step `n` makes the even line `2 * (n - DELAY)`, and the odd line before it.
     pub out: [&'a mut [T]; 2],
+    /// Room for two more lines. Without it, the 9/7 wavelet leaves its lines for [`finish`].
+    pub scratch: Option<[&'a mut [T]; 2]>,
     pub n: u32,
     /// The lines of the window.
     pub lines: Span,
     /// Whether it has all the lines that the step reaches.
     pub is_inner: bool,
+    /// Whether the bands have been [`Size::Small`] so far, and no level follows that needs to know the same.
+    pub is_safe: bool,
 }
 
 impl<T> Step<'_, T> {
     /// Whether the window has the line `back` before the step's own odd line, `2 * n + 1`.
     #[inline(always)]
-    fn has(&self, back: u32) -> bool {
-        (2 * self.n as u64 + 1)
-            .checked_sub(back.into())
-            .is_some_and(|y| (self.lines.start.into()..self.lines.end.into()).contains(&y))
+    fn has(&self, back: i64) -> bool {
+        (self.lines.start.into()..self.lines.end.into()).contains(&(2 * self.n as i64 + 1 - back))
     }
 }
 
@@ -46,8 +50,7 @@ pub trait Synthesis: Coefficient {
     const DELAY: u32;
     const STATE: usize;
 
-    /// Tells whether all values are in range.
-    fn step<S: Lanes>(s: S, step: &mut Step<Self>) -> bool;
+    fn step<S: Lanes>(s: S, step: &mut Step<Self>) -> Size;
 }
 
 /// The symmetric extension (F.3.7) of the lines in some [`Rows`], as copies of single coefficients.
