@@ -48,14 +48,14 @@ pub struct Common {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Turn JPEG 2000 into PNG, TIFF, PGM/PPM, PGX, NumPy or NIfTI files
+    /// Turn JPEG 2000, DICOM, volumes or slides into PNG, TIFF, PGM/PPM, PGX, NumPy or NIfTI files
     #[command(after_help = "Examples:
   undula decode scan.jp2 -o scan.png
   undula decode map.jp2 -o part.tif --region 1000,2000,512,512 --reduce 1
   undula decode head.jpvol -o part.nii.gz --slices 16..48
   undula decode tiles/ -o arrays/ --format npy")]
     Decode(Decode),
-    /// Turn PNG, TIFF, PNM, PGX, NumPy or NIfTI files into JPEG 2000, without loss unless it is asked for
+    /// Turn PNG, TIFF, PNM, PGX, NumPy, NIfTI or DICOM files into JPEG 2000, without loss unless it is asked for
     #[command(after_help = "Examples:
   undula encode scan.tif -o scan.jph
   undula encode photo.png -o photo.jp2 --quality 85

@@ -29,9 +29,9 @@ pub trait Sink: Sync {
 
     fn take(&self, input: &Input, pixels: &Pixels) -> Result<Vec<Warning>>;
 
-    /// What to print for an item that succeeded.
-    fn verdict(&self, _warned: bool) -> Option<&'static str> {
-        None
+    /// Called in the order of the inputs. An error ends the command.
+    fn succeeded(&self, _: &Input, _: &[Warning]) -> Result<()> {
+        Ok(())
     }
 }
 
@@ -82,10 +82,30 @@ pub fn run(
         let decoder = common.in_our_pool(decoder.threads(threads).choose(items.iter().flatten().map(|(_, item)| item)));
         let size = |(_, item): &(_, Item)| item.layout().bytes();
         for (result, input) in in_batches(items, size, |batch| decode(decoder, &batch, sink, console)).zip(inputs) {
-            report(input, result, sink, console)?;
+            match result {
+                Ok(warnings) => {
+                    warnings.iter().for_each(|warning| console.warn(input, warning));
+                    sink.succeeded(input, &warnings)?;
+                }
+                Err(error) => console.fail(input, &error),
+            }
         }
     }
     Ok(())
+}
+
+/// For volumes and slides, each of which fails alone. `before` counts the other inputs of the command, which are done.
+pub fn one_by_one(inputs: &[Input], before: usize, console: &Console, work: impl Fn(&Input) -> Result<Vec<Warning>>) {
+    console.start(before + inputs.len());
+    for input in inputs {
+        match undula::alone(|| work(input)) {
+            Ok(warnings) => {
+                warnings.iter().for_each(|warning| console.warn(input, warning));
+                console.advance(1.0);
+            }
+            Err(error) => console.fail(input, &error),
+        }
+    }
 }
 
 /// A lone item starts no threads: on many cores, that takes longer than all the rest for a small picture.
@@ -188,17 +208,4 @@ impl BatchMemory {
         };
         self.sizes.iter().map(part).collect()
     }
-}
-
-fn report(input: &Input, result: Result<Vec<Warning>>, sink: &dyn Sink, console: &Console) -> Result<()> {
-    match result {
-        Ok(warnings) => {
-            warnings.iter().for_each(|warning| console.warn(input, warning));
-            if let Some(verdict) = sink.verdict(!warnings.is_empty()).filter(|_| !console.is_quiet()) {
-                console.print(format_args!("{input}: {verdict}"))?;
-            }
-        }
-        Err(error) => console.fail(input, &error),
-    }
-    Ok(())
 }

@@ -77,14 +77,37 @@ impl Console {
         self.bar.inc((files * STEPS) as u64);
     }
 
-    /// Takes back what [`Self::advance`] was given.
-    pub fn go_back(&self, files: f64) {
-        self.bar.set_position(self.bar.position().saturating_sub((files * STEPS) as u64));
-    }
-
     pub fn finish(&self) {
         self.bar.finish_and_clear();
     }
+}
+
+/// Moves the bar through one input, and back at its end, when the input is counted as a whole.
+pub struct Progress<'a> {
+    console: &'a Console,
+    done: f64,
+}
+
+impl<'a> Progress<'a> {
+    pub fn new(console: &'a Console) -> Self {
+        Self { console, done: 0.0 }
+    }
+
+    pub fn advance(&mut self, share: f64) {
+        self.done += share;
+        self.console.advance(share);
+    }
+}
+
+impl Drop for Progress<'_> {
+    fn drop(&mut self) {
+        let bar = &self.console.bar;
+        bar.set_position(bar.position().saturating_sub((self.done * STEPS) as u64));
+    }
+}
+
+pub fn size_change(before: u64, after: u64) -> String {
+    format!("{before} bytes became {after} ({:.1}%)", 100.0 * after as f64 / before as f64)
 }
 
 /// Escapes control characters and those that reorder text, in a way that also keeps JSON valid.

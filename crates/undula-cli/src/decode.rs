@@ -5,7 +5,7 @@ use crate::args::{Common, Decode};
 use crate::batch::{self, Pixels, Sink};
 use crate::console::Console;
 use crate::dicom;
-use crate::inputs::{DECODABLE, Input};
+use crate::inputs::{self, DECODABLE, Input};
 use crate::output::Output;
 use crate::places::Places;
 use crate::write::{Format, Picture};
@@ -30,8 +30,10 @@ pub fn run(args: &Decode, common: &Common, console: &Console) -> Result<()> {
     places.check_distinct(&inputs, "decode")?;
     let (decoder, files, slices) = (common.decoder()?, Files { places, format, console }, args.slices.clone());
     let are_volumes = format.is_nifti() || slices.is_some();
-    let (slides, inputs) = if slices.is_some() { (Vec::new(), inputs) } else { slides::split(inputs) };
-    let (volumes, pictures) = if are_volumes { (inputs, Vec::new()) } else { volumes::split(inputs) };
+    let (slides, inputs) =
+        if slices.is_some() { (Vec::new(), inputs) } else { inputs::split(inputs, slides::is_slide) };
+    let (volumes, pictures) =
+        if are_volumes { (inputs, Vec::new()) } else { inputs::split(inputs, volumes::is_volume) };
     batch::run((decoder, common), &pictures, &request, &files, console)?;
     let opening = Opening { raw: request.raw, ..common.opening() };
     let decode =

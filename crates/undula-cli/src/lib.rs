@@ -19,6 +19,7 @@ mod read;
 mod signals;
 mod slides;
 mod transcode;
+mod verify;
 mod volumes;
 mod write;
 
@@ -28,11 +29,9 @@ use clap::{CommandFactory, Parser};
 use console::{Console, printable};
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::path::PathBuf;
 use std::time::Instant;
-use undula::{Decoder, Encoder, Profile, Request};
+use undula::{Decoder, Encoder, Profile};
 use undula_containers::volume::Opening;
-use write::Strips;
 
 /// A mistake in the arguments, found before any work is done.
 #[derive(Debug, thiserror::Error)]
@@ -103,7 +102,7 @@ fn dispatch(command: Command, common: &Common, console: &Console) -> Result<()> 
         Command::Transcode { keep_chroma, coding } => transcode::run(&coding, keep_chroma, common, console),
         Command::Compare(args) => compare::run(&args, common, console),
         Command::Info { inputs, json } => info::run(&inputs, json, &common.opening(), console),
-        Command::Verify { inputs } => verify(&inputs, common, console),
+        Command::Verify { inputs } => verify::run(&inputs, common, console),
         Command::Devices => undula::devices().into_iter().try_for_each(|one| {
             let description = one.description.unwrap_or_else(|error| format!("not available: {error}"));
             console.print(format_args!("{:<8}{description}", one.device))
@@ -138,25 +137,4 @@ impl Common {
     fn in_our_pool(&self, decoder: Decoder) -> Decoder {
         decoder.threads(self.threads.is_some_and(|count| count.get() == 1).into())
     }
-}
-
-fn verify(paths: &[PathBuf], common: &Common, console: &Console) -> Result<()> {
-    struct Discard;
-    impl batch::Sink for Discard {
-        fn take(&self, _: &inputs::Input, pixels: &batch::Pixels) -> Result<Vec<undula::Warning>> {
-            pixels.for_each_strip(|_, _| Ok(()))
-        }
-
-        fn verdict(&self, warned: bool) -> Option<&'static str> {
-            Some(if warned { "ok, with warnings" } else { "ok" })
-        }
-    }
-    let request = Request { raw: true, planar: true, ..Request::default() };
-    let decoder = common.decoder()?;
-    let (slides, others) = slides::split(inputs::list(paths, &inputs::DECODABLE, console)?);
-    let (volumes, pictures) = volumes::split(others);
-    batch::run((decoder, common), &pictures, &request, &Discard, console)?;
-    volumes::verify(&volumes, pictures.len(), decoder, console);
-    slides::verify(&slides, pictures.len() + volumes.len(), decoder, console);
-    Ok(())
 }

@@ -34,8 +34,7 @@ pub struct Places<'a> {
 impl<'a> Places<'a> {
     /// `given` is `--format`, and `several` says that the inputs need a folder.
     pub fn new<F: Extension>(output: &'a Path, several: bool, given: Option<F>, force: bool) -> Result<(Self, F)> {
-        let names_folder = !is_dash(output) && (output.is_dir() || output.to_string_lossy().ends_with(is_separator));
-        let is_folder = names_folder || several;
+        let is_folder = names_folder(output) || several;
         let format = choose_format(output, is_folder, given).map_err(Usage)?;
         Ok((Self { output, is_folder, extension: format.name(), force }, format))
     }
@@ -97,6 +96,15 @@ impl<'a> Places<'a> {
     }
 }
 
+pub fn names_folder(output: &Path) -> bool {
+    !is_dash(output) && (output.is_dir() || output.to_string_lossy().ends_with(is_separator))
+}
+
+/// The format that the extension of a file gives.
+pub fn format_of<F: Extension>(output: &Path) -> Option<F> {
+    F::from_str(output.extension().filter(|_| !names_folder(output))?.to_str()?, true).ok()
+}
+
 fn choose_format<F: Extension>(output: &Path, is_folder: bool, given: Option<F>) -> Result<F, String> {
     let (name, formats) = (output.display(), F::USUAL);
     if is_folder {
@@ -108,7 +116,7 @@ fn choose_format<F: Extension>(output: &Path, is_folder: bool, given: Option<F>)
     if is_dash(output) && std::io::stdout().is_terminal() {
         return Err("standard output is a terminal: redirect it, or name a file".into());
     }
-    let named = output.extension().and_then(|extension| F::from_str(extension.to_str()?, true).ok());
+    let named = format_of::<F>(output);
     match (named, given) {
         (Some(named), Some(given)) if named.family() != given.family() => {
             Err(format!("--format {} disagrees with the extension of {name}", given.name()))

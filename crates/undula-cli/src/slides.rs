@@ -1,12 +1,12 @@
 //! What each command does with a whole slide.
 
 use crate::args::Common;
-use crate::console::Console;
+use crate::batch::one_by_one;
+use crate::console::{Console, Progress, size_change};
 use crate::inputs::{self, Input, Kind};
 use crate::output::Output;
 use crate::places::Places;
 use crate::read::first_bytes;
-use crate::volumes::each;
 use crate::write::{Format, Picture, Strips};
 use anyhow::{Result, ensure};
 use std::path::PathBuf;
@@ -21,45 +21,6 @@ const SLIDES: Kind = Kind { name: "slide", extensions: &[EXTENSIONS], has_conten
 pub fn is_slide(input: &Input) -> bool {
     let is_named = input.path.is_file() && input.path.extension().is_some_and(|extension| extension == EXTENSIONS[0]);
     slide::is_slide(input.source()) || is_named && first_bytes(&input.path).starts_with(b"II")
-}
-
-/// The slides, and the other inputs.
-pub fn split(inputs: Vec<Input>) -> (Vec<Input>, Vec<Input>) {
-    inputs::split(inputs, is_slide)
-}
-
-pub fn verify(inputs: &[Input], before: usize, decoder: Decoder, console: &Console) {
-    each(inputs, before, console, |input| {
-        let mut progress = Progress::new(console);
-        let warnings = Slide::open(input.source())?.verify(&decoder, |share| progress.advance(share))?;
-        if !console.is_quiet() {
-            console.print(format_args!("{input}: {}", if warnings.is_empty() { "ok" } else { "ok, with warnings" }))?;
-        }
-        Ok(warnings)
-    });
-}
-
-/// Moves the bar through one input, and back at its end, when the input is counted as a whole.
-struct Progress<'a> {
-    console: &'a Console,
-    done: f64,
-}
-
-impl<'a> Progress<'a> {
-    fn new(console: &'a Console) -> Self {
-        Self { console, done: 0.0 }
-    }
-
-    fn advance(&mut self, share: f64) {
-        self.done += share;
-        self.console.advance(share);
-    }
-}
-
-impl Drop for Progress<'_> {
-    fn drop(&mut self) {
-        self.console.go_back(self.done);
-    }
 }
 
 /// A patch that is decoded while it is written.
@@ -96,7 +57,7 @@ pub struct Decode<'a> {
 impl Decode<'_> {
     pub fn run(&self, inputs: &[Input], before: usize) {
         let Self { decoder, request, places, format, console } = *self;
-        each(inputs, before, console, |input| {
+        one_by_one(inputs, before, console, |input| {
             ensure!(format != Format::Pgx && !format.is_nifti(), "a slide decodes to PNG, TIFF, PNM or .npy");
             let slide = &Slide::open(input.source())?;
             let (patch, info) = (slide.select(request)?, slide.info());
@@ -127,7 +88,7 @@ pub fn transcode(
     let inputs = inputs::list(paths, &SLIDES, console)?;
     places.check_distinct(&inputs, "transcode")?;
     let encoder = common.encoder()?;
-    each(&inputs, 0, console, |input| {
+    one_by_one(&inputs, 0, console, |input| {
         let (path, mut bar) = (places.path(input), Progress::new(console));
         Output::check(&path, places.force)?;
         let slide = Slide::open(input.source())?;
@@ -142,11 +103,7 @@ pub fn transcode(
             slide.transcode_to(&encoder, settings, (&path, like), places.force, progress)?
         };
         conversion.notes.iter().for_each(|note| console.warn(input, note));
-        let (before, after) = (slide.info().file_size, conversion.size);
-        console.note(format_args!(
-            "{input}: {before} bytes became {after} ({:.1}%)",
-            100.0 * after as f64 / before as f64
-        ));
+        console.note(format_args!("{input}: {}", size_change(slide.info().file_size, conversion.size)));
         Ok(conversion.warnings)
     });
     Ok(())

@@ -3,7 +3,7 @@
 use crate::args::Common;
 use crate::batch;
 use crate::coding::Coding;
-use crate::console::Console;
+use crate::console::{Console, size_change};
 use crate::inputs::{self, Input, JPEG_2000, Kind};
 use crate::output::Output;
 use crate::places::Places;
@@ -72,8 +72,7 @@ pub fn run(coding: &Coding, keep_chroma: bool, common: &Common, console: &Consol
         let count = sizes.len();
         let name =
             if let [input] = &inputs[..] { input.to_string() } else { format!("{count} of {} files", inputs.len()) };
-        console
-            .note(format_args!("{name}: {before} bytes became {after} ({:.1}%)", 100.0 * after as f64 / before as f64));
+        console.note(format_args!("{name}: {}", size_change(before, after)));
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 use crate::Usage;
 use crate::args::Common;
+use crate::batch::one_by_one;
 use crate::coding::{self, Coding};
 use crate::console::Console;
 use crate::inputs::{Input, Kind};
@@ -33,35 +34,6 @@ pub fn open<'a>(input: &'a Input, opening: &Opening) -> Result<Reader<'a>> {
     })
 }
 
-/// The volumes, and the others.
-pub fn split(inputs: Vec<Input>) -> (Vec<Input>, Vec<Input>) {
-    crate::inputs::split(inputs, is_volume)
-}
-
-/// Each fails alone. `before` counts the other inputs of the command, which are done.
-pub fn each(inputs: &[Input], before: usize, console: &Console, work: impl Fn(&Input) -> Result<Vec<Warning>>) {
-    console.start(before + inputs.len());
-    for input in inputs {
-        match undula::alone(|| work(input)) {
-            Ok(warnings) => {
-                warnings.iter().for_each(|warning| console.warn(input, warning));
-                console.advance(1.0);
-            }
-            Err(error) => console.fail(input, &error),
-        }
-    }
-}
-
-pub fn verify(inputs: &[Input], before: usize, decoder: Decoder, console: &Console) {
-    each(inputs, before, console, |input| {
-        let warnings = open(input, &Opening::default())?.verify(&decoder)?;
-        if !console.is_quiet() {
-            console.print(format_args!("{input}: {}", if warnings.is_empty() { "ok" } else { "ok, with warnings" }))?;
-        }
-        Ok(warnings)
-    });
-}
-
 pub struct Decode<'a> {
     pub decoder: Decoder,
     pub opening: Opening<'a>,
@@ -75,7 +47,7 @@ pub struct Decode<'a> {
 impl Decode<'_> {
     /// `as_picture` decodes an input with a request, and reports the outcome.
     pub fn run(&self, inputs: &[Input], before: usize, as_picture: impl Fn(Input, &Request) -> Result<()>) {
-        each(inputs, before, self.console, |input| {
+        one_by_one(inputs, before, self.console, |input| {
             Output::check(&self.places.path(input), self.places.force)?;
             match self.format {
                 Format::Nii | Format::NiiGz | Format::Tif | Format::Tiff | Format::Npy => self.write(input),
@@ -136,7 +108,7 @@ pub fn encode(
     let (settings, inputs) = (coding.settings(format)?, crate::dicom::list(&coding.inputs, &VOLUMES, true, console)?);
     places.check_distinct(&inputs, "encode")?;
     let encoder = common.encoder()?;
-    each(&inputs, 0, console, |input| {
+    one_by_one(&inputs, 0, console, |input| {
         Output::check(&places.path(input), places.force)?;
         let reader = open(input, &common.opening())?;
         let (file, warnings) = if format.is_jpvol() || reading.bits.is_some() {

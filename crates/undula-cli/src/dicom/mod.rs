@@ -10,11 +10,11 @@ use crate::coding::{Coding, Format};
 use crate::console::Console;
 use crate::inputs::{self, Input, JPEG_2000, Kind, is_dash};
 use crate::output::Output;
-use crate::places::{Extension, Places};
+use crate::places::{Extension, Places, format_of};
 use crate::read::Reading;
 use crate::volumes::{self, VOLUMES};
 use anyhow::{Context, Result, ensure};
-use std::path::{Path, PathBuf, is_separator};
+use std::path::{Path, PathBuf};
 use undula::Settings;
 use undula_containers::dicom::{self, Conversion, DicomFile, Series, Summary, is_dicom};
 use undula_containers::volume::Selection;
@@ -28,14 +28,6 @@ pub fn is_image(path: &Path) -> bool {
 /// A folder that also has JPEG 2000 files is a collection of files, as any other.
 fn is_series(path: &Path) -> bool {
     Series::is_in(path) && !WalkDir::new(path).into_iter().flatten().any(|entry| JPEG_2000.has_extension(entry.path()))
-}
-
-fn names_folder(output: &Path) -> bool {
-    !is_dash(output) && (output.is_dir() || output.to_string_lossy().ends_with(is_separator))
-}
-
-fn format_of<F: Extension>(output: &Path) -> Option<F> {
-    F::from_str(output.extension().filter(|_| !names_folder(output))?.to_str()?, true).ok()
 }
 
 /// Whether the inputs need a folder for their outputs, and whether a folder of DICOM files is one input. It is where

@@ -1,13 +1,13 @@
 //! `undula transcode` for DICOM files and trees.
 
-use super::{conversion, names_folder};
+use super::conversion;
 use crate::Usage;
 use crate::args::Common;
 use crate::coding::{Coding, Format};
-use crate::console::Console;
+use crate::console::{Console, size_change};
 use crate::inputs::{self, DECODABLE, Input, is_dash};
 use crate::output::Output;
-use crate::places::Places;
+use crate::places::{Places, names_folder};
 use anyhow::{Result, bail, ensure};
 use std::path::{Path, PathBuf};
 use undula::Encoder;
@@ -95,10 +95,7 @@ fn on_disk(
     };
     dicom::transcode_files(encoder, pairs, conversion, force, report).map_err(|error| Usage(error.to_string()))?;
     let ([converted, copied, earlier], [before, after], count) = (counts, sizes, failed.len());
-    let change = match converted {
-        0 => String::new(),
-        _ => format!("; {before} bytes became {after} ({:.1}%)", 100.0 * after as f64 / before as f64),
-    };
+    let change = if converted == 0 { String::new() } else { format!("; {}", size_change(before, after)) };
     if pairs.len() > 1 || pairs.len() > count {
         console.note(format_args!(
             "{converted} converted, {copied} copied, {earlier} done before, {count} failed{change}"
