@@ -194,17 +194,30 @@ impl<T: Coefficient> Output<'_, T> {
             });
             return true;
         }
-        let scale = if T::KIND == Kind::Float { Scale { step, ..Scale::NONE } } else { cursor.target.scale };
-        let lines = each!(line in [0, 1] => lines[line][0].combine(lines[line][1]).to_array());
         let width = (cursor.width as usize - left).min(32);
-        self.convert(s, [Values::Narrow(&lines[0]), Values::Narrow(&lines[1])], scale, at, width)
+        if T::KIND == Kind::Float || cursor.target.scale.plane == 0 {
+            each!(line in [0, 1] => {
+                let mut from = [T::zeroed(); 32];
+                each!(i in [0, 1] => T::store_narrow(lines[line][i], step, &mut from[16 * i..]));
+                // Lengths that are constant need no call.
+                match &mut self.lines[at + line * self.stride as usize..] {
+                    to if width == 16 => to[..16].copy_from_slice(&from[..16]),
+                    to if width == 8 => to[..8].copy_from_slice(&from[..8]),
+                    to if width == 4 => to[..4].copy_from_slice(&from[..4]),
+                    to => to[..width].copy_from_slice(&from[..width]),
+                }
+            });
+            return true;
+        }
+        let lines = each!(line in [0, 1] => lines[line][0].combine(lines[line][1]).to_array());
+        self.convert(s, [Values::Narrow(&lines[0]), Values::Narrow(&lines[1])], cursor.target.scale, at, width)
     }
 
     #[inline(always)]
     fn convert<S: Lanes>(&mut self, s: S, lines: [Values; 2], scale: Scale, at: usize, width: usize) -> bool {
         let (top, bottom) = self.lines[at..].split_at_mut(self.stride as usize);
-        if width == 16 {
-            return T::convert(s, lines[0], scale, &mut top[..16]) & T::convert(s, lines[1], scale, &mut bottom[..16]);
+        if width == 32 {
+            return T::convert(s, lines[0], scale, &mut top[..32]) & T::convert(s, lines[1], scale, &mut bottom[..32]);
         }
         vectorized!(s, {
             T::convert(s, lines[0], scale, &mut top[..width]) & T::convert(s, lines[1], scale, &mut bottom[..width])

@@ -15,6 +15,7 @@ struct Step {
     symbols: u8,
     count: u8,
     length: u8,
+    /// Times 16, so that one instruction adds it to the next bits.
     state: u8,
 }
 
@@ -35,8 +36,9 @@ static STEPS: [Step; 16 << LOOKAHEAD] = {
             (symbols, count, length) = (next, count + run, length + size);
             state = if full_run { state + (state < 12) as usize } else { state.saturating_sub(1) };
         }
-        steps[index] = Step { symbols: symbols as u8, count: count as u8, length: length as u8, state: state as u8 };
-        steps[IDLE + (index >> LOOKAHEAD)].state = (index >> LOOKAHEAD) as u8;
+        steps[index] =
+            Step { symbols: symbols as u8, count: count as u8, length: length as u8, state: 16 * state as u8 };
+        steps[IDLE + 16 * (index >> LOOKAHEAD)].state = 16 * (index >> LOOKAHEAD) as u8;
         index += 1;
     }
     steps
@@ -66,7 +68,7 @@ impl<'a> Mel<'a> {
             self.read_bytes();
             let Self { mut state, mut bits, mut bit_count, .. } = *self;
             for _ in 0..4 {
-                let next = (state as usize) << LOOKAHEAD | (bits >> (64 - LOOKAHEAD)) as usize;
+                let next = ((state as usize) << (LOOKAHEAD - 4)) + (bits >> (64 - LOOKAHEAD)) as usize;
                 let step =
                     STEPS[std::hint::select_unpredictable(count > 32, IDLE + state as usize, next) % STEPS.len()];
                 count += step.count as u32;

@@ -85,7 +85,7 @@ impl<'a, S: Lanes> Vector<'a, S> {
             length: zero,
             window: [[zero.bitcast(); 4]; 2],
             position: zero + 4,
-            starts: slots(s),
+            starts: zero,
             size: [zero.bitcast(); 2],
             long_edges: vec![[zero; 2]; if parts > 1 { 16 * parts + 1 } else { 0 }],
             pairs: [Pair { edges: [zero; 2], fields: [zero; 2] }; 17],
@@ -268,7 +268,7 @@ pub fn decode_row<S: Lanes, const TOP: bool>(
     mut ahead: [Prefetch; 2],
     out: &mut [QuadRow],
 ) -> u64 {
-    let end = width.min(32).next_multiple_of(8) / 2;
+    let end = width.min(32).div_ceil(2);
     for vector in vectors.iter_mut() {
         if part == 0 {
             vector.second = S::U16::splat(s, 0);
@@ -283,6 +283,7 @@ pub fn decode_row<S: Lanes, const TOP: bool>(
         if pair % 4 == 0 {
             let mut short = 0;
             for (index, vector) in vectors.iter_mut().enumerate() {
+                vector.starts = slots(s) + (vector.position >> 3);
                 short |= vector.drop_symbols::<TOP>() << (S::U16::LEN * index);
             }
             for lane in set_bits(short) {
@@ -306,7 +307,6 @@ pub fn decode_row<S: Lanes, const TOP: bool>(
         if pair % 4 == 3 {
             for vector in vectors.iter_mut() {
                 vector.offsets::<TOP>(s, pair);
-                vector.starts = slots(s) + (vector.position >> 3);
             }
         } else {
             for vector in vectors.iter_mut() {

@@ -69,10 +69,9 @@ fn lift<S: Lanes, const EDGE: bool>(s: S, step: &mut Step<f32>, empty: [bool; 3]
     let [ll, hl, lh, hh] = each!(band in [0, 1, 2, 3] => Steps::new(&bands[band][LEAD - 2..], count + 1, lanes, 2));
     let mut states = Steps::new(&mut **state, count + 1, 8 * lanes, 0);
     let [upper, lower] = scratch.as_mut().unwrap_or(out);
-    let mut rough = [upper, lower].map(|line| {
-        let (even, odd) = line.split_at_mut(half);
-        [Steps::new(even, count + 1, lanes, 0), Steps::new(odd, count + 1, lanes, 0)]
-    });
+    let ((a, b), (c, d)) = (upper.split_at_mut(half), lower.split_at_mut(half));
+    let part = |part| Steps::new(part, count + 1, lanes, 0);
+    let mut rough = [[part(a), part(b)], [part(c), part(d)]];
     for at in 0..count + 1 {
         let low: [S::f32s; 2] = two_steps(s, ll.at(at), (!empty[0]).then_some(hl.at(at)), 0);
         let high = match empty {

@@ -57,6 +57,24 @@ fn the_worst_samples_of_every_depth_round_trip() {
     }
 }
 
+/// The wavelet leaves out its checks of range only where both the coarse image and the details are small.
+#[test]
+fn samples_around_the_limits_of_16_bit_lanes_round_trip() {
+    let mut pictures = Vec::new();
+    for level in [0, 5600, 9000, 16_000] {
+        for swing in [500, 1020, 3000, 8000] {
+            for [across, down] in [[1, 0], [0, 1], [1, 1]] {
+                let description = Description::new(40, 48, 1, Depth { bits: 16, signed: true });
+                // The top and the bottom, which are always checked, stay calm.
+                let wave =
+                    |x: u32, y: u32| (1 - 2 * ((across * x + down * y) % 2) as i32) * (16..32).contains(&y) as i32;
+                pictures.push(Picture::new(description, |_, x, y| level + swing * wave(x, y)));
+            }
+        }
+    }
+    assert_round_trips(&pictures, &Settings::default());
+}
+
 #[test]
 fn small_images_get_fewer_levels() {
     for (width, height, levels) in [(1, 1, 0), (300, 1, 0), (2, 40, 1), (31, 31, 4), (32, 33, 5)] {
