@@ -7,17 +7,10 @@ use crate::stages::run_in_stages;
 use crate::stored::{Stored, StoredBlock};
 use crate::tile::{TileWork, add_tiles};
 use crate::workspace::run_pieces;
-use crate::{SimdLevel, ht};
-use rayon::prelude::*;
+use crate::{SimdLevel, ht, team};
 use std::borrow::Cow;
 use undula_format::plan::Coder;
 use undula_format::{Error, Layout, Plan, Result, stop};
-
-/// Small tiles go together up to this many samples, which fill the lanes and still fit the caches.
-const TASK_SAMPLES: u64 = 1 << 21;
-/// A smaller task is not worth another thread.
-const LEAST_TASK_SAMPLES: u64 = 1 << 14;
-const TASKS_PER_THREAD: u64 = 4;
 
 /// One image of a batch.
 pub struct Job<'a> {
@@ -73,7 +66,9 @@ pub fn run(level: SimdLevel, threads: usize, jobs: &mut [Job], given: &[Given]) 
             job.result = added;
         }
     }
-    for (index, error) in decode_tiles(level, threads, tiles, given).into_iter().rev() {
+    let failures =
+        team::map_runs(threads, tiles, TileWork::samples, |tiles, threads| run_tiles(level, threads, tiles, given));
+    for (index, error) in failures.into_iter().rev() {
         jobs[index].result = Err(error);
     }
     let finish = |(job, stage): (&mut Job, &Option<Stage>)| {
@@ -83,11 +78,7 @@ pub fn run(level: SimdLevel, threads: usize, jobs: &mut [Job], given: &[Given]) 
             job.result = render(level, threads, layout, rendering, &planes.all()[..rendering.planes.bytes()], job.out);
         }
     };
-    if threads > 1 && stages.iter().flatten().count() > 1 {
-        jobs.par_iter_mut().zip(&stages).for_each(finish);
-    } else {
-        jobs.iter_mut().zip(&stages).for_each(finish);
-    }
+    team::for_each(threads, jobs.iter_mut().zip(&stages).filter(|(_, stage)| stage.is_some()), finish);
 }
 
 /// A layout with its rendering, and room for the planes.
@@ -111,36 +102,8 @@ pub fn count_blocks<'a>(plans: impl Iterator<Item = &'a Plan<'a>> + Clone) {
     tracing::info!(ht_blocks = count(Coder::Ht), classic_blocks = count(Coder::Classic));
 }
 
-/// Returns the failures with their jobs, in the order of the tiles.
-fn decode_tiles(level: SimdLevel, threads: usize, tiles: Vec<TileWork>, given: &[Given]) -> Vec<(usize, Error)> {
-    let total: u64 = tiles.iter().map(TileWork::samples).sum();
-    let share =
-        if threads == 1 { u64::MAX } else { (total / (threads as u64 * TASKS_PER_THREAD)).max(LEAST_TASK_SAMPLES) };
-    let (mut tasks, mut room) = (Vec::<Vec<TileWork>>::new(), 0u64);
-    for tile in tiles {
-        if tile.samples() > room {
-            tasks.push(Vec::new());
-            room = share.min(TASK_SAMPLES);
-        }
-        room = room.saturating_sub(tile.samples());
-        tasks.last_mut().expect("the first tile starts a task").push(tile);
-    }
-    // All threads work within a large tile that would keep the others waiting. A small one gets only its share of
-    // them, since more would leave the lanes empty.
-    let run = |task: Vec<TileWork>| {
-        let samples = task[0].samples();
-        let is_large = samples > share.saturating_mul(2).max(TASK_SAMPLES);
-        let own = if is_large { threads } else { (threads as f64 * samples as f64 / total as f64).round() as usize };
-        run_task(level, own.max(1), task, given)
-    };
-    if threads == 1 || tasks.len() == 1 {
-        tasks.into_iter().flat_map(run).collect()
-    } else {
-        tasks.into_par_iter().with_max_len(1).flat_map_iter(run).collect()
-    }
-}
-
-fn run_task(level: SimdLevel, threads: usize, tiles: Vec<TileWork>, given: &[Given]) -> Vec<(usize, Error)> {
+/// Returns the failures with their jobs, in the order of the tiles. Several threads get one tile.
+fn run_tiles(level: SimdLevel, threads: usize, tiles: Vec<TileWork>, given: &[Given]) -> Vec<(usize, Error)> {
     if let Err(error) = stop::check() {
         return tiles.iter().map(|tile| (tile.job, error.clone())).collect();
     }
@@ -164,7 +127,7 @@ fn run_task(level: SimdLevel, threads: usize, tiles: Vec<TileWork>, given: &[Giv
         run_pieces(level, &mut pieces);
         pieces.into_iter().map(|piece| piece.result).collect()
     } else {
-        pieces.into_par_iter().map(|piece| run_in_stages(level, threads, piece)).collect()
+        vec![run_in_stages(level, threads, pieces)]
     };
     failures.extend(jobs.into_iter().zip(results).filter_map(|(job, result)| Some((job, result.err()?))));
     failures

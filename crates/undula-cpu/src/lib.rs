@@ -1,6 +1,6 @@
 //! The CPU executor: block coders, wavelets and colour, in SIMD and on threads. `encode` describes the way there.
 //!
-//! For the way back, `batch` deals tiles out to threads, and `tile` cuts them into pieces. Classic blocks are decoded
+//! For the way back, `batch` deals tiles out to a `team`, and `tile` cuts them into pieces. Classic blocks are decoded
 //! first, and kept (`stored`). Then each row of pixels pulls the rest (`piece`): the wavelet (`pipeline`), the lines of
 //! the bands (`strip`), and the HT blocks that feed them (`ht`).
 
@@ -28,6 +28,7 @@ mod stack;
 mod stages;
 mod stored;
 mod strip;
+pub mod team;
 mod tile;
 mod wavelet;
 mod workspace;

@@ -22,7 +22,7 @@ pub struct Stack<'a> {
     pub window: Rect,
     pub kind: Kind,
     /// The resolution before the first, if that is not the coarsest.
-    pub below: &'a [Slab],
+    pub below: &'a [&'a Slab],
     pub stored: &'a Stored<'a>,
 }
 

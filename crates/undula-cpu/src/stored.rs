@@ -4,8 +4,8 @@ use crate::SimdLevel;
 use crate::coded::{CodedBlock, Coefficients, is_narrow, pitch};
 use crate::coefficient::Values;
 use crate::pool::Pooled;
+use crate::team;
 use crate::workspace::decode_blocks;
-use rayon::prelude::*;
 use std::ops::Range;
 use undula_format::plan::{Band, Block, Coder};
 use undula_format::{Error, Plan};
@@ -84,9 +84,9 @@ impl<'a> Stored<'a> {
             }
             match threads {
                 1 => decode_blocks(level, &mut coded[first..]),
-                _ => share_out(&mut coded[first..], threads)
-                    .into_par_iter()
-                    .for_each(|share| decode_blocks(level, share)),
+                _ => team::for_each(threads, share_out(&mut coded[first..], threads), |share| {
+                    decode_blocks(level, share)
+                }),
             }
         }
         for ((run, index), CodedBlock { block, out, result, .. }) in places.into_iter().zip(coded) {
@@ -128,13 +128,15 @@ fn allocate(sizes: &mut [usize], mut fail: impl FnMut(usize, Error)) -> Pooled {
     Pooled::default()
 }
 
-/// Shares of about equal cost: one for each thread, or a few where each still keeps the lanes full.
+/// Shares that shrink, so that the threads end together, but still keep the lanes full.
 fn share_out<'b, 'a>(mut blocks: &'b mut [CodedBlock<'a>], threads: usize) -> Vec<&'b mut [CodedBlock<'a>]> {
+    const LEAST_BLOCKS: u64 = 96;
     let cost = |coded: &CodedBlock| coded.block.length as u64 + coded.block.rect().area() / 64 + 1;
-    let count = threads * (blocks.len() / (threads * 512)).clamp(1, 4);
-    let (mut left, mut shares): (u64, _) = (blocks.iter().map(cost).sum(), Vec::new());
+    let total: u64 = blocks.iter().map(cost).sum();
+    let least = (total.saturating_mul(LEAST_BLOCKS) / blocks.len().max(1) as u64).min(total.div_ceil(threads as u64));
+    let (mut left, mut shares): (u64, _) = (total, Vec::new());
     while !blocks.is_empty() {
-        let (wanted, mut taken, mut length) = (left.div_ceil((count - shares.len()) as u64), 0, 0);
+        let (wanted, mut taken, mut length) = ((2 * left / (3 * threads as u64)).max(least).clamp(1, left), 0, 0);
         while taken < wanted {
             (taken, length) = (taken + cost(&blocks[length]), length + 1);
         }

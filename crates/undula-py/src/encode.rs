@@ -6,6 +6,7 @@ use crate::settings::{Operation, Options};
 use crate::slides::{self, Slide};
 use crate::sources::Held;
 use crate::{calls, errors};
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList};
 use std::cell::Cell;
@@ -14,6 +15,8 @@ use undula_containers::dicom;
 
 /// The most memory that a thread keeps for the files of its next call.
 const MOST_KEPT_BYTES: usize = 64 << 20;
+/// From so many samples on, a second copy of the file costs more than taking the GIL once more.
+const LEAST_FOR_ONE_COPY: u64 = 1 << 20;
 
 thread_local! {
     /// Fresh pages would cost a good part of an HT encode.
@@ -48,7 +51,28 @@ thread_local! {
     target=None, format='j2c', device='cpu', threads=None, **options)")]
 pub fn encode<'py>(image: &Bound<'py, PyAny>, options: Option<&Bound<PyDict>>) -> PyResult<Bound<'py, PyAny>> {
     let options = Options::parse(image.py(), options, Operation::Encode)?;
-    encode_all(image.py(), &[Image::of(image, &options)?], &options)?.remove(0)
+    let (py, image) = (image.py(), Image::of(image, &options)?);
+    let frame = image.frame();
+    if frame.description.samples() < LEAST_FOR_ONE_COPY {
+        return encode_all(py, [&image], &options)?.remove(0);
+    }
+    let (encoder, settings) = (undula::Encoder::from(options.decoder), &options.settings);
+    let file = calls::run(py, || encoder.encode_with(frame, settings, into_bytes))?;
+    Ok(file.map_err(|error| errors::unnamed(py, &error))??.into_bound(py))
+}
+
+/// It is called without the GIL.
+fn into_bytes(file: &undula::Pieces) -> PyResult<Py<PyAny>> {
+    // SAFETY: a null pointer asks for a new object whose bytes are yet to be written. No other code can reach it, and
+    // `copy_to` writes all of them.
+    unsafe {
+        let (bytes, start) = Python::attach(|py| {
+            let new = ffi::PyBytes_FromStringAndSize(std::ptr::null(), file.size() as ffi::Py_ssize_t);
+            Bound::from_owned_ptr_or_err(py, new).map(|bytes| (bytes.unbind(), ffi::PyBytes_AsString(new)))
+        })?;
+        file.copy_to(std::slice::from_raw_parts_mut(start.cast(), file.size()));
+        Ok(bytes)
+    }
 }
 
 /// Encodes many images at once, which is much quicker than one by one for small images and on a GPU.

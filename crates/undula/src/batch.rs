@@ -7,7 +7,7 @@ use undula_format::{Result, Warning};
 
 /// The most that a group holds: bytes of files that it reads, and files that it keeps open.
 const GROUP_BYTES: u64 = 512 << 20;
-const GROUP_FILES: u64 = 128;
+pub(crate) const GROUP_FILES: u64 = 128;
 
 /// Takes the items that have not failed through a step that gives one result for each, and keeps the order.
 pub fn and_then_batch<A, B, E>(

@@ -45,7 +45,7 @@ pub use coefficients::{Band, Coefficients};
 pub use compare::{Comparer, Metric};
 pub use decoder::Decoder;
 pub use device::{Device, DeviceInfo, devices};
-pub use encode::{Encoder, Frame, Pixels, Transcoded};
+pub use encode::{Encoder, Frame, Pieces, Pixels, Transcoded};
 #[cfg(feature = "gpu")]
 pub use gpu::{Buffer as GpuBuffer, Gpu, GpuImage, Piece as GpuPiece, PieceSource as GpuPieceSource, find_nvrtc_among};
 pub use image::{Image, Samples};

@@ -2,18 +2,11 @@
 
 use super::worker::{Crew, Tag};
 use crate::SimdLevel;
-use crate::coefficient::Stop;
-use rayon::prelude::*;
+use crate::team::deal_largest_first;
+pub(crate) use crate::team::{deal, map, try_each};
 use std::ops::Range;
-use std::sync::Mutex;
 use undula_format::encode::{Coded, CodedBlock, Finish};
 use undula_format::{Plan, Result};
-
-/// Small jobs go together up to this many samples, which fill the lanes of the classic coder.
-const TASK_SAMPLES: u64 = 1 << 21;
-/// Fewer are not worth another thread.
-const LEAST_SAMPLES: u64 = 1 << 15;
-const TASKS_PER_THREAD: u64 = 4;
 
 /// Some small jobs for one thread, or a large one for several.
 pub struct Task {
@@ -30,53 +23,6 @@ impl Task {
     }
 }
 
-/// Runs `work` on every item, until one stops it.
-pub fn try_each<I: Send>(
-    threads: usize,
-    items: impl IntoIterator<Item = I>,
-    work: impl Fn(I) -> Result<(), Stop> + Sync,
-) -> Result<(), Stop> {
-    // One copy of rayon's code serves all callers.
-    fn in_parallel(count: usize, work: &(dyn Fn(usize) -> Result<(), Stop> + Sync)) -> Result<(), Stop> {
-        (0..count).into_par_iter().with_max_len(1).try_for_each(work)
-    }
-    if threads == 1 {
-        return items.into_iter().try_for_each(work);
-    }
-    let items: Vec<_> = items.into_iter().map(|item| Mutex::new(Some(item))).collect();
-    let take = |index: usize| items[index].lock().ok().and_then(|mut item| item.take()).expect("it is taken once");
-    if items.len() == 1 { work(take(0)) } else { in_parallel(items.len(), &|index| work(take(index))) }
-}
-
-/// The results of `work`, in the order of the items.
-pub fn map<I: Send, R: Send>(threads: usize, items: Vec<I>, work: impl Fn(I) -> R + Sync) -> Vec<R> {
-    let mut results: Vec<Option<R>> = items.iter().map(|_| None).collect();
-    let keep = |(item, result): (I, &mut Option<R>)| {
-        *result = Some(work(item));
-        Ok(())
-    };
-    let _never_stopped = try_each(threads, items.into_iter().zip(&mut results), keep);
-    results.into_iter().flatten().collect()
-}
-
-/// Groups items of these sizes. One that would keep the other threads waiting stands alone, and gets several.
-pub fn deal(threads: usize, sizes: impl Iterator<Item = u64> + Clone) -> Vec<(Range<usize>, usize)> {
-    let share = (sizes.clone().sum::<u64>() / (threads.max(1) as u64 * TASKS_PER_THREAD)).max(LEAST_SAMPLES);
-    let share = if threads <= 1 { u64::MAX } else { share };
-    let (mut groups, mut room) = (Vec::<(Range<usize>, usize)>::new(), 0);
-    for (index, size) in sizes.enumerate() {
-        match groups.last_mut() {
-            Some((group, 1)) if size <= room => group.end += 1,
-            _ => {
-                groups.push((index..index + 1, (size.div_ceil(share) as usize).min(threads).max(1)));
-                room = share.min(TASK_SAMPLES);
-            }
-        }
-        room = room.saturating_sub(size);
-    }
-    groups
-}
-
 /// `work` gives the blocks of a task to its crew, and returns a result for each of its jobs.
 pub fn code_jobs(
     level: SimdLevel,
@@ -86,8 +32,10 @@ pub fn code_jobs(
     work: &(dyn Fn(&Task) -> Vec<Result<()>> + Sync),
 ) {
     let size = |plan: &&Plan| plan.blocks.iter().map(|block| block.rect().area()).sum();
-    let sizes: Vec<u64> = plans.iter().map(size).collect();
-    map(threads.max(1), deal(threads, sizes.into_iter()), |(jobs, threads)| {
+    // The images of a batch mostly share a plan.
+    let alike = plans.chunk_by(|a, b| std::ptr::eq(*a, *b));
+    let sizes: Vec<u64> = alike.flat_map(|run| std::iter::repeat_n(size(&run[0]), run.len())).collect();
+    let run = |(jobs, threads): (Range<usize>, usize)| {
         let mut first_blocks = vec![0];
         plans[jobs.clone()]
             .iter()
@@ -95,7 +43,8 @@ pub fn code_jobs(
         let task = Task { jobs, threads, crew: Crew::new(level), first_blocks };
         let results = work(&task);
         gather(task, results, finish);
-    });
+    };
+    map(threads, deal_largest_first(threads, sizes.into_iter()), run);
 }
 
 fn gather(Task { jobs, threads, crew, first_blocks }: Task, results: Vec<Result<()>>, finish: Finish) {

@@ -133,9 +133,9 @@ pub fn is_plain(style: Style) -> bool {
 pub fn pass_count(word: u64) -> (u32, u32) {
     match (word >> 48) as u32 {
         ..0x8000 => (1, 1),
-        ..0xC000 => (2, 2),
-        code @ ..0xF000 => (3 + (code >> 12 & 3), 4),
-        code @ ..0xFF80 => (6 + (code >> 7 & 31), 9),
+        0x8000..0xC000 => (2, 2),
+        code @ 0xC000..0xF000 => (3 + (code >> 12 & 3), 4),
+        code @ 0xF000..0xFF80 => (6 + (code >> 7 & 31), 9),
         code => (37 + (code & 127), 16),
     }
 }

@@ -16,11 +16,14 @@ mod target;
 mod task;
 mod transcode;
 
+pub use output::Pieces;
 pub use transcode::Transcoded;
 
 use crate::auto::{self, Load};
 use crate::{Decoder, Device, SimdLevel, Threads, and_then_batch};
 use executor::{Executor, Feed};
+use output::Taker;
+use std::sync::OnceLock;
 use task::Task;
 use undula_format::Result;
 use undula_format::encode::{Blueprint, Description, Raster, Settings};
@@ -80,6 +83,23 @@ impl Encoder {
         self.encode_batch(&[frame], settings).remove(0)
     }
 
+    /// Lends the file to `take`, on any thread, which saves a copy where it is to lie in memory that is not a vector's.
+    pub fn encode_with<R: Send + Sync>(
+        &self,
+        frame: Frame,
+        settings: &Settings,
+        take: impl Fn(&Pieces) -> R + Sync,
+    ) -> Result<R> {
+        let (blueprint, taken, mut file) = (Blueprint::new(frame.description, settings)?, OnceLock::new(), Vec::new());
+        let task = Task {
+            description: frame.description,
+            blueprint: &blueprint,
+            feed: Feed::Raster(frame.raster, frame.pixels),
+        };
+        self.run_tasks(vec![(task, &mut file)], settings, Some(&|pieces| _ = taken.set(take(pieces)))).remove(0)?;
+        Ok(taken.into_inner().unwrap_or_else(|| take(&Pieces::new([&file[..]].into_iter(), 1))))
+    }
+
     /// The frames may differ in every way. Each has its own result, and fails alone.
     pub fn encode_batch(&self, frames: &[Frame], settings: &Settings) -> Vec<Result<Vec<u8>>> {
         let mut files = vec![Vec::new(); frames.len()];
@@ -111,17 +131,23 @@ impl Encoder {
             let blueprint = blueprint.as_ref().map_err(Clone::clone).inspect_err(|_| file.clear())?;
             Ok((Task { description, blueprint, feed }, file))
         });
-        and_then_batch(tasks, |tasks| self.run_tasks(tasks, settings))
+        and_then_batch(tasks, |tasks| self.run_tasks(tasks, settings, None))
     }
 
-    fn run_tasks(&self, tasks: Vec<(Task, &mut Vec<u8>)>, settings: &Settings) -> Vec<Result<()>> {
+    fn run_tasks(
+        &self,
+        tasks: Vec<(Task, &mut Vec<u8>)>,
+        settings: &Settings,
+        taker: Option<Taker>,
+    ) -> Vec<Result<()>> {
         let (tasks, files): (Vec<_>, Vec<_>) = tasks.into_iter().unzip();
         let loads = tasks.iter().map(|task| Load::encoding(task.description, settings));
         let stays_on_gpu = self.0.device == Device::Auto && tasks.iter().any(|task| task.feed.is_on_gpu());
         let device = if stays_on_gpu { crate::gpu::best().unwrap_or(Device::Cpu) } else { self.0.device };
         let mut decoder = self.0;
         decoder.device = device;
-        Self(decoder).run(loads, &tasks, files, |executor, tasks, files| task::run(executor, tasks, settings, files))
+        Self(decoder)
+            .run(loads, &tasks, files, |executor, tasks, files| task::run(executor, tasks, settings, files, taker))
     }
 
     /// Chooses the device and the threads for `work`, which gives one result for each job. A job that fails leaves

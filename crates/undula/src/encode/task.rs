@@ -1,7 +1,7 @@
 //! Turns images into files, with the loss that is asked for.
 
 use super::executor::{Executor, Feed, Job};
-use super::output::Files;
+use super::output::{Files, Taker};
 use super::{rate, target};
 use crate::and_then_batch;
 use std::collections::HashMap;
@@ -22,14 +22,21 @@ impl<'a> Task<'a> {
     }
 }
 
-pub fn run(executor: &Executor, tasks: &[Task], settings: &Settings, files: &mut [&mut Vec<u8>]) -> Vec<Result<()>> {
+/// The `taker` gets the files that need no search.
+pub fn run(
+    executor: &Executor,
+    tasks: &[Task],
+    settings: &Settings,
+    files: &mut [&mut Vec<u8>],
+    taker: Option<Taker>,
+) -> Vec<Result<()>> {
     let numbered: Vec<_> = tasks.iter().copied().enumerate().collect();
     let threads = executor.threads;
     match settings.loss {
         Loss::Quality(quality) if tasks.iter().any(|task| follows_range(task.description)) => {
-            encode_by_range(executor, &numbered, quality, &Files::new(files, threads))
+            encode_by_range(executor, &numbered, quality, &Files::new(files, threads).with_taker(taker))
         }
-        Loss::None | Loss::Quality(_) => encode(executor, &numbered, &Files::new(files, threads)),
+        Loss::None | Loss::Quality(_) => encode(executor, &numbered, &Files::new(files, threads).with_taker(taker)),
         Loss::Rate(_) => rate::encode(executor, tasks, &Files::new(files, threads)),
         Loss::Target { metric, value } => target::encode(executor, tasks, (metric, value), settings, files),
     }

@@ -133,7 +133,7 @@ impl Encoder {
                 let feed = Feed::Raster(raster, Pixels::Host(samples.bytes()));
                 (Task { description, blueprint, feed }, &mut result.bytes)
             });
-            let outcomes = self.run_tasks(tasks.collect(), settings);
+            let outcomes = self.run_tasks(tasks.collect(), settings, None);
             outcomes.into_iter().zip(results).map(|(outcome, result)| outcome.map(|()| result)).collect()
         })
     }

@@ -17,5 +17,6 @@ mod rates;
 mod recoding;
 mod support;
 mod targets;
+mod threads;
 mod two_steps;
 mod windows;

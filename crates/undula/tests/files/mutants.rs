@@ -198,3 +198,23 @@ fn a_magnitude_that_only_ht_can_hold_is_not_recoded() {
         assert!(error.to_string().contains("more bit-planes than its band"), "{name}: {error}");
     }
 }
+
+/// A file in memory takes the parser's short cuts, and a seekable one does not.
+#[test]
+fn mutated_streams_parse_alike_from_memory_and_from_a_reader() {
+    let (seeds, random) = (codestreams(), &mut Rng::with_seed(4));
+    for _ in 0..10 * setting("UNDULA_MUTANTS", MUTANTS) {
+        let file = random.choice(&seeds).unwrap().mutant(random);
+        let Ok(item) = Item::open(&file, Request { partial: random.bool(), ..raw() }) else { continue };
+        let blocks = |input| {
+            let plan = Plan::new(input, item.header(), item.request(), item.layout())?;
+            let blocks =
+                plan.blocks.iter().map(|block| (block.coder, block.plane, block.passes, plan.bytes(block).to_vec()));
+            Ok::<_, undula::Error>((blocks.collect::<Vec<_>>(), plan.warnings))
+        };
+        let reader = undula::Seekable::new(std::io::Cursor::new(&file)).unwrap();
+        assert!(
+            item.layout().samples() > MOST_SAMPLES || blocks(Input::Memory(&file)) == blocks(Input::Seekable(&reader))
+        );
+    }
+}
