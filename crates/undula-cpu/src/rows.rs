@@ -31,6 +31,14 @@ impl Buffer {
         Ok(())
     }
 
+    /// The same for bytes whose count no file sets, so that no limit applies.
+    pub fn try_reserve_own(&mut self, bytes: usize) -> Result<()> {
+        if let Some(words) = self.words_for::<u8>(bytes) {
+            self.replace(bytemuck::try_zeroed_vec(words).map_err(|()| Error::no_memory(bytes as u64))?);
+        }
+        Ok(())
+    }
+
     /// None if it has the room.
     fn words_for<T>(&self, count: usize) -> Option<usize> {
         Some(count.saturating_mul(size_of::<T>()).div_ceil(4) + 16).filter(|&words| words > self.words.len())
@@ -38,6 +46,14 @@ impl Buffer {
 
     fn replace(&mut self, words: Vec<u32>) {
         *self = Self { start: words.as_ptr().align_offset(64).min(16), words };
+    }
+
+    /// Room for `M` arrays, which keep their values from call to call.
+    #[inline(always)]
+    pub fn array<T: Pod, const N: usize, const M: usize>(&mut self) -> &mut [[T; N]; M] {
+        self.reserve::<T>(N * M);
+        let own = bytemuck::cast_slice_mut(&mut self.all_mut::<u8>()[..size_of::<[[T; N]; M]>()]);
+        own.as_chunks_mut().0.first_chunk_mut().expect("it has that length")
     }
 
     pub fn bytes(&self) -> usize {

@@ -89,10 +89,43 @@ pub trait Lanes: Wide {
         ((a >> 1) + 1) >> 1
     }
 
+    /// `(a * b + 2^14) >> 15`, where that fits.
+    #[inline(always)]
+    fn rounded_product(self, a: Self::i16s, b: Self::i16s) -> Self::i16s {
+        let (low, high) = a.widening_mul(b);
+        ((low + (1 << 14)) >> 15).narrow((high + (1 << 14)) >> 15)
+    }
+
+    /// `(a * b) >> 16`.
+    #[inline(always)]
+    fn high_product(self, a: Self::i16s, b: Self::i16s) -> Self::i16s {
+        let (low, high) = a.widening_mul(b);
+        (low >> 16).narrow(high >> 16)
+    }
+
     /// `value` where `test`, which is under 128, is not 0. Elsewhere 0.
     #[inline(always)]
-    fn where_set<V: SimdInt<Self, Element = u8>>(self, test: V, value: u8) -> V {
-        test.simd_eq(0).select(V::splat(self, 0), V::splat(self, value))
+    fn where_set<V: SimdInt<Self, Element = u8>>(self, test: V, value: impl SimdInto<V, Self>) -> V {
+        test.simd_eq(0).select(V::splat(self, 0), value.simd_into(self))
+    }
+
+    /// Sums the products of neighbouring lanes, which fit 16 bits.
+    #[inline(always)]
+    fn weigh_pairs(self, values: Self::u8s, weights: Self::i8s) -> Self::i16s {
+        let (values, weights): (Self::u16s, Self::i16s) = (values.bitcast(), weights.bitcast());
+        (values & 0xFF).cast_signed() * (weights << 8 >> 8) + (values >> 8).cast_signed() * (weights >> 8)
+    }
+
+    /// The even lanes and the odd lanes of four vectors, narrowed with saturation.
+    #[inline(always)]
+    fn split_to_bytes(self, [a, b, c, d]: [Self::i16s; 4]) -> [Self::i8s; 2] {
+        a.saturating_narrow(b).deinterleave(c.saturating_narrow(d)).into()
+    }
+
+    /// Moves the high half of each lane down over the zeros at the top of the low half, of which there are `gaps`.
+    #[inline(always)]
+    fn close_gaps(self, halves: Self::u64s, gaps: Self::u64s) -> Self::u64s {
+        halves & 0xFFFF_FFFF | (halves >> 32 << 32) >> gaps
     }
 
     /// For counts under 64.
@@ -147,6 +180,12 @@ pub trait Lanes: Wide {
     /// Hints that the cache line at `address` is about to be read. Any address is allowed.
     #[inline(always)]
     fn prefetch<T>(self, _address: *const T) {}
+
+    /// Hides a constant from the compiler, which may otherwise merge shuffles into slower ones.
+    #[inline(always)]
+    fn constant<V: SimdBase<Self>>(self, constant: V) -> V {
+        constant
+    }
 
     /// `table[index]` for each lane. The table has a spare entry at its end.
     ///

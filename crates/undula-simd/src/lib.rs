@@ -189,6 +189,16 @@ pub fn join<S: Simd>(s: S, low: &[u8], high: &[u8]) -> u8x32<S> {
     u8x16::from_slice(s, &low[..16]).combine(u8x16::from_slice(s, &high[..16]))
 }
 
+/// The same for a native vector, and as many of the places as it has blocks.
+#[inline(always)]
+pub fn join_blocks<S: Simd>(s: S, [a, b, c, d]: [&[u8]; 4]) -> S::u8s {
+    match S::u8s::LEN {
+        16 => load(s, a),
+        32 => recast(s, join(s, a, b)),
+        _ => recast(s, join(s, a, b).combine(join(s, c, d))),
+    }
+}
+
 /// The first elements of a slice.
 #[inline(always)]
 pub fn load<S: Simd, V: SimdBase<S>>(s: S, from: &[V::Element]) -> V {

@@ -1,6 +1,6 @@
 //! The lane operations on AVX2 and AVX-512, for vectors of 256 and 512 bits.
 
-use crate::{Lanes, Signed, recast, store};
+use crate::{Lanes, Signed, bytes, each, recast, store, table};
 use fearless_simd::{prelude::*, *};
 use std::arch::{asm, x86_64::*};
 
@@ -108,8 +108,35 @@ macro_rules! shared_operations {
         }
 
         #[inline(always)]
-        fn where_set<V: SimdInt<Self, Element = u8>>(self, test: V, value: u8) -> V {
-            intrinsic!(self, _mm256_sign_epi8, where_set512; V::splat(self, value), test)
+        fn where_set<V: SimdInt<Self, Element = u8>>(self, test: V, value: impl SimdInto<V, Self>) -> V {
+            let value: V = value.simd_into(self);
+            intrinsic!(self, _mm256_sign_epi8, where_set512; value, test)
+        }
+
+        #[inline(always)]
+        fn rounded_product(self, a: Self::i16s, b: Self::i16s) -> Self::i16s {
+            intrinsic!(self, _mm256_mulhrs_epi16, _mm512_mulhrs_epi16; a, b)
+        }
+
+        #[inline(always)]
+        fn high_product(self, a: Self::i16s, b: Self::i16s) -> Self::i16s {
+            intrinsic!(self, _mm256_mulhi_epi16, _mm512_mulhi_epi16; a, b)
+        }
+
+        #[inline(always)]
+        fn constant<V: SimdBase<Self>>(self, constant: V) -> V {
+            intrinsic!(self, opaque256, opaque512; constant)
+        }
+
+        #[inline(always)]
+        fn weigh_pairs(self, values: Self::u8s, weights: Self::i8s) -> Self::i16s {
+            intrinsic!(self, _mm256_maddubs_epi16, _mm512_maddubs_epi16; values, weights)
+        }
+
+        #[inline(always)]
+        fn close_gaps(self, halves: Self::u64s, gaps: Self::u64s) -> Self::u64s {
+            let joined: Self::u64s = intrinsic!(self, shift_left32, _mm512_sllv_epi32; halves, gaps);
+            intrinsic!(self, shift_right64, _mm512_srlv_epi64; joined, gaps)
         }
 
         #[inline(always)]
@@ -152,6 +179,21 @@ impl Lanes for Avx2 {
     shared_operations!();
 
     #[inline(always)]
+    fn split_to_bytes(self, vectors: [Self::i16s; 4]) -> [Self::i8s; 2] {
+        if Self::i8s::LEN > 32 {
+            let [a, b, c, d] = vectors;
+            return a.saturating_narrow(b).deinterleave(c.saturating_narrow(d)).into();
+        }
+        let [a, b, c, d]: [i16x16<Self>; 4] = each!(i in [0, 1, 2, 3] => recast(self, vectors[i]));
+        let (first, second) =
+            (self.pack16_signed(a, b).to_bytes().split(), self.pack16_signed(c, d).to_bytes().split());
+        let order = self.constant(table(self, bytes!(|i| i % 8 * 2 + i / 8)));
+        let parts =
+            self.zip::<4, _>(self.pick(first.0.combine(second.0), order), self.pick(first.1.combine(second.1), order));
+        each!(i in [0, 1] => recast(self, parts[i]))
+    }
+
+    #[inline(always)]
     fn funnel<V: SimdInt<Self, Element = u32>>(self, low: V, high: V, count: V) -> V {
         let high: V = intrinsic!(self, shift_left32, _mm512_sllv_epi32; high, V::splat(self, 32) - count);
         low >> count | high
@@ -166,6 +208,15 @@ impl Lanes for Avx2 {
 
 impl Lanes for Avx512 {
     shared_operations!();
+
+    #[inline(always)]
+    fn split_to_bytes(self, [a, b, c, d]: [Self::i16s; 4]) -> [Self::i8s; 2] {
+        // Each packed vector gets its even lanes in one half, and its odd ones in the other.
+        let order = u8x64::from_fn(self, |at| (at % 32 / 16 * 8 + at % 16 / 4 * 16 + at % 4 * 2 + at / 32) as u8);
+        let [first, second] =
+            [self.pack16_signed(a, b).swizzle_dyn(order).split(), self.pack16_signed(c, d).swizzle_dyn(order).split()];
+        [first.0.combine(second.0), first.1.combine(second.1)]
+    }
 
     #[inline(always)]
     fn funnel<V: SimdInt<Self, Element = u32>>(self, low: V, high: V, count: V) -> V {
@@ -215,6 +266,20 @@ fn round256(values: __m256i) -> __m256i {
 fn round512(values: __m512i) -> __m512i {
     _mm512_cvtps_epi32(_mm512_castsi512_ps(values))
 }
+
+macro_rules! opaque {
+    ($name:ident, $feature:literal, $type:ty, $class:ident) => {
+        #[inline]
+        #[target_feature(enable = $feature)]
+        fn $name(mut value: $type) -> $type {
+            // SAFETY: it has no instruction.
+            unsafe { asm!("/* {} */", inout($class) value, options(pure, nomem, nostack, preserves_flags)) };
+            value
+        }
+    };
+}
+opaque!(opaque256, "avx2", __m256i, ymm_reg);
+opaque!(opaque512, "avx512f", __m512i, zmm_reg);
 
 /// A count of the lane's width gives 0. From the intrinsics, the compiler makes three instructions.
 macro_rules! shift {

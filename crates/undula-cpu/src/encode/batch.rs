@@ -47,8 +47,11 @@ pub fn code_jobs(
     map(threads, deal_largest_first(threads, sizes.into_iter()), run);
 }
 
-fn gather(Task { jobs, threads, crew, first_blocks }: Task, results: Vec<Result<()>>, finish: Finish) {
+fn gather(Task { jobs, threads, crew, first_blocks }: Task, mut results: Vec<Result<()>>, finish: Finish) {
     let harvests = crew.finish(threads);
+    for (tag, error) in harvests.iter().flat_map(|harvest| &harvest.lost) {
+        results[first_blocks.partition_point(|&first| first <= tag.index) - 1] = Err(error.clone());
+    }
     let mut blocks = vec![CodedBlock::default(); first_blocks[jobs.len()]];
     for second_try in [false, true] {
         let (mut buffer, mut first_pass) = (0, 0);

@@ -4,6 +4,7 @@
 //! make the rings longer, and with them the turns.
 
 use super::batch::try_each;
+use super::down::READ;
 use super::filters::Forward;
 use super::input::Input;
 use super::patch::{Patch, chunk_start};
@@ -34,7 +35,8 @@ pub fn run(piece: &Piece, threads: usize) -> Result<(), Stop> {
         Ring::new(pair[0].cells, piece.outputs.len(), pair[0].grid[1], least_rows, samples)
     };
     let rings: Vec<Ring> = stages.windows(2).map(ring).collect();
-    let allocate = |(ring, stage): (&Ring, &Stage)| with_kind!(stage.kind, T => Pooled::new::<T>(ring.samples()));
+    let allocate =
+        |(ring, stage): (&Ring, &Stage)| with_kind!(stage.kind, T => Pooled::new::<T>(ring.samples() + READ));
     let mut memory: Vec<Pooled> = rings.iter().zip(&stages).map(allocate).collect::<Result<_, _>>()?;
 
     let mut reader = None;
@@ -109,9 +111,7 @@ fn transform<T: Forward>(
 ) -> Result<(), Stop> {
     let (ring, count) = (output.as_ref().map(|output| output.0), piece.outputs.len());
     let memory = output.into_iter().flat_map(|output| output.1).chain(std::iter::repeat_with(Default::default));
-    // The components of a raster are read together.
-    let together = if let Input::Raster(..) = input { count } else { 1 };
-    let left = chunk_start(stage.cells.x);
+    let (together, left) = (stage.together, chunk_start(stage.cells.x));
     try_each(threads, strips.iter().zip(memory), |(&y, memory)| {
         let (pitch, skip) = ring.map_or((1, 0), |ring| (ring.pitch, (left - ring.left) as usize));
         let mut lines: Vec<_> = memory.chunks_exact_mut(pitch).map(|line| &mut line[skip..]).collect();
@@ -119,14 +119,8 @@ fn transform<T: Forward>(
         let places = columns.flat_map(|x| (0..count).step_by(together).map(move |first| (x, first..first + together)));
         let patch = |(x, outputs): (Span, Range<usize>)| {
             let width = ((x.end - chunk_start(x)) as usize).next_multiple_of(CHUNK);
-            let mut lows = Vec::with_capacity(lines.len() / count * together);
-            for row in lines.chunks_exact_mut(count) {
-                for line in &mut row[outputs.clone()] {
-                    let (own, rest) = std::mem::take(line).split_at_mut(width);
-                    lows.push(own);
-                    *line = rest;
-                }
-            }
+            let own = lines.iter_mut().skip(outputs.start).step_by(count / together);
+            let lows = own.map(|line| line.split_off_mut(..width).expect("a ring's lines hold whole chunks")).collect();
             Patch { piece, stage, cells: Rect { x, y }, outputs, input, lows, low_stride: pitch * count }
         };
         try_each(threads, places.map(patch), |patch| stop::check().map_err(Stop::from).and_then(|()| patch.run()))

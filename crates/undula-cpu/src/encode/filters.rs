@@ -1,38 +1,37 @@
-//! The forward colour transforms (T.800 Annex G) and lifting steps (F.4.8), on vectors of each type of coefficient.
+//! The forward lifting steps (T.800 F.4.8), on vectors of each type of coefficient.
 
+use super::fixed;
 use super::quantise::Stores;
 use super::source::Lines;
 use crate::coefficient::Coefficient;
-use fearless_simd::{prelude::*, *};
+use fearless_simd::prelude::*;
 use undula_format::Wavelet;
-use undula_format::layout::YCC_WEIGHTS;
 use undula_simd::Lanes;
 
+const LOW_GAIN: f32 = (Wavelet::K * Wavelet::K).recip();
+
 pub trait Forward: Coefficient + SimdElement {
-    type Vector<S: Simd>: SimdBase<S, Element = Self, ByteVector = u8x32<S>>;
+    type Vector<S: Simd>: SimdBase<S, Element = Self, ByteVector = S::u8s>;
     /// What the coefficients of the last LL band are kept in.
     type Exact: Coefficient;
     /// What the other bands are kept in, if they have few planes.
     type Quantised: Stores<Self>;
-    const WAVELET: Wavelet;
-    const LANES: usize = 32 / size_of::<Self>();
 
-    /// What a lifting step makes of a sample, given the sum of its neighbours.
-    fn lift<S: Lanes>(s: S, step: usize, sample: Self::Vector<S>, sum: Self::Vector<S>) -> Self::Vector<S>;
+    /// What a lifting step makes of a sample, given the sum of its neighbours. The 5/3 wavelet has 2, and the 9/7 has 4.
+    fn lift<S: Lanes, const STEPS: usize>(
+        s: S,
+        step: usize,
+        sample: Self::Vector<S>,
+        sum: Self::Vector<S>,
+    ) -> Self::Vector<S>;
 
     /// What lifting leaves to do for the LL band, or for HH. In the other two, the gains of both directions cancel.
-    #[inline(always)]
-    fn with_gain<S: Lanes>(coefficients: Self::Vector<S>, _is_high: bool) -> Self::Vector<S> {
-        coefficients
-    }
+    fn with_gain<S: Lanes, const STEPS: usize>(s: S, coefficients: Self::Vector<S>, is_high: bool) -> Self::Vector<S>;
 
-    /// Takes green, and what red and blue have more.
-    fn to_ycc<S: Lanes>(green: Self::Vector<S>, red: Self::Vector<S>, blue: Self::Vector<S>) -> [Self::Vector<S>; 3];
+    /// For a type of four bytes.
+    fn from_integers<S: Lanes>(lanes: S::i32s) -> Self::Vector<S>;
 
-    /// Each lane holds an integer of the lane's size.
-    fn from_integers<S: Lanes>(lanes: u8x32<S>) -> Self::Vector<S>;
-
-    fn exact(self, offset: i32) -> Self::Exact;
+    fn exact(integer: i32) -> Self::Exact;
 
     fn lines(lines: &mut [Self]) -> Lines<'_>;
 }
@@ -40,29 +39,41 @@ pub trait Forward: Coefficient + SimdElement {
 macro_rules! reversible {
     ($type:ty, $vector:ident, $lines:ident, |$s:ident, $sum:ident| $quarter:expr) => {
         impl Forward for $type {
-            type Vector<S: Simd> = $vector<S>;
+            type Vector<S: Simd> = S::$vector;
             type Exact = i32;
             type Quantised = Self;
-            const WAVELET: Wavelet = Wavelet::Reversible;
 
             #[inline(always)]
-            fn lift<S: Lanes>($s: S, step: usize, sample: $vector<S>, $sum: $vector<S>) -> $vector<S> {
-                if step == 0 { sample - ($sum >> 1) } else { sample + $quarter }
+            fn lift<S: Lanes, const STEPS: usize>(
+                $s: S,
+                step: usize,
+                sample: S::$vector,
+                $sum: S::$vector,
+            ) -> S::$vector {
+                match (STEPS, step) {
+                    (4, _) => fixed::lift($s, step, sample.bitcast(), $sum.bitcast()).bitcast(),
+                    (_, 0) => sample - ($sum >> 1),
+                    _ => sample + $quarter,
+                }
+            }
+
+            /// In fixed point, the quantiser has the gain of HH.
+            #[inline(always)]
+            fn with_gain<S: Lanes, const STEPS: usize>(s: S, coefficients: S::$vector, is_high: bool) -> S::$vector {
+                match STEPS == 4 && !is_high {
+                    true => fixed::times(s, coefficients.bitcast(), LOW_GAIN).bitcast(),
+                    false => coefficients,
+                }
             }
 
             #[inline(always)]
-            fn to_ycc<S: Lanes>(green: $vector<S>, red: $vector<S>, blue: $vector<S>) -> [$vector<S>; 3] {
-                [green + ((red + blue) >> 2), blue, red]
-            }
-
-            #[inline(always)]
-            fn from_integers<S: Lanes>(lanes: u8x32<S>) -> $vector<S> {
+            fn from_integers<S: Lanes>(lanes: S::i32s) -> S::$vector {
                 lanes.bitcast()
             }
 
             #[inline(always)]
-            fn exact(self, offset: i32) -> i32 {
-                offset.wrapping_add(self.into())
+            fn exact(integer: i32) -> i32 {
+                integer
             }
 
             fn lines(lines: &mut [Self]) -> Lines<'_> {
@@ -71,40 +82,32 @@ macro_rules! reversible {
         }
     };
 }
-reversible!(i16, i16x16, Narrow, |s, sum| s.rounded_quarter(sum));
-reversible!(i32, i32x8, Wide, |_s, sum| ((sum + 2) >> 2));
+reversible!(i16, i16s, Narrow, |s, sum| s.rounded_quarter(sum));
+reversible!(i32, i32s, Wide, |s, sum| ((sum + 2) >> 2));
 
 impl Forward for f32 {
-    type Vector<S: Simd> = f32x8<S>;
+    type Vector<S: Simd> = S::f32s;
     type Exact = f32;
     type Quantised = i16;
-    const WAVELET: Wavelet = Wavelet::Irreversible;
 
     #[inline(always)]
-    fn lift<S: Lanes>(_: S, step: usize, sample: f32x8<S>, sum: f32x8<S>) -> f32x8<S> {
+    fn lift<S: Lanes, const STEPS: usize>(_: S, step: usize, sample: S::f32s, sum: S::f32s) -> S::f32s {
         sum.mul_add(Wavelet::LIFTING[step], sample)
     }
 
     #[inline(always)]
-    fn with_gain<S: Lanes>(coefficients: f32x8<S>, is_high: bool) -> f32x8<S> {
-        coefficients * if is_high { Wavelet::K * Wavelet::K } else { (Wavelet::K * Wavelet::K).recip() }
+    fn with_gain<S: Lanes, const STEPS: usize>(_: S, coefficients: S::f32s, is_high: bool) -> S::f32s {
+        coefficients * if is_high { Wavelet::K * Wavelet::K } else { LOW_GAIN }
     }
 
     #[inline(always)]
-    fn to_ycc<S: Lanes>(green: f32x8<S>, red: f32x8<S>, blue: f32x8<S>) -> [f32x8<S>; 3] {
-        let [red_cr, .., blue_cb] = YCC_WEIGHTS;
-        let luma = red.mul_add(0.299, blue * 0.114);
-        [green + luma, (blue - luma) * blue_cb.recip(), (red - luma) * red_cr.recip()]
+    fn from_integers<S: Lanes>(lanes: S::i32s) -> S::f32s {
+        lanes.to_float()
     }
 
     #[inline(always)]
-    fn from_integers<S: Lanes>(lanes: u8x32<S>) -> f32x8<S> {
-        lanes.bitcast::<i32x8<S>>().to_float()
-    }
-
-    #[inline(always)]
-    fn exact(self, _: i32) -> f32 {
-        self
+    fn exact(integer: i32) -> f32 {
+        integer as f32
     }
 
     fn lines(lines: &mut [Self]) -> Lines<'_> {

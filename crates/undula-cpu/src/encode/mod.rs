@@ -9,11 +9,14 @@ mod across;
 mod batch;
 mod cascade;
 mod channel;
+mod colour;
 mod down;
 mod filters;
+mod fixed;
 mod input;
 mod kept;
 mod lines;
+mod packed;
 mod patch;
 mod piece;
 mod pixels;
@@ -44,6 +47,9 @@ pub struct EncodeJob<'a> {
     pub pixels: Pixels<'a>,
     /// Whether to list the passes of classic blocks.
     pub measure: bool,
+    /// Whether [`encode`] may use fixed point for the 9/7 wavelet where that costs under 0.02 dB. A coefficient near the
+    /// edge of a step may then fall on the other side than with floats.
+    pub allows_fixed_point: bool,
 }
 
 /// Transforms, quantises and codes every job. Threads are as for [`decode`](crate::decode), and change no byte.

@@ -4,7 +4,10 @@ use super::EncodeJob;
 use super::batch::{deal, try_each};
 use super::cascade::run;
 use super::channel::check_bounds;
+use super::fixed;
+use super::quantise::fits_16_bits;
 use super::source::Pixels;
+use super::stage::NARROW_LEVELS;
 use super::worker::{Coders, Crew, Order, Tag};
 use crate::coefficient::{Kind, Stop, Values};
 use std::ops::Range;
@@ -59,10 +62,12 @@ pub fn transform(crew: &Crew, threads: usize, job: &EncodeJob, target: Target) -
     }
     let sizes = pieces.iter().map(|piece| piece.inputs[0].window.area() * piece.outputs.len() as u64);
     let result = try_each(threads, deal(threads, sizes), |(own, threads)| {
-        pieces[own].iter().try_for_each(|piece| match piece.narrow().map(|narrow| run(&narrow, threads)) {
-            Some(Err(Stop::Range)) => run(&Piece { second_try: true, ..piece.clone() }, threads),
-            Some(result) => result,
-            None => run(piece, threads),
+        pieces[own].iter().try_for_each(|piece| {
+            match piece.narrow(job.allows_fixed_point).map(|narrow| run(&narrow, threads)) {
+                Some(Err(Stop::Range)) => run(&Piece { second_try: true, ..piece.clone() }, threads),
+                Some(result) => result,
+                None => run(piece, threads),
+            }
         })
     });
     result.map_err(|stop| match stop {
@@ -105,9 +110,8 @@ impl<'a> Piece<'a> {
     }
 
     /// The same in 16 bits, if that is worth a try. A side of one sample has rules of its own, and no need for speed.
-    fn narrow(&self) -> Option<Self> {
+    fn narrow(&self, allows_fixed_point: bool) -> Option<Self> {
         let most_bits = match self.pixels {
-            Pixels::Raster(raster, _) if raster.sample.size() > 2 => 0,
             Pixels::Raster(..) if self.inputs.len() == 1 => 16,
             Pixels::Raster(..) => 14,
             Pixels::Source(_) => 13 + (self.inputs.len() > 1) as u8,
@@ -115,8 +119,34 @@ impl<'a> Piece<'a> {
         let has_thin_side = self.resolutions(0)[1..].iter().any(|own| own.window.width().min(own.window.height()) < 2);
         let is_coded = matches!(self.target, Target::Blocks { .. });
         let low_offset = (1 << 13).min(self.inputs[0].depth.level_shift()) - self.inputs[0].depth.level_shift();
-        let is_worth = self.kind == Kind::Wide && is_coded && self.bits() <= most_bits && !has_thin_side;
-        is_worth.then(|| Self { kind: Kind::Narrow, low_offset, ..self.clone() })
+        let is_worth = match self.kind {
+            Kind::Float => allows_fixed_point && self.suits_fixed_point(),
+            _ => self.bits() <= most_bits,
+        };
+        (is_worth && is_coded && !has_thin_side).then(|| Self { kind: Kind::Narrow, low_offset, ..self.clone() })
+    }
+
+    /// Floats do the coarser levels, of which there must be one.
+    fn suits_fixed_point(&self) -> bool {
+        let count = self.resolutions(0).len();
+        let bands = |first: usize| {
+            (0..self.outputs.len()).flat_map(move |output| (first..count).flat_map(move |own| self.bands(output, own)))
+        };
+        matches!(self.pixels, Pixels::Raster(..))
+            && self.inputs[0].depth.bits <= fixed::MOST_BITS
+            && count > NARROW_LEVELS + 1
+            && bands(1).all(fits_16_bits)
+            && bands(count - NARROW_LEVELS).all(fixed::suits)
+    }
+
+    /// Whether it has the 9/7 wavelet in 16 bits.
+    pub fn is_fixed(&self) -> bool {
+        self.kind == Kind::Narrow && self.inputs[0].wavelet == Wavelet::Irreversible
+    }
+
+    /// What a float of 1 is worth.
+    pub fn unit(&self) -> f32 {
+        if self.is_fixed() { fixed::ONE.recip() } else { 1.0 }
     }
 
     /// Passes on the coefficients of a band within `area`, which cuts no block. `values` start at its corner.

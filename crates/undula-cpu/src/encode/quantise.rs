@@ -4,40 +4,40 @@ use super::filters::Forward;
 use crate::coefficient::{Coefficient, Values};
 use crate::ht::encode::RUN;
 use crate::rows::Buffer;
-use fearless_simd::{prelude::*, *};
+use fearless_simd::prelude::*;
 use undula_format::plan::{Band, Block};
 use undula_simd::{Lanes, each, load, store, vectorized};
 
-/// How many coefficients are stored at a time.
-pub const CHUNK: usize = 16;
+/// Lines are stored from a multiple of so many coefficients, and have room up to another.
+pub const CHUNK: usize = 32;
 
 /// A type that coefficients of type `T` are stored in.
 pub trait Stores<T: Forward>: Coefficient {
-    /// One vector of 16-bit coefficients fills a chunk, and the second is ignored. `scale` is the inverse of the step.
-    fn put<S: Lanes>(vectors: [T::Vector<S>; 2], scale: f32, to: &mut [Self; CHUNK]);
+    /// Stores as many as a vector has 16-bit lanes, so it may ignore the second. `scale` is the inverse of the step.
+    fn put<S: Lanes>(vectors: [T::Vector<S>; 2], scale: f32, to: &mut [Self]);
 }
 
 impl<T: Forward> Stores<T> for T {
     #[inline(always)]
-    fn put<S: Lanes>(vectors: [T::Vector<S>; 2], _: f32, to: &mut [T; CHUNK]) {
+    fn put<S: Lanes>(vectors: [T::Vector<S>; 2], _: f32, to: &mut [T]) {
         store(vectors[0], to);
-        if T::LANES < CHUNK {
-            store(vectors[1], &mut to[T::LANES..]);
+        if size_of::<T>() == 4 {
+            store(vectors[1], &mut to[S::i32s::LEN..]);
         }
     }
 }
 
 impl Stores<f32> for i32 {
     #[inline(always)]
-    fn put<S: Lanes>(vectors: [f32x8<S>; 2], scale: f32, to: &mut [i32; CHUNK]) {
+    fn put<S: Lanes>(vectors: [S::f32s; 2], scale: f32, to: &mut [i32]) {
         <i32 as Stores<i32>>::put::<S>(each!(i in [0, 1] => (vectors[i] * scale).to_int()), scale, to);
     }
 }
 
 impl Stores<f32> for i16 {
     #[inline(always)]
-    fn put<S: Lanes>(vectors: [f32x8<S>; 2], scale: f32, to: &mut [i16; CHUNK]) {
-        let [low, high]: [i32x8<S>; 2] = each!(i in [0, 1] => (vectors[i] * scale).to_int());
+    fn put<S: Lanes>(vectors: [S::f32s; 2], scale: f32, to: &mut [i16]) {
+        let [low, high]: [S::i32s; 2] = each!(i in [0, 1] => (vectors[i] * scale).to_int());
         store(low.saturating_narrow(high), to);
     }
 }
@@ -71,21 +71,21 @@ fn convert<'a, S: Lanes, T: Forward, Q: Stores<T>>(
     buffer: &'a mut Buffer,
 ) -> (Values<'a>, usize) {
     let (width, height) = (block.width as usize, block.height as usize);
-    let own_pitch = width.next_multiple_of(RUN);
+    let (own_pitch, mut padded) = (width.next_multiple_of(RUN), Vec::new());
     buffer.reserve::<Q>(own_pitch * height);
     vectorized!(s, {
         for (y, row) in buffer.all_mut::<Q>().chunks_exact_mut(own_pitch).take(height).enumerate() {
-            let (whole, tail) = values[y * pitch..][..width].as_chunks::<CHUNK>();
-            let row = row.as_chunks_mut().0;
-            for (from, to) in whole.iter().zip(&mut *row) {
+            // Whole vectors run on into the next row. At the end of the buffer they need a copy.
+            let (mut from, lanes) = (&values[y * pitch..], S::i16s::LEN);
+            if from.len() < own_pitch {
+                from.clone_into(&mut padded);
+                padded.resize(own_pitch, T::default());
+                from = &padded;
+            }
+            for (from, to) in from.chunks_exact(lanes).zip(row.chunks_exact_mut(lanes)) {
                 // The next block lies to the right, in main memory.
                 s.prefetch(from.as_ptr().wrapping_add(width));
-                Q::put::<S>([load(s, from), load(s, &from[T::LANES..])], scale, to);
-            }
-            if !tail.is_empty() {
-                let mut from = [T::default(); CHUNK];
-                from[..tail.len()].copy_from_slice(tail);
-                Q::put::<S>([load(s, &from), load(s, &from[T::LANES..])], scale, &mut row[whole.len()]);
+                Q::put::<S>([load(s, from), load(s, &from[lanes / 2..])], scale, to);
             }
         }
     });

@@ -2,8 +2,8 @@
 
 use super::batch::{deal, map};
 use super::channel::{Channel, Wanted, check_bounds};
-use super::filters::Forward;
-use super::lines::{Line, MOST_PAIRS};
+use super::lines::MOST_PAIRS;
+use super::pixels::ROW;
 use undula_format::encode::Raster;
 use undula_format::{Rect, Result, Span, stop};
 use undula_simd::{Lanes, SimdLevel, vectorized, with_token};
@@ -32,10 +32,7 @@ pub fn sample_range(level: SimdLevel, threads: usize, jobs: &[RangeJob]) -> Vec<
 
 fn scan(level: SimdLevel, threads: usize, job: &RangeJob) -> Result<[i64; 2]> {
     (0..).zip(job.windows).try_for_each(|(index, &window)| check_bounds(job.raster, job.pixels, index, window))?;
-    let parts = map(threads, (0..threads).collect(), |part| match job.raster.sample.size() {
-        4 => with_token!(level, s => scan_part::<_, i32>(s, job, part, threads)),
-        _ => with_token!(level, s => scan_part::<_, i16>(s, job, part, threads)),
-    });
+    let parts = map(threads, (0..threads).collect(), |part| with_token!(level, s => scan_part(s, job, part, threads)));
     stop::check()?;
     Ok(Some(parts.into_iter().fold(NOTHING, hull)).filter(|[least, most]| least <= most).unwrap_or_default())
 }
@@ -45,8 +42,8 @@ fn hull(a: [i64; 2], b: [i64; 2]) -> [i64; 2] {
 }
 
 /// The components take turns row by row, so that interleaved ones come from memory once.
-fn scan_part<S: Lanes, T: Forward>(s: S, job: &RangeJob, part: usize, parts: usize) -> [i64; 2] {
-    let (mut line, mut channels): (Line<T>, _) = ([[T::default(); _]; 2], Vec::new());
+fn scan_part<S: Lanes>(s: S, job: &RangeJob, part: usize, parts: usize) -> [i64; 2] {
+    let (mut row, mut channels) = ([[0i16; ROW]], Vec::new());
     for (index, window) in job.windows.iter().enumerate().filter(|(_, window)| !window.is_empty()) {
         let edge = |part: usize| window.y.start + (window.height() as u64 * part as u64 / parts as u64) as u32;
         channels.push((Channel::new(job.raster, job.pixels, index, 0), window.x, edge(part)..edge(part + 1)));
@@ -59,7 +56,7 @@ fn scan_part<S: Lanes, T: Forward>(s: S, job: &RangeJob, part: usize, parts: usi
             }
             for left in columns.range().step_by(COLUMNS as usize) {
                 let columns = Span::new(left, left.saturating_add(COLUMNS).min(columns.end));
-                channel.read(s, Wanted { columns, rows: &[y], skip: 0 }, std::slice::from_mut(&mut line));
+                channel.read(s, Wanted { columns, rows: &[y], skip: 0 }, &mut row);
             }
         }
     }

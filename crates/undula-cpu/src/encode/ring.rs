@@ -19,7 +19,7 @@ pub struct Ring {
 impl Ring {
     /// With room for at least `least_rows` of `area`, or for `samples`. No strip of `1 << log2` rows wraps around.
     pub fn new(area: Rect, components: usize, log2: u32, least_rows: u32, samples: usize) -> Self {
-        let left = area.x.start & !31;
+        let left = area.x.start & !63;
         // An odd number of cache lines keeps the lines out of each other's sets.
         let pitch = ((((area.x.end - left) as usize).div_ceil(32) + 2) | 1) * 32;
         let rows = (samples / (pitch * components)).max(least_rows as usize).next_multiple_of(1 << log2);

@@ -8,8 +8,8 @@ use undula_format::{Rect, Span};
 /// The least side of a patch in band samples, and its usual area, as powers of two.
 const LEAST_SIDE: u32 = 6;
 const AREA: u32 = 14;
-/// How many levels of deep samples try 16 bits.
-const NARROW_LEVELS: usize = 2;
+/// How many levels have 16 bits, of deep samples or of the 9/7 wavelet.
+pub const NARROW_LEVELS: usize = 2;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -31,6 +31,8 @@ pub struct Stage {
     pub cells: Rect,
     /// The sides of a patch, as powers of two. A strip is a row of patches.
     pub grid: [u32; 2],
+    /// How many outputs a patch has: one, or all.
+    pub together: usize,
     /// The first row of cells that is not made yet.
     pub next: u32,
 }
@@ -54,9 +56,11 @@ impl Stage {
             }
         }
         let is_finest = resolution + 1 == piece.resolutions(0).len() && matches!(piece.pixels, Pixels::Raster(..));
-        let together = if is_finest { piece.inputs.len() } else { 1 };
+        // The components of a raster are read together. Small ones share the cost of a patch.
+        let is_small = threads == 1 && cells.width() <= 128 && piece.outputs.len() <= 3;
+        let together = if is_finest || is_small { piece.outputs.len() } else { 1 };
         // Narrower patches read more twice, but keep all threads busy to the end.
-        let share = cells.area() * (piece.outputs.len() / together).max(1) as u64 / (4 * threads as u64);
+        let share = cells.area() * (piece.outputs.len() / together) as u64 / (4 * threads as u64);
         let area = if threads > 1 { share.max(1).ilog2().min(AREA) } else { AREA };
         grid[0] = grid[0].max(area.saturating_sub(grid[1]));
         if role == Role::Fill {
@@ -65,8 +69,12 @@ impl Stage {
         }
         // The coarse levels have the largest coefficients, and too few to be worth the risk of a second try.
         let is_coarse = resolution.max(1) + NARROW_LEVELS < piece.resolutions(0).len();
-        let kind = if piece.kind == Kind::Narrow && is_coarse && piece.bits() > 12 { Kind::Wide } else { piece.kind };
-        Self { role, kind, resolution, window, cells, grid, next: cells.y.start }
+        let kind = match piece.kind {
+            Kind::Narrow if is_coarse && piece.is_fixed() => Kind::Float,
+            Kind::Narrow if is_coarse && piece.bits() > 12 => Kind::Wide,
+            kind => kind,
+        };
+        Self { role, kind, resolution, window, cells, grid, together, next: cells.y.start }
     }
 
     pub fn is_done(&self) -> bool {

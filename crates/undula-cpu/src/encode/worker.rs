@@ -9,6 +9,7 @@ use crate::ht::encode as ht;
 use crate::pool::{Pooled, with_idle};
 use crate::rows::Buffer;
 use std::sync::{Mutex, PoisonError};
+use undula_format::Error;
 use undula_format::encode::{CodedBlock, Pass};
 use undula_format::plan::{Band, Block, Coder};
 use undula_simd::{SimdLevel, apart, with_token};
@@ -41,6 +42,8 @@ pub struct Harvest {
     pub blocks: Vec<(Tag, CodedBlock)>,
     pub passes: Vec<Pass>,
     pub chunks: Vec<Pooled>,
+    /// The blocks for which there was no memory.
+    pub lost: Vec<(Tag, Error)>,
     /// Of the last chunk.
     used: usize,
 }
@@ -50,7 +53,9 @@ impl Harvest {
     fn add(&mut self, tag: Tag, room: usize, write: impl FnOnce(&mut [u8]) -> CodedBlock) {
         if self.chunks.last().is_none_or(|chunk| chunk.all::<u8>().len() - self.used < room) {
             let mut chunk = Pooled::idle(CHUNK_BYTES.max(room));
-            chunk.reserve::<u8>(CHUNK_BYTES.max(room));
+            if let Err(error) = chunk.try_reserve_own(CHUNK_BYTES.max(room)) {
+                return self.lost.push((tag, error));
+            }
             self.chunks.push(chunk);
             self.used = 0;
         }

@@ -50,6 +50,7 @@ fn cpu_jobs<'a>(images: &'a [Image], jobs: &[EncodeJob<'a>]) -> Vec<undula_cpu::
         plan,
         pixels: undula_cpu::Pixels::Raster(raster, image.bytes()),
         measure,
+        allows_fixed_point: false,
     };
     images.iter().zip(jobs).map(job).collect()
 }

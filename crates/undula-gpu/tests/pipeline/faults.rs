@@ -24,7 +24,8 @@ impl Work {
             (Description::new(side, side, 1, BYTE), Settings { coder, levels: Some(2), ..Settings::default() });
         let image = Image::new(&mut Rng::with_seed(5), &description, &settings, Content::Sparse).unwrap();
         let (pixels, file) = (undula_cpu::Pixels::Raster(&image.raster, image.bytes()), std::sync::Mutex::default());
-        let job = undula_cpu::EncodeJob { plan: image.blueprint.plan(), pixels, measure: false };
+        let job =
+            undula_cpu::EncodeJob { plan: image.blueprint.plan(), pixels, measure: false, allows_fixed_point: false };
         undula_cpu::encode(undula_cpu::SimdLevel::best(), 1, &[job], &|_, coded| {
             image.blueprint.write(&coded.unwrap(), &mut file.lock().unwrap()).unwrap()
         });

@@ -84,7 +84,7 @@ fn on_host<'a>(jobs: &'a [Job<Feed>], sources: &'a [jpeg::Source]) -> impl Itera
             Feed::Raster(raster, pixels) => undula_cpu::Pixels::Raster(raster, in_host_memory(pixels)?),
             Feed::Dct(_) => undula_cpu::Pixels::Source(sources.next().expect("one for each")),
         };
-        Ok(EncodeJob { plan, pixels, measure })
+        Ok(EncodeJob { plan, pixels, measure, allows_fixed_point: true })
     })
 }
 

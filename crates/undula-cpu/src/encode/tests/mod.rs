@@ -1,5 +1,6 @@
 //! Round trips through the decoder, over random geometry, depth and strides.
 
+mod fixed;
 mod support;
 
 use crate::{CodeJob, EncodeJob, Lines, Pixels, RangeJob, RecodeJob, RowReader, RowSource, SimdLevel};

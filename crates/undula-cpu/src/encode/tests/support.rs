@@ -24,6 +24,7 @@ impl Buffer {
             plan: blueprint.plan(),
             pixels: Pixels::Raster(&self.raster, &self.bytes),
             measure: blueprint.measures(),
+            allows_fixed_point: false,
         }
     }
 }

@@ -1,16 +1,20 @@
 //! The HT block encoder (T.814 clause 7).
 //!
-//! Nearly all of the cleanup pass is parallel, so it takes a run of 32 quads at a time, one quad to a byte lane
-//! (`quads`). VLC and MagSgn are packed in vectors (`bits`) and stuffed afterwards (`stuff`). Only MEL is serial.
+//! Nearly all of the cleanup pass is parallel. So a block becomes a flat list of runs of 16 quads (`runs`), and each
+//! step goes through it with one quad to a byte lane (`exponents`, `contexts`). VLC and MagSgn are packed in vectors
+//! (`bits`) and stuffed afterwards (`stuff`). Only MEL is serial.
 
 mod bits;
 mod cleanup;
+mod contexts;
+mod exponents;
 mod magsgn;
 mod mel;
 #[cfg(test)]
 pub mod plain;
-mod quads;
+mod planes;
 mod refinement;
+mod runs;
 mod samples;
 mod stuff;
 #[cfg(test)]
@@ -36,6 +40,7 @@ pub struct Encoder {
     refinement: Refinement,
     /// The samples without the planes that the cleanup pass leaves out.
     coarse: Buffer,
+    padded: Buffer,
 }
 
 impl Encoder {
@@ -53,7 +58,7 @@ impl Encoder {
             0 => whole,
             plane => vectorized!(s, whole.shifted_down(plane, &mut self.coarse)),
         };
-        let length = self.cleanup.encode(s, coarse, out);
+        let length = self.cleanup.encode(s, &coarse.in_whole_runs(s, &mut self.padded), out);
         if length == 0 {
             return CodedBlock::default();
         }

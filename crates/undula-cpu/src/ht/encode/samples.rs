@@ -1,52 +1,42 @@
-//! The samples of a block, in lanes of 16 or 32 bits, as runs of quads.
+//! The samples of a block, and their form in 16 bits that the cleanup pass reads.
 
 use crate::rows::Buffer;
 use bytemuck::Pod;
-use fearless_simd::{prelude::*, *};
-use undula_simd::{Lanes, load};
+use fearless_simd::prelude::*;
+use undula_simd::{Lanes, each, load, store, vectorized};
 
 /// The columns of a run of quads.
-pub const RUN: usize = 64;
-
-/// The two lines of a run. Columns past the block's width may hold anything.
-pub type Lines<'a, T> = [&'a [T; RUN]; 2];
+pub const RUN: usize = 32;
 
 pub trait Sample: Pod + SimdIntElement + Into<i32> {
-    const ZEROS: &'static [Self; RUN];
-
     fn truncate(value: i32) -> Self;
 
-    /// Eight samples from `8 * index` and eight from 32 further on, saturated. With a line's left and right in
-    /// separate halves, everything up to the bit streams shuffles within halves.
-    fn columns<S: Lanes>(s: S, line: &[Self; RUN], index: usize) -> i16x16<S>;
+    /// The first samples of a slice, saturated.
+    fn narrow<S: Lanes>(s: S, from: &[Self]) -> S::i16s;
 }
 
 impl Sample for i16 {
-    const ZEROS: &'static [Self; RUN] = &[0; RUN];
-
     #[inline(always)]
     fn truncate(value: i32) -> Self {
         value as i16
     }
 
     #[inline(always)]
-    fn columns<S: Lanes>(s: S, line: &[Self; RUN], index: usize) -> i16x16<S> {
-        load::<S, i16x8<S>>(s, &line[8 * index..]).combine(load::<S, i16x8<S>>(s, &line[32 + 8 * index..]))
+    fn narrow<S: Lanes>(s: S, from: &[Self]) -> S::i16s {
+        load(s, from)
     }
 }
 
 impl Sample for i32 {
-    const ZEROS: &'static [Self; RUN] = &[0; RUN];
-
     #[inline(always)]
     fn truncate(value: i32) -> Self {
         value
     }
 
     #[inline(always)]
-    fn columns<S: Lanes>(s: S, line: &[Self; RUN], index: usize) -> i16x16<S> {
-        let [a, b, c, d] = undula_simd::each!(at in [0, 32, 4, 36] => load::<S, i32x4<S>>(s, &line[8 * index + at..]));
-        s.pack32_signed(a.combine(b), c.combine(d))
+    fn narrow<S: Lanes>(s: S, from: &[Self]) -> S::i16s {
+        let [low, high]: [S::i32s; 2] = each!(at in [0, S::i32s::LEN] => load(s, &from[at..]));
+        low.saturating_narrow(high)
     }
 }
 
@@ -58,22 +48,14 @@ pub struct Samples<'a, T> {
     pub height: usize,
 }
 
-/// Where a run is, in runs across and in rows of quads.
-#[derive(Clone, Copy, Default)]
-pub struct Place {
-    pub x: u16,
-    pub y: u16,
+/// A block in 16 bits, with zeros up to whole runs and an even height.
+pub struct Padded<'a> {
+    pub narrow: Samples<'a, i16>,
+    /// The true samples, where those may be saturated.
+    wide: Option<Samples<'a, i32>>,
 }
 
 impl<'a, T: Sample> Samples<'a, T> {
-    /// Zeros follow an odd height.
-    #[inline(always)]
-    pub fn lines(self, place: Place) -> Lines<'a, T> {
-        let (left, top) = (RUN * place.x as usize, 2 * place.y as usize);
-        let line = |y: usize| self.values[y * self.pitch + left..].first_chunk().expect("rows are padded");
-        [line(top), if top + 1 < self.height { line(top + 1) } else { T::ZEROS }]
-    }
-
     #[inline(always)]
     pub fn shifted_down(self, planes: u8, buffer: &'a mut Buffer) -> Self {
         let pitch = self.width.next_multiple_of(RUN);
@@ -85,5 +67,53 @@ impl<'a, T: Sample> Samples<'a, T> {
             }
         }
         Self { values: buffer.all(), pitch, ..self }
+    }
+
+    #[inline(always)]
+    fn cast<U: Sample>(self) -> Samples<'a, U> {
+        Samples { values: bytemuck::cast_slice(self.values), pitch: self.pitch, width: self.width, height: self.height }
+    }
+
+    /// Copies the block only if it must.
+    #[inline(always)]
+    pub fn in_whole_runs<S: Lanes>(self, s: S, buffer: &'a mut Buffer) -> Padded<'a> {
+        let Self { width, height, .. } = self;
+        let wide = (size_of::<T>() == 4).then(|| self.cast());
+        if wide.is_none() && width.is_multiple_of(RUN) && height.is_multiple_of(2) {
+            return Padded { narrow: self.cast(), wide };
+        }
+        let pitch = width.next_multiple_of(RUN);
+        buffer.reserve::<i16>(pitch * (height + 1));
+        vectorized!(s, {
+            let inside: [i16; RUN] = std::array::from_fn(|x| -((x as i16 <= ((width - 1) % RUN) as i16) as i16));
+            let (runs, across) = (buffer.all_mut::<i16>().as_chunks_mut::<RUN>().0, pitch / RUN);
+            for x in 0..across {
+                let inside = if x + 1 < across { [-1; RUN] } else { inside };
+                for y in 0..height {
+                    let (from, to) = (&self.values[y * self.pitch + RUN * x..][..RUN], &mut runs[y * across + x]);
+                    for at in (0..RUN).step_by(S::i16s::LEN) {
+                        store(T::narrow(s, &from[at..]) & load::<S, S::i16s>(s, &inside[at..]), &mut to[at..]);
+                    }
+                }
+                runs[height * across + x] = [0; RUN];
+            }
+        });
+        Padded { narrow: Samples { values: buffer.all(), pitch, width, height }, wide }
+    }
+}
+
+impl Padded<'_> {
+    /// The true samples of the line of a run that starts at an index of the narrow ones.
+    #[inline(always)]
+    pub fn exact(&self, start: usize) -> [i32; RUN] {
+        let (x, y, mut line) = (start % self.narrow.pitch, start / self.narrow.pitch, [0; RUN]);
+        match self.wide {
+            Some(wide) if y < wide.height => {
+                let (from, width) = (&wide.values[y * wide.pitch + x..][..RUN], (wide.width - x) as u32);
+                (0..RUN).for_each(|x| line[x] = from[x] & -(((x as u32) < width) as i32));
+            }
+            _ => line.iter_mut().zip(&self.narrow.values[start..][..RUN]).for_each(|(to, &from)| *to = from.into()),
+        }
+        line
     }
 }
