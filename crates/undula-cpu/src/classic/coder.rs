@@ -22,8 +22,8 @@ pub const FIRST_STATES: States = [4, 0, 0, 0, 0, 0, 0, 0, 0, 3, 0, 0, 0, 0, 0, 0
 /// the bits themselves, so the passes that bypass the MQ coder (D.6) need no decoder of their own.
 pub const RAW_STATE: u8 = 128 + 47;
 
-pub const QE: [u16; 48] = {
-    let mut table = [0x4000; 48];
+pub const QE: [u16; 64] = {
+    let mut table = [0x4000; 64];
     table.split_at_mut(MQ_QE.len()).0.copy_from_slice(&MQ_QE);
     table
 };
@@ -72,7 +72,7 @@ pub struct Coder {
     pub code: u16,
     /// The bits that follow it.
     pub cursor: Cursor,
-    pub states: States,
+    pub contexts: Contexts,
 }
 
 impl Coder {
@@ -85,23 +85,40 @@ impl Coder {
 
     #[inline(always)]
     pub fn is_raw(&self) -> bool {
-        self.states[0] == RAW_STATE
+        self.contexts[0].state() == RAW_STATE
     }
 }
 
-/// A state in the low byte, with its Qe at the top.
-#[derive(Clone, Copy)]
+/// Qe at the top, and in the low byte the index of the state over the MPS.
+#[derive(Clone, Copy, Default)]
 pub struct Context(u64);
+
+/// A power of two, so that a mask can stand in for a bounds check.
+pub type Contexts = [Context; 32];
+
+pub static FIRST_CONTEXTS: Contexts = {
+    let (mut contexts, mut i) = ([Context(0); _], 0);
+    while i < FIRST_STATES.len() {
+        contexts[i] = Context::new(FIRST_STATES[i]);
+        i += 1;
+    }
+    contexts
+};
 
 impl Context {
     #[inline(always)]
     pub const fn new(state: u8) -> Self {
-        Self((QE[state as usize & 63] as u64) << 48 | state as u64)
+        Self((QE[state as usize & 63] as u64) << 48 | state.rotate_left(1) as u64)
     }
 
     #[inline(always)]
-    pub fn state(self) -> u8 {
-        self.0 as u8
+    pub const fn state(self) -> u8 {
+        (self.0 as u8).rotate_right(1)
+    }
+
+    #[inline(always)]
+    pub fn mps(self) -> bool {
+        self.0 & 1 != 0
     }
 
     /// At the top of a word.
@@ -110,23 +127,30 @@ impl Context {
         self.0 & !0xFF
     }
 
+    /// After an MPS that renormalises, and after an LPS.
+    #[inline(always)]
+    pub const fn successors(self) -> [Self; 2] {
+        [TRANSITIONS[0][self.0 as u8 as usize], TRANSITIONS[1][self.0 as u8 as usize]]
+    }
+
     /// After a decision that leaves `rest`, which is A - Qe at the top of a word, to the upper subinterval.
     #[inline(always)]
     pub fn adapt(self, is_lps: bool, rest: u64) -> Self {
-        let [after_mps, after_lps] = TRANSITIONS[self.state() as usize];
+        let [after_mps, after_lps] = self.successors();
         select_unpredictable(is_lps, after_lps, select_unpredictable(rest >> 63 != 0, self, after_mps))
     }
 }
 
-/// By state: what follows an MPS that renormalises, and an LPS.
-static TRANSITIONS: [[Context; 2]; 256] = {
-    let (mut table, mut state) = ([[Context::new(RAW_STATE); 2]; 256], 0);
+/// What follows an MPS that renormalises, and an LPS, by a context's low byte.
+static TRANSITIONS: [[Context; 256]; 2] = {
+    let (mut table, mut state) = ([[Context::new(RAW_STATE); 256]; 2], 0);
     while state < 256 {
-        let (index, mps) = (state as u8 & 127, state as u8 & 128);
+        let (index, mps) = (state as u8 / 2, state as u8 % 2 * 128);
         if (index as usize) < MQ_QE.len() {
             let switch = index == MQ_SWITCHES[0] || index == MQ_SWITCHES[1] || index == MQ_SWITCHES[2];
             let after_lps = MQ_AFTER_LPS[index as usize] | (mps ^ (switch as u8) << 7);
-            table[state] = [Context::new(MQ_AFTER_MPS[index as usize] | mps), Context::new(after_lps)];
+            table[0][state] = Context::new(MQ_AFTER_MPS[index as usize] | mps);
+            table[1][state] = Context::new(after_lps);
         }
         state += 1;
     }
@@ -136,9 +160,8 @@ static TRANSITIONS: [[Context; 2]; 256] = {
 /// The registers of a [`Coder`] at the tops of words, while it decodes alone.
 pub struct Reader<'a> {
     interval: u64,
+    /// The bits that follow the top half come next, and then a sentinel 1.
     code: u64,
-    /// How many bits `code` has after its top half, less the 16 that a decision may need.
-    spare: i32,
     cursor: Cursor,
     bytes: &'a [u8],
 }
@@ -146,8 +169,8 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     #[inline(always)]
     pub fn new(coder: &Coder, bytes: &'a [u8]) -> Self {
-        let (interval, code) = ((coder.interval as u64) << 48, (coder.code as u64) << 48);
-        let mut reader = Self { interval, code, spare: -16, cursor: coder.cursor, bytes };
+        let (interval, code) = ((coder.interval as u64) << 48, (coder.code as u64) << 48 | 1 << 47);
+        let mut reader = Self { interval, code, cursor: coder.cursor, bytes };
         reader.fill();
         reader
     }
@@ -155,14 +178,14 @@ impl<'a> Reader<'a> {
     #[inline(always)]
     pub fn save(self, coder: &mut Coder) {
         (coder.interval, coder.code) = ((self.interval >> 48) as u16, (self.code >> 48) as u16);
-        coder.cursor.bit = self.cursor.bit - (self.spare + 16) as u32;
+        coder.cursor.bit = self.cursor.bit - (47 - self.code.trailing_zeros());
     }
 
     #[inline(always)]
     fn fill(&mut self) {
-        self.code |= self.cursor.peek(self.bytes) >> (32 + self.spare);
-        self.cursor.bit += (32 - self.spare) as u32;
-        self.spare = 32;
+        let missing = self.code.trailing_zeros();
+        self.code = self.code & (self.code - 1) | self.cursor.peek(self.bytes) >> (63 - missing) | 1;
+        self.cursor.bit += missing;
     }
 
     /// C.3.2, with no branch on the outcome.
@@ -176,28 +199,38 @@ impl<'a> Reader<'a> {
         self.code = select_unpredictable(lower, self.code, self.code.wrapping_sub(qe)) << shift;
         self.interval = interval << shift;
         *context = before.adapt(is_lps, rest);
-        self.spare -= shift as i32;
-        if self.spare < 0 {
+        if self.code as u32 == 0 {
             std::hint::cold_path();
             self.fill();
         }
-        is_lps ^ (before.state() >= 128)
+        is_lps ^ before.mps()
+    }
+
+    /// See [`free_zeros`].
+    #[inline(always)]
+    pub fn free_zeros(&self, context: Context) -> u32 {
+        free_zeros((self.interval >> 48) as u16, (self.code >> 48) as u16, context.state())
+    }
+
+    /// Decodes some of those at once.
+    #[inline(always)]
+    pub fn take_zeros(&mut self, context: Context, count: u32) {
+        let width = count as u64 * context.qe();
+        (self.interval, self.code) = (self.interval - width, self.code - width);
     }
 
     /// Decodes up to `most` decisions, as far as the first 1. Returns how many were 0.
     #[inline(always)]
     pub fn count_zeros(&mut self, context: &mut Context, most: u32) -> u32 {
         let mut zeros = 0;
-        while zeros < most {
-            let free = free_zeros((self.interval >> 48) as u16, (self.code >> 48) as u16, context.state());
-            let free = free.min(most - zeros - 1);
-            let width = free as u64 * context.qe();
-            (self.interval, self.code, zeros) = (self.interval - width, self.code - width, zeros + free);
-            if self.decide(context) {
-                break;
+        loop {
+            let free = self.free_zeros(*context).min(most - zeros);
+            self.take_zeros(*context, free);
+            zeros += free;
+            if zeros == most || self.decide(context) {
+                return zeros;
             }
             zeros += 1;
         }
-        zeros
     }
 }

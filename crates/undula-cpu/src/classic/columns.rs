@@ -5,9 +5,10 @@
 //! ends each stripe and closed stripes surround the block, so a pass runs through with no edge cases.
 
 use super::arena::{self, Arena};
-use super::ops::{Eights, MqLanes, any_rows, each, load_eights};
-use fearless_simd::prelude::*;
+use super::ops::{MqLanes, any_rows, each, load_eights};
+use fearless_simd::{prelude::*, *};
 use undula_format::plan::{Block, Style};
+use undula_simd::each;
 
 pub const CLOSED: u8 = 0xF0;
 
@@ -32,14 +33,6 @@ pub struct Columns {
     pub stride: usize,
     /// The distance to the column below, or to a closed one in vertically causal blocks (D.7).
     pub down: usize,
-}
-
-/// A bit for each of 32 columns.
-pub struct Survey {
-    /// Those that a pass has to code.
-    pub work: u32,
-    /// Those among them in run-length mode.
-    pub runs: u32,
 }
 
 impl Columns {
@@ -70,28 +63,15 @@ impl Columns {
         [at - self.stride, at, at + self.down]
     }
 
-    /// For 32 columns from `at`, the rows that have a significant neighbour. The high nibble has any value.
+    /// For a vector of columns from `at`, the rows that have a significant neighbour. The high nibble has any value.
     #[inline(always)]
-    pub fn near<S: MqLanes>(&self, s: S, arena: &Arena, at: usize) -> Eights<S> {
-        let mut rows = [[Eights::splat(s, 0); 2]; 3];
-        for ([sides, all], at) in rows.iter_mut().zip(self.stack(at)) {
-            let around = &arena[(at - 1) % arena::SIZE..];
-            *sides = load_eights(s, around) | load_eights(s, &around[2..]);
-            *all = *sides | load_eights(s, &around[1..]);
-        }
-        let [[_, above], [sides, own], [_, below]] = rows;
+    pub fn near<S: MqLanes, V: SimdInt<S, Element = u64>>(&self, s: S, arena: &Arena, at: usize) -> V {
+        let [[_, above], [sides, own], [_, below]] = each!(i in [0, 1, 2] => {
+            let around = &arena[(self.stack(at)[i] - 1) % arena::SIZE..];
+            let sides = load_eights::<S, V>(s, around) | load_eights::<S, V>(s, &around[2..]);
+            [sides, sides | load_eights::<S, V>(s, &around[1..])]
+        });
         sides | own << 1 & each(14) | own >> 1 & each(7) | above >> 3 & each(1) | below << 3 & each(8)
-    }
-
-    #[inline(always)]
-    pub fn survey<S: MqLanes>(&self, s: S, arena: &Arena, at: usize, cleanup: bool) -> Survey {
-        let (own, near) = (load_eights(s, &arena[at % arena::SIZE..]), self.near(s, arena, at));
-        let taken = own | own >> 4;
-        if cleanup {
-            Survey { work: any_rows(s, !taken), runs: !any_rows(s, taken | near) }
-        } else {
-            Survey { work: any_rows(s, !taken & near), runs: 0 }
-        }
     }
 
     /// The first column from `from` that a cleanup or propagation pass has to code. Up to `free_runs`
@@ -103,17 +83,36 @@ impl Columns {
         arena: &Arena,
         from: usize,
         cleanup: bool,
-        free_runs: u32,
+        free_runs: Option<u32>,
+    ) -> (Option<usize>, u32) {
+        match S::VBMI {
+            true => self.survey::<S, u64x8<S>>(s, arena, from, cleanup, free_runs),
+            false => self.survey::<S, u64x4<S>>(s, arena, from, cleanup, free_runs),
+        }
+    }
+
+    #[inline(always)]
+    fn survey<S: MqLanes, V: SimdInt<S, Element = u64>>(
+        &self,
+        s: S,
+        arena: &Arena,
+        mut at: usize,
+        cleanup: bool,
+        free_runs: Option<u32>,
     ) -> (Option<usize>, u32) {
         let mut passed = 0;
-        for at in (from..self.end).step_by(32) {
-            let Survey { work, runs } = self.survey(s, arena, at, cleanup);
-            let free = s.lowest_ones(runs, (free_runs - passed).min(32));
+        while at < self.end {
+            let (own, near): (V, V) = (load_eights(s, &arena[at % arena::SIZE..]), self.near(s, arena, at));
+            let taken = own | own >> 4;
+            let work = any_rows(s, !taken & (near | 0u64.wrapping_sub(cleanup.into())));
+            let runs = work & !any_rows(s, taken | near);
+            let free = if let Some(most) = free_runs { s.lowest_ones(runs, most - passed) } else { 0 };
             let stop = work ^ free;
             passed += (free & stop.wrapping_sub(1) & !stop).count_ones();
             if stop != 0 {
                 return (Some(at + stop.trailing_zeros() as usize), passed);
             }
+            at += 8 * V::LEN;
         }
         (None, passed)
     }

@@ -6,11 +6,11 @@
 
 use super::arena::Arena;
 use super::columns::Columns;
-use super::ops::{MqLanes, Octets, any_rows, each, load_eights, look_up};
+use super::ops::{Eights, MqLanes, Octets, any_rows, each, load_eights, look_up};
 use super::packing::{eight, pairs};
 use fearless_simd::prelude::*;
 use std::hint::select_unpredictable;
-use undula_simd::{load, store};
+use undula_simd::{each, load, store};
 
 /// The lists lie end to end, each with room to read ahead.
 pub const CONTEXT_BYTES: usize = 4096 / 4 + 32;
@@ -59,11 +59,12 @@ impl History {
         let (own, mut count) = (arena[columns.first..].as_chunks_mut::<32>().0, 0);
         self.occupied.resize(self.vectors, 0);
         for (i, (own, record)) in own.iter_mut().zip(&mut records[..self.vectors]).enumerate() {
-            let column = load_eights(s, own);
+            let [column, outside, old, recorded]: [Eights<S>; 4] =
+                each!(n in [0, 1, 2, 3] => load_eights(s, [&*own, &outside[i], &old[i], record][n]));
             let significant = column & each(15);
-            store((column & significant << 4 | significant | load_eights(s, &outside[i])).to_bytes(), own);
-            let kept = load_eights(s, &old[i]) << 4 & each(0xF0 * refined as u8);
-            store((load_eights(s, record) & kept | significant).to_bytes(), record);
+            store((column & significant << 4 | significant | outside).to_bytes(), own);
+            let kept = old << 4 & each(0xF0 * refined as u8);
+            store((recorded & kept | significant).to_bytes(), record);
             self.occupied[count] = i as u8;
             count += (any_rows(s, significant) != 0) as usize;
         }
@@ -85,7 +86,7 @@ impl History {
         let (mut bits, mut word) = (0, 0);
         for i in self.occupied.iter().map(|&i| i as usize) {
             let (rows, refined) = (load::<S, Octets<S>>(s, &old[i]) & 15, load::<S, Octets<S>>(s, &older[i]) & 15);
-            let low = refined | columns.near(s, arena, columns.first + 32 * i).to_bytes() & rows;
+            let low = refined | columns.near::<S, Eights<S>>(s, arena, columns.first + 32 * i).to_bytes() & rows;
             let contexts = look_up(s, const { pairs(2) }, rows ^ refined) | look_up(s, const { pairs(1) }, low);
             let list = arena[lists..][..2048].as_chunks_mut().0;
             for (j, packed) in s.squeeze(contexts, rows).into_iter().enumerate() {

@@ -64,7 +64,7 @@ impl Source<'_> {
                         let bits = (record ^ before) | record >> 4;
                         before = record;
                         for (y, row) in rows.iter_mut().enumerate() {
-                            row[byte] = row[byte] + row[byte] - s.equal8(bits & (1 << y), splat(s, 1 << y));
+                            row[byte] = row[byte] + row[byte] + s.weigh(splat(s, 1), bits & (1 << y));
                         }
                     }
                 }

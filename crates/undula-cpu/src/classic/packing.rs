@@ -22,8 +22,7 @@ pub fn eight(rows: &[u8; 32], i: usize) -> u64 {
     u64::from_le_bytes(rows.as_chunks().0[i]) & 0x0F0F_0F0F_0F0F_0F0F
 }
 
-#[inline(always)]
-pub fn lowest_ones(mask: u32, count: u32) -> u32 {
+pub fn lowest_ones(mask: u64, count: u32) -> u64 {
     if count >= mask.count_ones() { mask } else { mask ^ (0..count).fold(mask, |rest, _| rest & (rest - 1)) }
 }
 

@@ -35,7 +35,7 @@ impl<E> Queue<E> {
     /// The most bytes that any of the blocks has left.
     #[inline(always)]
     pub fn longest(&self) -> u64 {
-        self.bytes_left.into_iter().fold(self.waiting.last().map_or(0, |last| last.0), u32::max).into()
+        self.bytes_left.into_iter().fold(0, u32::max).max(self.waiting.last().map_or(0, |last| last.0)).into()
     }
 
     #[inline(always)]

@@ -17,7 +17,7 @@ const SLOTS: usize = 2 * LANES;
 const _: () = assert!((SLOTS + 2) * slot::BYTES <= arena::SIZE);
 
 /// A pass of so few samples is over sooner than it could take a lane.
-const SHORT_PASS: usize = 24;
+const SHORT_PASS: usize = 16;
 
 /// For each engine, the fewest busy lanes with which it beats the serial decoder.
 #[derive(Clone, Copy)]
@@ -73,7 +73,7 @@ impl Buffers {
                         serial::run(s, memory, slot);
                         ended.push(index);
                     }
-                    Progress::Ready if slot.pass() == Pass::Refinement => to_refine.push(index, slot),
+                    Progress::Ready if slot.pass == Pass::Refinement => to_refine.push(index, slot),
                     Progress::Ready => to_code.push(index, slot),
                     Progress::Finished => {
                         output::write(s, &memory.arena, slot, coded);
@@ -95,8 +95,8 @@ impl Buffers {
             let (coding, waiting) = (to_code.len(), to_refine.len());
             // With few blocks, one engine must run with empty lanes. Refinement is the cheaper, and the
             // longest blocks, which set the time of the whole, must not wait for it.
-            let is_urgent = coding < LANES && 5 * to_refine.longest() > 4 * to_code.longest();
-            let can_code = coding >= fewest.significance && !is_urgent;
+            let is_urgent = || coding < LANES && waiting > 0 && 5 * to_refine.longest() > 4 * to_code.longest();
+            let can_code = coding >= fewest.significance && !is_urgent();
             let is_worthwhile = coding < LANES && (refining || 3 * waiting > 2 * coding);
             refining = waiting >= fewest.refinement && (is_worthwhile || !can_code);
             if const { has_lanes::<S>() } && refining {

@@ -1,7 +1,7 @@
 //! A block in flight, and the work on it between passes.
 
 use super::arena::Arena;
-use super::coder::{CODE_BITS, Coder, Context, Cursor, FIRST_STATES, RAW_STATE, Reader, States, UNIFORM_STATE};
+use super::coder::{CODE_BITS, Coder, Context, Contexts, Cursor, FIRST_CONTEXTS, RAW_STATE, Reader, UNIFORM_STATE};
 use super::columns::{self, Columns, Position};
 use super::history::{CONTEXT_BYTES, History, LIST_BYTES};
 use super::ops::MqLanes;
@@ -17,8 +17,9 @@ pub const BYTES: usize = LIST_BYTES + columns::BYTES;
 /// No block can read more: 62 planes and their signs and runs, at 15 bits for each decision.
 const LONGEST_SEGMENT: usize = 1 << 19;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum Pass {
+    #[default]
     Cleanup,
     Propagation,
     Refinement,
@@ -72,8 +73,9 @@ pub struct Slot {
     /// In a refinement pass: the entries of the lists that are done, which is a multiple of 32, and all of them.
     pub refined: usize,
     pub refinements: usize,
-    /// The states of the MQ coder during a raw segment.
-    paused_states: States,
+    /// The contexts of the MQ coder during a raw segment.
+    paused_contexts: Contexts,
+    pub pass: Pass,
     passes_done: u8,
     segments_begun: usize,
     /// The pass with which the next segment starts, and the bytes from there on.
@@ -94,13 +96,9 @@ impl Slot {
         self.columns = Columns::new(&mut memory.arena, self.lists() + LIST_BYTES, block);
         self.history.start(&memory.arena, &self.columns, (block.passes as usize + 4) / 3);
         (self.passes_done, self.segments_begun, self.later_bytes) = (0, 0, block.length as usize);
-        (self.coder.states, self.position) = (FIRST_STATES, Position::before(self.columns.first));
+        (self.coder.contexts, self.position) = (FIRST_CONTEXTS, Position::before(self.columns.first));
+        (self.pass, self.refinements) = (Pass::Cleanup, 0);
         vectorized!(s, self.start_segment(memory, coded));
-    }
-
-    #[inline(always)]
-    pub fn pass(&self) -> Pass {
-        [Pass::Cleanup, Pass::Propagation, Pass::Refinement][self.passes_done as usize % 3]
     }
 
     /// Where the lists of the refinement pass are.
@@ -112,7 +110,7 @@ impl Slot {
     /// The most that the current pass may code.
     #[inline(always)]
     pub fn most_samples(&self, block: &Block) -> usize {
-        if self.pass() == Pass::Refinement { self.refinements } else { block.width as usize * block.height as usize }
+        if self.pass == Pass::Refinement { self.refinements } else { block.width as usize * block.height as usize }
     }
 
     /// A measure of the work that is left.
@@ -124,9 +122,9 @@ impl Slot {
     /// Ends the current pass, and any after it that need no MQ decoder.
     #[inline(always)]
     pub fn next_pass<S: MqLanes>(&mut self, s: S, memory: &mut Memory, coded: &CodedBlock) -> Progress {
-        let Block { style, passes, .. } = *coded.block;
+        let Block { style, passes, width, height, .. } = *coded.block;
         loop {
-            let (pass, last) = (self.pass(), self.passes_done + 1 >= passes);
+            let (pass, last) = (self.pass, self.passes_done + 1 >= passes);
             if pass == Pass::Refinement {
                 self.history.keep_refinements(s, &memory.arena, self.lists());
             }
@@ -140,13 +138,19 @@ impl Slot {
                 return Progress::Finished;
             }
             self.passes_done += 1;
+            self.pass = match pass {
+                Pass::Cleanup => Pass::Propagation,
+                Pass::Propagation => Pass::Refinement,
+                Pass::Refinement => Pass::Cleanup,
+            };
             if self.passes_done == self.next_segment_pass {
                 vectorized!(s, self.start_segment(memory, coded));
             }
             if style.has(Style::RESET) && !self.coder.is_raw() {
-                self.coder.states = FIRST_STATES;
+                self.coder.contexts = FIRST_CONTEXTS;
             }
-            if self.find_work(s, memory) {
+            let is_saturated = self.pass != Pass::Refinement && self.refinements == width as usize * height as usize;
+            if !is_saturated && self.find_work(s, memory) {
                 return Progress::Ready;
             }
         }
@@ -155,9 +159,9 @@ impl Slot {
     /// Returns whether the current pass has anything to decode.
     #[inline(always)]
     fn find_work<S: MqLanes>(&mut self, s: S, memory: &mut Memory) -> bool {
-        if self.pass() != Pass::Refinement {
+        if self.pass != Pass::Refinement {
             let (column, _) =
-                self.columns.find_work(s, &memory.arena, self.columns.first, self.pass() == Pass::Cleanup, 0);
+                self.columns.find_work(s, &memory.arena, self.columns.first, self.pass == Pass::Cleanup, None);
             column.inspect(|&column| self.position = Position::before(column)).is_some()
         } else if self.coder.is_raw() {
             self.copy_raw_refinements(memory);
@@ -183,8 +187,10 @@ impl Slot {
         let limit = start + unstuff(&rest[..length.min(LONGEST_SEGMENT)], raw, share);
         self.coder.start_segment(&memory.bytes, Cursor { bit: 8 * (start as u32 + 1), limit: limit as u32 });
         match (self.coder.is_raw(), raw) {
-            (false, true) => self.paused_states = std::mem::replace(&mut self.coder.states, [RAW_STATE; _]),
-            (true, false) => self.coder.states = self.paused_states,
+            (false, true) => {
+                self.paused_contexts = std::mem::replace(&mut self.coder.contexts, [Context::new(RAW_STATE); _])
+            }
+            (true, false) => self.coder.contexts = self.paused_contexts,
             _ => {}
         }
     }

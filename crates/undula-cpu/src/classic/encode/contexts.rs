@@ -1,17 +1,17 @@
 //! One plane's decisions and contexts (D.3), for each sample in its place, and which pass each belongs to.
 
-use super::grid::{CELL, Cells, MOST_CELLS, by_row};
+use super::grid::{Cell, Cells, Fours, MOST_CELLS, by_row, greater};
 use super::job::DECISION;
 use super::ranks::{DOWN_LEFT_LATER, PLANE, PROPAGATED, Ranks, UP_RIGHT_LATER};
 use super::samples::{DIGIT_PLANES, Digits};
 use crate::classic::coder::REFINEMENT;
-use crate::classic::ops::{MqLanes, Octets, by_nibble, shift_left, splat};
+use crate::classic::ops::{MqLanes, tops};
 use crate::classic::window::ORIENTATIONS;
 use fearless_simd::{prelude::*, *};
 use undula_format::Orientation;
 use undula_format::encode::Pass;
 use undula_format::tables::zero_context;
-use undula_simd::{bytes, load, set_bits};
+use undula_simd::{bytes, load, ones, recast, set_bits};
 
 /// An *event* is a byte that stands for up to four symbols of a significance pass. Its low nibble is the symbol of the
 /// sign, or 0 if the sample stays insignificant. Its high one is the context of Table D.1, or for a column in
@@ -23,21 +23,13 @@ pub const PROPAGATION_PASS: usize = 0;
 pub const REFINEMENT_PASS: usize = 1;
 pub const CLEANUP_PASS: usize = 2;
 
-/// The samples of a cell that a pass codes. It is one word, so as to take one store.
+/// The samples of a cell that a pass codes.
 #[derive(Clone, Copy, Default)]
-pub struct Choice(u64);
-
-impl Choice {
-    #[inline(always)]
-    fn new(samples: u32, cell: usize, asleep: usize) -> Self {
-        Self(u64::from(samples) | (cell as u64) << 32 | (asleep as u64) << 40)
-    }
-
-    /// A bit for each sample; the cell; and how many cells before it are nothing but unbroken runs.
-    #[inline(always)]
-    pub fn parts(self) -> (u32, usize, usize) {
-        (self.0 as u32, (self.0 >> 32) as u8 as usize, (self.0 >> 40) as usize)
-    }
+pub struct Choice {
+    /// A bit for each.
+    pub samples: u64,
+    /// The cell, and how many cells before it are nothing but unbroken runs.
+    pub cells: [u8; 2],
 }
 
 pub struct Plane {
@@ -75,37 +67,35 @@ impl Plane {
         plane: usize,
     ) {
         let (rank, cells) = (PLANE * (plane as u8 + 1), ranks.shape.cells());
-        let (digits, shift) = (&digits[plane / DIGIT_PLANES], u32x8::splat(s, (plane % DIGIT_PLANES) as u32));
-        let (tables, under) = (&ZERO_CONTEXTS[orientation as usize], splat(s, rank - 1));
-        let (mut counts, mut awake, mut gains) = ([0; 3], 0, [u16x16::splat(s, 0); 3]);
-        for first in (0..cells).step_by(2 * CELL) {
-            let mut woken = 0;
-            for half in 0..2 {
-                let ranks: Octets<S> = load(s, &ranks.woken.0[first + half * CELL..]);
-                woken |= u64::from(s.top_bits(ranks.saturating_add(splat(s, 128 - rank)))) << (half * CELL);
-            }
+        let (digits, shift) = (&digits[plane / DIGIT_PLANES], S::U32::splat(s, (plane % DIGIT_PLANES) as u32));
+        let (tables, under) = (&ZERO_CONTEXTS[orientation as usize], S::U8::splat(s, rank - 1));
+        let (mut counts, mut awake, mut gains) = ([0; 3], 0, [S::U8::splat(s, 0).pairwise_widening_add(); 3]);
+        for first in (0..cells).step_by(64) {
+            let woken = tops(s, load::<S, u8x64<S>>(s, &ranks.woken.0[first..]).saturating_add(128 - rank));
             for cell in set_bits(woken & u64::MAX >> (first + 64).saturating_sub(cells)) {
                 let cell = first + cell;
                 let place = ranks.places[cell].into();
                 let (stirred, signs) = (ranks.stirred.get(s, cell), ranks.signs.get(s, cell));
                 let (own, up) = (ranks.own.near(place).at(s, 0, 0), ranks.up.near(place).at(s, 0, 0));
-                let visited = s.greater8(stirred.max(up), under + PROPAGATED);
-                let (reached, refined) = (s.greater8(own, under), s.greater8(own, under + PLANE));
+                let visited = greater::<S>(stirred.max(up), under + PROPAGATED);
+                let (reached, refined) = (greater::<S>(own, under), greater::<S>(own, under + PLANE));
 
                 let contexts = zero_contexts(s, ranks, place, under + (visited & PROPAGATED), tables);
                 let (run_ends, skipped) = runs(s, stirred.saturating_sub(under), reached);
-                self.events.set(cell, contexts | run_ends | signs & reached & 15);
+                self.events.set(s, cell, contexts | run_ends | signs & reached & 15);
 
                 // The plane's bit, over the two below it.
-                let bits: Octets<S> = (digits.get(s, cell).bitcast::<u32x8<S>>() >> shift).bitcast();
-                let first_time = splat(s, REFINEMENT as u8) - s.greater8(splat(s, 0), signs);
-                let context = first_time.max(s.greater8(own, under + 2 * PLANE) & (REFINEMENT as u8 + 2));
-                self.refinements.set(cell, context | shift_left(bits, 5) & DECISION);
+                let bits = S::U32::from_bytes(digits.get(s, cell)) >> shift;
+                let (bits, decisions) = (bits.to_bytes(), (bits << 5).to_bytes() & DECISION);
+                let first_time = S::U8::splat(s, REFINEMENT as u8) - greater::<S>(S::U8::splat(s, 0), signs);
+                let context = first_time.max(greater::<S>(own, under + 2 * PLANE) & (REFINEMENT as u8 + 2));
+                self.refinements.set(s, cell, context | decisions);
 
-                let (visited_bits, refined_bits) = (s.top_bits(visited), s.top_bits(refined));
-                let rest = !s.top_bits(visited | refined | stirred | skipped);
+                let (visited_bits, refined_bits) = (tops(s, visited), tops(s, refined));
+                let rest = tops(s, visited | refined | stirred | skipped) ^ u64::MAX >> (64 - S::U8::LEN);
                 for (pass, samples) in [visited_bits & !refined_bits, refined_bits, rest].into_iter().enumerate() {
-                    self.choices[pass][counts[pass] % MOST_CELLS] = Choice::new(samples, cell, cell - awake);
+                    self.choices[pass][counts[pass] % MOST_CELLS] =
+                        Choice { samples, cells: [cell as u8, (cell - awake) as u8] };
                     counts[pass] += (samples != 0) as usize;
                 }
                 awake += 1;
@@ -113,16 +103,17 @@ impl Plane {
                 if MEASURE {
                     let significance = bytes!(|bits| Pass::significance_gain(bits as u32 & 3) as u8);
                     let refinement = bytes!(|bits| (Pass::refinement_gain(bits & 4 != 0, bits as u32 & 3) + 1) as u8);
-                    let fresh = by_nibble(s, significance, bits & 15) & reached & !refined;
+                    let fresh = s.by_index(&significance, bits & 15) & reached & !refined;
                     gains[PROPAGATION_PASS] += (fresh & visited).pairwise_widening_add();
-                    gains[REFINEMENT_PASS] += (by_nibble(s, refinement, bits & 15) & refined).pairwise_widening_add();
+                    gains[REFINEMENT_PASS] += (s.by_index(&refinement, bits & 15) & refined).pairwise_widening_add();
                     gains[CLEANUP_PASS] += (fresh & !visited).pairwise_widening_add();
                 }
             }
         }
         (self.counts, self.asleep) = (counts, cells - awake);
         for pass in 0..3 {
-            self.gains[pass] = gains[pass].pairwise_widening_add().reduce_sum() as i32;
+            let pairs: Fours<S> = recast(s, gains[pass]);
+            self.gains[pass] = ((pairs & 0xFFFF) + (pairs >> 16)).reduce_sum() as i32;
         }
     }
 }
@@ -130,12 +121,12 @@ impl Plane {
 /// D.3.4, for the columns in which `stirred` is all zeros. Returns the events' high nibbles where the runs end, and a
 /// top bit for each sample before that.
 #[inline(always)]
-fn runs<S: MqLanes>(s: S, stirred: Octets<S>, reached: Octets<S>) -> (Octets<S>, Octets<S>) {
-    let quiet = s.equal32(stirred.bitcast(), u32x8::splat(s, 0));
-    let ends = reached.bitcast::<u32x8<S>>() | 0xFF00_0000;
+fn runs<S: MqLanes>(s: S, stirred: Cell<S>, reached: Cell<S>) -> (Cell<S>, Cell<S>) {
+    let quiet: Fours<S> = recast(s, ones(S::U32::from_bytes(stirred).simd_eq(0)));
+    let ends = S::U32::from_bytes(reached) | 0xFF00_0000;
     // 255 before the end, 1 at it and 0 after.
-    let run: Octets<S> = ((ends ^ (ends - 1)) & quiet).bitcast();
-    (s.equal8(run, splat(s, 1)) & by_row(s, [RUN + 0x30, RUN + 0x20, RUN + 0x10, RUN]), run)
+    let run = ((ends ^ (ends - 1)) & quiet).to_bytes();
+    (run.simd_eq(1).select(by_row(s, [RUN + 0x30, RUN + 0x20, RUN + 0x10, RUN]), S::U8::splat(s, 0)), run)
 }
 
 /// Table D.1 in the high nibble, as the sum of the straight and the diagonal neighbours' parts, held under what each
@@ -145,6 +136,8 @@ struct ZeroContexts {
     straight_limit: [u8; 16],
     diagonal: [u8; 16],
     diagonal_limit: [u8; 16],
+    /// Where a table may be larger: the result, by five times the straight index plus the diagonal one.
+    whole: [u8; 64],
 }
 
 static ZERO_CONTEXTS: [ZeroContexts; 4] = {
@@ -158,22 +151,31 @@ static ZERO_CONTEXTS: [ZeroContexts; 4] = {
             t[3][i] = 16 * zero_context(orientation, 2, 2, diagonal) as u8;
             i += 1;
         }
-        ZeroContexts { straight: t[0], straight_limit: t[1], diagonal: t[2], diagonal_limit: t[3] }
+        let (mut whole, mut i) = ([0; 64], 0);
+        while i < 45 {
+            whole[i as usize] = 16 * zero_context(orientation, i / 15, i / 5 % 3, i % 5) as u8;
+            i += 1;
+        }
+        ZeroContexts { straight: t[0], straight_limit: t[1], diagonal: t[2], diagonal_limit: t[3], whole }
     }
     [tables(ORIENTATIONS[0]), tables(ORIENTATIONS[1]), tables(ORIENTATIONS[2]), tables(ORIENTATIONS[3])]
 };
 
 /// `before` is one less than the rank of the pass that codes each sample.
 #[inline(always)]
-fn zero_contexts<S: MqLanes>(s: S, ranks: &Ranks, place: usize, before: Octets<S>, tables: &ZeroContexts) -> Octets<S> {
+fn zero_contexts<S: MqLanes>(s: S, ranks: &Ranks, place: usize, before: Cell<S>, tables: &ZeroContexts) -> Cell<S> {
     let (up, own, down) = (ranks.up.near(place), ranks.own.near(place), ranks.down.near(place));
-    let (after, zero) = (before + PROPAGATED, splat(s, 0));
-    let horizontal = s.greater8(own.at(s, -1, 0), before) + s.greater8(own.at(s, 1, 0), after);
-    let vertical = s.greater8(up.at(s, 0, 0), before) + s.greater8(down.at(s, 0, 0), after);
+    let (after, zero) = (before + PROPAGATED, S::U8::splat(s, 0));
+    let horizontal = greater::<S>(own.at(s, -1, 0), before) + greater::<S>(own.at(s, 1, 0), after);
+    let vertical = greater::<S>(up.at(s, 0, 0), before) + greater::<S>(down.at(s, 0, 0), after);
     let straight = zero - vertical - horizontal - (horizontal + horizontal);
     let diagonal = zero
-        - (s.greater8(up.at(s, -1, 0), before) + s.greater8(up.at(s, 1, 0), before + by_row(s, UP_RIGHT_LATER)))
-        - (s.greater8(down.at(s, -1, 0), before + by_row(s, DOWN_LEFT_LATER)) + s.greater8(down.at(s, 1, 0), after));
-    let sum = by_nibble(s, tables.straight, straight).saturating_add(by_nibble(s, tables.diagonal, diagonal));
-    sum.min(by_nibble(s, tables.straight_limit, straight)).min(by_nibble(s, tables.diagonal_limit, diagonal))
+        - (greater::<S>(up.at(s, -1, 0), before) + greater::<S>(up.at(s, 1, 0), before + by_row(s, UP_RIGHT_LATER)))
+        - (greater::<S>(down.at(s, -1, 0), before + by_row(s, DOWN_LEFT_LATER))
+            + greater::<S>(down.at(s, 1, 0), after));
+    if S::VBMI || !S::SHUFFLES {
+        return s.by_index(&tables.whole, (S::U32::from_bytes(straight) << 2).to_bytes() + straight + diagonal);
+    }
+    let sum = s.by_index(&tables.straight, straight).saturating_add(s.by_index(&tables.diagonal, diagonal));
+    sum.min(s.by_index(&tables.straight_limit, straight)).min(s.by_index(&tables.diagonal_limit, diagonal))
 }

@@ -4,10 +4,10 @@
 //! if its rank is at least `r` and it comes before in the scan, or else at least `r + PROPAGATED`. So each context is
 //! a matter of comparisons, and no plane depends on another.
 
-use super::grid::{Aligned, Around, CELL, Cells, Grid, MOST_CELLS, Shape, by_row};
-use crate::classic::ops::{MqLanes, Octets, by_nibble, splat};
-use fearless_simd::{prelude::*, *};
-use undula_simd::{bytes, vectorized};
+use super::grid::{Aligned, Around, Cell, Cells, Grid, MOST_CELLS, Shape, by_row, greater};
+use crate::classic::ops::{MqLanes, tops};
+use fearless_simd::prelude::*;
+use undula_simd::{bytes, ones, vectorized};
 
 /// The rank of the lowest plane's cleanup pass, and what each higher plane adds.
 pub const PLANE: u8 = 4;
@@ -37,7 +37,7 @@ pub struct Ranks {
     pub stirred: Cells,
     /// The sign's symbol in the low nibble. The top bit is set if a neighbour is significant at the first refinement.
     pub signs: Cells,
-    /// By cell: the greatest of `own` and `stirred`. In any pass before, the cell is eight unbroken runs.
+    /// By cell: the greatest of `own` and `stirred`. In any pass before, the cell is all unbroken runs.
     pub woken: Aligned<MOST_CELLS>,
     /// By cell: its [`Shape::place`].
     pub places: Vec<u16>,
@@ -52,7 +52,7 @@ impl Ranks {
             }
             self.places.clear();
             for stripe in 0..shape.stripes() {
-                self.places.extend((0..shape.across()).map(|cell| shape.place(stripe, cell) as u16));
+                self.places.extend((0..shape.across).map(|cell| shape.place(stripe, cell) as u16));
             }
         }
     }
@@ -71,19 +71,19 @@ impl Ranks {
         let shape = self.shape;
         for stripe in 0..shape.stripes() {
             let mut before = 0;
-            // With an odd count, the last pair ends in the margin, which stays zero.
-            for place in (shape.place(stripe, 0)..shape.place(stripe, shape.across())).step_by(2 * CELL) {
-                let (mut ranks, mut masks) = ([splat(s, 0); 2], [0; 5]);
-                for half in 0..2 {
-                    let around = Around::gather(s, shape, &self.own, &self.rough, place + half * CELL);
+            // With an odd count of small cells, the last word ends in the margin, which stays zero.
+            for place in (shape.place(stripe, 0)..shape.place(stripe, shape.across)).step_by(64) {
+                let (mut ranks, mut masks) = ([S::U8::splat(s, 0); 2], [0; 5]);
+                for half in 0..64 / S::U8::LEN {
+                    let around = Around::gather(s, shape, &self.own, &self.rough, place + half * S::U8::LEN);
                     ranks[half] = around.own[1];
                     let own = ranks[half] | NEGATIVE;
-                    let seeds = s.greater8(around.most(), own) & s.greater8(own, splat(s, NEGATIVE));
-                    masks[0] |= u64::from(s.top_bits(seeds)) << (half * CELL);
+                    let seeds = greater::<S>(around.most(), own) & greater::<S>(own, S::U8::splat(s, NEGATIVE));
+                    masks[0] |= tops(s, seeds) << (half * S::U8::LEN);
                     for (i, other) in
                         [around.up[1], around.down[0], around.own[0], around.up[0]].into_iter().enumerate()
                     {
-                        masks[i + 1] |= u64::from(s.top_bits(s.equal8(other | NEGATIVE, own))) << (half * CELL);
+                        masks[i + 1] |= tops(s, ones((other | NEGATIVE).simd_eq(own))) << (half * S::U8::LEN);
                     }
                 }
                 let [seeds, up, down_left, left, up_left] = masks;
@@ -98,9 +98,10 @@ impl Ranks {
                         break;
                     }
                 }
-                for half in 0..2 {
-                    let propagated = to_mask(s, (set >> (half * CELL)) as u32) & PROPAGATED;
-                    self.own.put(place + half * CELL, ranks[half] | propagated);
+                for half in 0..64 / S::U8::LEN {
+                    let propagated = <S::U8 as SimdBase<S>>::Mask::from_bitmask(s, set >> (half * S::U8::LEN));
+                    let propagated = propagated.select(ranks[half] | PROPAGATED, ranks[half]);
+                    self.own.put(s, place + half * S::U8::LEN, propagated);
                 }
             }
         }
@@ -111,26 +112,26 @@ impl Ranks {
     fn survey<S: MqLanes>(&mut self, s: S) {
         let shape = self.shape;
         for stripe in 0..shape.stripes() {
-            for x in 0..shape.across() {
-                let (cell, place) = (stripe * shape.across() + x, shape.place(stripe, x));
+            for x in 0..shape.across {
+                let (cell, place) = (stripe * shape.across + x, shape.place(stripe, x));
                 let around = Around::gather(s, shape, &self.own, &self.own, place);
                 let Around { up, own: [left, own, right], down } = around;
-                self.up.put(place, up[1]);
-                self.down.put(place, down[1]);
+                self.up.put(s, place, up[1]);
+                self.down.put(s, place, down[1]);
 
-                let later = right.max(down[1]).max(down[2]).saturating_sub(splat(s, PROPAGATED));
+                let later = right.max(down[1]).max(down[2]).saturating_sub(S::U8::splat(s, PROPAGATED));
                 let up_right = up[1].max(up[2]).saturating_sub(by_row(s, UP_RIGHT_LATER));
                 let down_left = down[0].saturating_sub(by_row(s, DOWN_LEFT_LATER));
                 let mut stirred = left.max(up[0]).max(later).max(up_right.max(down_left));
-                if x >= shape.whole_cells(stripe) {
+                if x >= shape.whole_cells::<S>(stripe) {
                     stirred |= shape.outside(s, stripe, x);
                 }
-                self.stirred.set(cell, stirred);
+                self.stirred.set(s, cell, stirred);
                 self.woken.0[cell % MOST_CELLS] = stirred.max(own).reduce_max();
 
                 let refinement = (own & !(PLANE - 1)) - (PLANE - 1);
-                let crowded = s.greater8(around.most(), refinement) & 128;
-                self.signs.set(cell, sign_symbols(s, own, [left, right], [up[1], down[1]]) | crowded);
+                let crowded = greater::<S>(around.most(), refinement) & 128;
+                self.signs.set(s, cell, sign_symbols(s, own, [left, right], [up[1], down[1]]) | crowded);
             }
         }
     }
@@ -138,27 +139,19 @@ impl Ranks {
 
 /// Tables D.2 and D.3, from the neighbours before and after in each direction.
 #[inline(always)]
-fn sign_symbols<S: MqLanes>(s: S, own: Octets<S>, across: [Octets<S>; 2], down: [Octets<S>; 2]) -> Octets<S> {
+fn sign_symbols<S: MqLanes>(s: S, own: Cell<S>, across: [Cell<S>; 2], down: [Cell<S>; 2]) -> Cell<S> {
     let limits = [(own & !NEGATIVE) - 1, own | NEGATIVE];
     // Two bits for each direction: whether there is a positive neighbour, and a negative one.
-    let mut pulls = [splat(s, 0); 2];
+    let mut pulls = [S::U8::splat(s, 0); 2];
     for (pull, neighbours) in pulls.iter_mut().zip([across, down]) {
         for i in 0..2 {
-            *pull |= ((neighbours[i] & NEGATIVE) + 1) & s.greater8(neighbours[i], limits[i]);
+            *pull |= ((neighbours[i] & NEGATIVE) + 1) & greater::<S>(neighbours[i], limits[i]);
         }
     }
     let symbols = bytes!(|pulls| {
         let tilt = 3 * [0, 1, -1, 0i8][pulls as usize % 4] + [0, 1, -1, 0][pulls as usize / 4];
         FIRST_SIGN + 2 * tilt.unsigned_abs() + (tilt < 0) as u8
     });
-    let vertical: Octets<S> = (pulls[1].bitcast::<u16x16<S>>() << 2).bitcast();
-    by_nibble(s, symbols, pulls[0] | vertical) ^ own & NEGATIVE
-}
-
-/// Undoes [`MqLanes::top_bits`].
-#[inline(always)]
-fn to_mask<S: MqLanes>(s: S, bits: u32) -> Octets<S> {
-    let bytes = s.pick(by_row(s, bits.to_le_bytes()), u8x32::from_fn(s, |place| place as u8 / 8));
-    let own = u8x32::from_fn(s, |place| 1 << (place % 8));
-    s.equal8(bytes & own, own)
+    let vertical = (S::U32::from_bytes(pulls[1]) << 2).to_bytes();
+    s.by_index(&symbols, pulls[0] | vertical) ^ own & NEGATIVE
 }

@@ -3,7 +3,7 @@
 use super::Output;
 use super::bytes::Writers;
 use super::intervals::{Intervals, Step};
-use super::job::{CHUNK, GROUP, Job};
+use super::job::{CHUNK, GROUP, IDLE, Job};
 use super::serial::{Coder, Codeword};
 use crate::classic::ops::{LANES, MqLanes};
 use fearless_simd::{prelude::*, *};
@@ -112,17 +112,20 @@ impl Lanes {
         let (mut steps, mut ended) = ([Step { addend: zeros, scale: zeros }; GROUP], 0);
         while ended == 0 {
             // By group: the lanes in which a pass ends with it.
-            let mut ends = [0u32; CHUNK / GROUP];
+            let (mut ends, mut chunks) = ([0u32; CHUNK / GROUP], [&[IDLE; CHUNK]; LANES]);
             for lane in set_bits(self.busy.into()) {
                 let job = &self.jobs[lane % LANES];
-                self.intervals.chunks[lane % LANES].copy_from_slice(&job.symbols()[..CHUNK]);
-                for line in (CHUNK..2 * CHUNK).step_by(64) {
-                    s.prefetch(job.symbols().as_ptr().wrapping_add(line + 63));
-                }
+                chunks[lane % LANES] = job.symbols().first_chunk().expect("there is padding");
                 job.ends().take_while(|&end| end <= CHUNK).for_each(|end| ends[end / GROUP - 1] |= 1 << lane);
             }
-            self.intervals.open_chunks(s);
+            self.intervals.open_chunks(s, std::hint::black_box(&chunks));
+            let chunks = chunks.map(|chunk| chunk.as_ptr());
             for group in 0..CHUNK / GROUP {
+                // A few at a time, or they would wait for each other.
+                for chunk in chunks.as_chunks::<{ LANES * GROUP / CHUNK }>().0[group] {
+                    s.prefetch(chunk.wrapping_add(CHUNK + 63));
+                    s.prefetch(chunk.wrapping_add(CHUNK + 127));
+                }
                 let [even, odd] = &mut self.writers;
                 let (before, after) = if group % 2 == 0 { (even, odd) } else { (odd, even) };
                 vectorized!(s, self.intervals.run(s, group, &mut steps));

@@ -98,7 +98,7 @@ impl Coder {
         let (mut interval, mut writer) = (u64::from(self.interval) << 48, self.writer);
         for &symbol in symbols {
             let context = &mut contexts[symbol as usize % 32];
-            let (qe, is_lps) = (context.qe(), (symbol ^ context.state()) & DECISION != 0);
+            let (qe, is_lps) = (context.qe(), (symbol >= DECISION) ^ context.mps());
             let rest = interval - qe;
             let lower = is_lps ^ (rest < qe);
             *context = context.adapt(is_lps, rest);

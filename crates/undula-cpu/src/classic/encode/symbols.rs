@@ -2,17 +2,18 @@
 
 use super::Source;
 use super::contexts::{CLEANUP_PASS, Choice, PROPAGATION_PASS, Plane, REFINEMENT_PASS, RUN};
-use super::grid::{Aligned, CELL, CELL_COLUMNS, Cells, Shape};
+use super::grid::{Aligned, Cells, LARGEST_CELL, Shape};
 use super::job::{DECISION, Job};
 use super::ranks::{FIRST_SIGN, Ranks};
 use super::samples::{self, DIGIT_PLANES, Digits};
 use crate::classic::coder::{RUN_LENGTH, SIGN, UNIFORM};
-use crate::classic::ops::{MqLanes, Octets, by_nibble, splat};
+use crate::classic::ops::{LANES, MqLanes, Octets, splat};
 use fearless_simd::{prelude::*, *};
-use undula_simd::{bytes, load, store, vectorized};
+use std::hint::black_box;
+use undula_simd::{bytes, load, set_bits, store, vectorized};
 
 /// What is written past the end of a list, or read there.
-const SLACK: usize = 4 * CELL;
+const SLACK: usize = 4 * LARGEST_CELL;
 
 /// One for each sample, and one more for each column whose run breaks.
 const MOST_EVENTS: usize = 4096 + 1024;
@@ -40,7 +41,7 @@ impl Modeller {
         let (block, orientation) = (source.block, source.orientation);
         let (lowest, passes) = (block.plane - (block.passes > 1) as u8, 3 * (top - block.plane) + block.passes);
         let planes = usize::from(top - lowest) + 1;
-        ranks.reshape(Shape::of(block));
+        ranks.reshape(Shape::of::<S>(block));
         samples::read(s, source, lowest, &mut digits[..planes.div_ceil(DIGIT_PLANES)], &mut ranks.rough);
         ranks.settle(s);
 
@@ -55,7 +56,7 @@ impl Modeller {
             }
             let (choices, mut gain) = (plane.choices(kind), plane.gains[kind]);
             let count = if kind == REFINEMENT_PASS {
-                let to = job.room(CELL * choices.len() + SLACK);
+                let to = job.room(S::U8::LEN * choices.len() + SLACK);
                 let count = vectorized!(s, compact::<S, false>(s, &plane.refinements, choices, 0, to));
                 gain -= count as i32;
                 count
@@ -93,8 +94,8 @@ struct Aligned16([u8; 16]);
 
 /// How many ones the lowest `bytes` have.
 #[inline(always)]
-fn ones(mask: u32, bytes: usize) -> usize {
-    (u64::from(mask) & ((1 << (8 * bytes)) - 1)).count_ones() as usize
+fn ones(mask: u64, bytes: usize) -> usize {
+    (mask & ((1 << (8 * bytes)) - 1)).count_ones() as usize
 }
 
 /// Lists the chosen bytes, and with `RUNS` the events of the cells that are asleep. Returns how many.
@@ -106,26 +107,37 @@ fn compact<S: MqLanes, const RUNS: bool>(
     asleep: usize,
     to: &mut [u8],
 ) -> usize {
+    let (size, columns) = (S::U8::LEN, S::U32::LEN);
     if RUNS && asleep > 0 {
-        let most = to.len().min(CELL * choices.len() + CELL_COLUMNS * asleep);
+        let most = to.len().min(size * choices.len() + columns * asleep);
         to[..most].fill(RUN);
     }
     let mut count = 0;
-    for choice in choices {
-        let (samples, cell, asleep) = choice.parts();
-        let at = count + if RUNS { CELL_COLUMNS * asleep } else { 0 };
-        let (from, to) = (&from.0.as_chunks::<CELL>().0[cell], &mut to[at..at + CELL + 8]);
-        for (i, eight) in from.as_chunks().0.iter().enumerate() {
-            let bytes: u8x16<S> = u64x2::simd_from(s, [u64::from_ne_bytes(*eight), 0]).bitcast();
-            let chosen = bytes.swizzle_dyn(load::<S, u8x16<S>>(s, &SHUFFLES[0][(samples >> (8 * i)) as u8 as usize].0));
-            to[ones(samples, i)..][..8].copy_from_slice(&chosen.bitcast::<u64x2<S>>()[0].to_ne_bytes());
+    for &Choice { samples, cells: [cell, asleep] } in choices {
+        let (at, samples) =
+            (count + if RUNS { columns * asleep as usize } else { 0 }, samples & u64::MAX >> (64 - size));
+        let (from, to) = (&from.0[size * cell as usize..][..size], &mut to[at..at + size + 8]);
+        count += samples.count_ones() as usize;
+        if S::VBMI {
+            let chosen = SimdMask::from_bitmask(s, samples);
+            store(load::<S, S::U8>(s, from).compress_merge(chosen, RUN), to);
+            continue;
+        }
+        if S::SHUFFLES {
+            for (i, eight) in from.as_chunks().0.iter().enumerate() {
+                let bytes: u8x16<S> = u64x2::simd_from(s, [u64::from_ne_bytes(*eight), 0]).bitcast();
+                let shuffle: u8x16<S> = load(s, &SHUFFLES[0][(samples >> (8 * i)) as u8 as usize].0);
+                let chosen: u64x2<S> = bytes.swizzle_dyn(shuffle).bitcast();
+                to[ones(samples, i)..][..8].copy_from_slice(&chosen[0].to_ne_bytes());
+            }
+        } else {
+            to.iter_mut().zip(set_bits(samples)).for_each(|(to, sample)| *to = from[sample % size]);
         }
         if RUNS {
-            to[ones(samples, 4)..][..8].fill(RUN);
+            to[samples.count_ones() as usize..][..8].fill(RUN);
         }
-        count += ones(samples, 4);
     }
-    count + CELL_COLUMNS * asleep
+    count + columns * asleep
 }
 
 /// Turns each byte into one or two.
@@ -141,8 +153,8 @@ impl Expansion for BrokenRuns {
     #[inline(always)]
     fn of<S: MqLanes>(s: S, events: Octets<S>) -> [Octets<S>; 3] {
         let (broken, kind) = (s.opaque(events.saturating_sub(splat(s, RUN + 1 - 128))), events >> 4);
-        let first = by_nibble(s, bytes!(|kind| RUN + HIGH_ROW_BIT + (15 - kind) / 2 % 2), kind);
-        let second = by_nibble(s, bytes!(|kind| (LOW_ROW_BIT + (15 - kind) % 2) << 4), kind);
+        let first = s.by_index(&bytes!(|kind| RUN + HIGH_ROW_BIT + (15 - kind) / 2 % 2), kind);
+        let second = s.by_index(&bytes!(|kind| (LOW_ROW_BIT + (15 - kind) % 2) << 4), kind);
         [s.choose(broken, first, events), second | events & 15, broken]
     }
 }
@@ -164,7 +176,7 @@ impl Expansion for Symbols {
             _ => UNIFORM as u8,
         } | (nibble % 2 * DECISION));
         let two = (events & 15) + 127;
-        [by_nibble(s, firsts, events >> 4) ^ two & DECISION, by_nibble(s, seconds, events & 15), two]
+        [s.by_index(&firsts, events >> 4) ^ two & DECISION, s.by_index(&seconds, events & 15), two]
     }
 }
 
@@ -177,18 +189,33 @@ fn spell<S: MqLanes>(s: S, events: &mut [u8], count: usize, job: &mut Job) -> us
 /// Returns the new count.
 #[inline(always)]
 fn expand<S: MqLanes, E: Expansion>(s: S, from: &mut [u8], count: usize, to: &mut [u8]) -> usize {
-    from[count..][..CELL].fill(0);
+    from[count..][..LANES].fill(0);
     let mut added = 0;
-    for (index, bytes) in from.as_chunks::<CELL>().0[..count.div_ceil(CELL)].iter().enumerate() {
+    for (index, bytes) in from.as_chunks::<LANES>().0[..count.div_ceil(LANES)].iter().enumerate() {
         let [first, second, two] = E::of(s, load(s, bytes));
-        let ([low, high], two) = (s.zip::<1, _>(first, second), s.top_bits(two));
-        let (low, high, at) = (low.split(), high.split(), CELL * index + added);
-        let to = &mut to[at..at + 2 * CELL];
-        for (i, pairs) in [low.0, high.0, low.1, high.1].into_iter().enumerate() {
-            let shuffle: u8x16<S> = load(s, &SHUFFLES[1][(two >> (8 * i)) as u8 as usize].0);
-            store(pairs.swizzle_dyn(shuffle), &mut to[8 * i + ones(two, i)..]);
+        let (at, lasts) = (LANES * index + added, u64::from(s.top_bits(two)));
+        let to = &mut to[at..at + 2 * LANES];
+        if S::VBMI {
+            store(pair_up(first, second).compress(pair_up(splat(s, 128), two).simd_gt(127)), to);
+        } else if !S::SHUFFLES {
+            let (pairs, mut at) = (pair_up(first, second), 0);
+            for (pair, two) in black_box(&pairs).as_chunks::<2>().0.iter().zip(black_box(&two).iter()) {
+                to[at % (2 * LANES)..][..2].copy_from_slice(pair);
+                at += 1 + usize::from(two >> 7);
+            }
+        } else {
+            let [low, high] = s.zip::<1, _>(first, second);
+            for (i, pairs) in [low.split().0, high.split().0, low.split().1, high.split().1].into_iter().enumerate() {
+                let shuffle: u8x16<S> = load(s, &SHUFFLES[1][(lasts >> (8 * i)) as u8 as usize].0);
+                store(pairs.swizzle_dyn(shuffle), &mut to[8 * i + ones(lasts, i)..]);
+            }
         }
-        added += ones(two, 4);
+        added += ones(lasts, 4);
     }
     count + added
+}
+
+#[inline(always)]
+fn pair_up<S: Simd>(first: Octets<S>, second: Octets<S>) -> u8x64<S> {
+    first.combine(first).zip_low(second.combine(second))
 }

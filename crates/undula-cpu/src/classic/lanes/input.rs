@@ -4,9 +4,11 @@
 //! more, so that loads from 32 places are seldom needed.
 
 use crate::classic::coder::Cursor;
-use crate::classic::ops::{LANES, MqLanes, Words, look_up, splat, transpose, widen, word_of};
+use crate::classic::ops::{
+    LANES, MqLanes, Words, count_of, look_up, scale, shift_up, splat, transpose, widen, word_of,
+};
 use fearless_simd::{prelude::*, *};
-use undula_simd::{join, table};
+use undula_simd::{bytes, each, join, table};
 
 /// More words need fewer loads, but make each top-up slower.
 const WORDS: usize = 6;
@@ -45,17 +47,17 @@ impl<S: MqLanes> Input<S> {
     #[inline(always)]
     pub fn top_up(&mut self, s: S, bytes: &[u8], mut next: Words<S>) -> Words<S> {
         let most_taken = self.taken[0].max(self.taken[1]);
-        if self.stale || s.top_bits(s.greater16(most_taken, u16x16::splat(s, SPARE_BITS)).to_bytes()) != 0 {
+        if self.stale || most_taken.cast_signed().simd_gt(SPARE_BITS as i16).any_true() {
             self.load(s, bytes);
         }
         for half in 0..2 {
             // The sentinel's value is two to the power of the bits that are missing.
-            let scale = next[half] & (u16x16::splat(s, 0) - next[half]);
-            next[half] = (next[half] - scale) | s.multiply_high(self.reservoir[half][0], scale) << 1 | 1;
+            let zero = u16x16::splat(s, 0);
+            let sentinel = next[half] & (zero - next[half]);
+            let scale = if S::VBMI { (sentinel - 1).count_ones() } else { sentinel };
+            next[half] = (next[half] - sentinel) | s.opaque(s.shift_in(zero, self.reservoir[half][0], scale)) << 1 | 1;
             self.reservoir[half] = shift(s, self.reservoir[half], scale);
-            // A de Bruijn sequence gives each power its own top nibble.
-            const LOGARITHM: [u8; 16] = [0, 1, 2, 5, 3, 9, 6, 11, 15, 4, 8, 10, 14, 7, 13, 12];
-            self.taken[half] += look_up(s, LOGARITHM, ((scale * 0x09AF) >> 12).to_bytes()).bitcast::<u16x16<S>>();
+            self.taken[half] += count_of(s, scale);
         }
         next
     }
@@ -63,7 +65,6 @@ impl<S: MqLanes> Input<S> {
     #[inline(always)]
     fn load(&mut self, s: S, bytes: &[u8]) {
         const SWAP: [u8; 16] = [1, 0, 3, 2, 5, 4, 7, 6, 9, 8, 11, 10, 13, 12, 15, 14];
-        const POWER: [u8; 16] = [1, 2, 4, 8, 16, 32, 64, 128, 0, 0, 0, 0, 0, 0, 0, 0];
         let (taken, mut start, mut offset) = (s.pack16(self.taken[0], self.taken[1]), [0; LANES], [0; LANES]);
         for lane in 0..LANES {
             self.bit[lane] += taken[lane] as u32;
@@ -72,25 +73,25 @@ impl<S: MqLanes> Input<S> {
         }
         // Only so that the loads need no checks of their own.
         let last = bytes.len().checked_sub(16).expect("there is padding");
-        let scale = widen(s, look_up(s, POWER, offset.simd_into(s)), splat(s, 0));
+        let scale =
+            widen(s, look_up(s, bytes!(|count| scale::<S>(count as u32) as u8), offset.simd_into(s)), splat(s, 0));
         for half in 0..2 {
-            let from = |lane: usize| &bytes[(start[8 * half + lane] as usize).min(last)..];
-            let mut rows = [scale[half]; 8];
-            for (i, row) in rows.iter_mut().enumerate() {
-                *row = s.pick(join(s, from(i), from(i + 16)), table(s, SWAP)).bitcast();
-            }
+            let rows = each!(i in [0, 1, 2, 3, 4, 5, 6, 7] => {
+                let [low, high] = each!(lane in [0, 16] => &bytes[(start[8 * half + i + lane] as usize).min(last)..]);
+                s.pick(join(s, low, high), table(s, SWAP)).bitcast()
+            });
             self.reservoir[half] = shift(s, *transpose(s, rows).first_chunk().expect("up to eight"), scale[half]);
         }
         (self.taken, self.stale) = ([u16x16::splat(s, 0); 2], false);
     }
 }
 
-/// Multiplies a number of several words, the highest first, by a power of two.
+/// Shifts a number of several words, the highest first.
 #[inline(always)]
 fn shift<S: MqLanes>(s: S, mut words: [u16x16<S>; WORDS], scale: u16x16<S>) -> [u16x16<S>; WORDS] {
     for i in 0..WORDS - 1 {
-        words[i] = (words[i] * scale) | s.multiply_high(words[i + 1], scale);
+        words[i] = s.shift_in(words[i], words[i + 1], scale);
     }
-    words[WORDS - 1] *= scale;
+    words[WORDS - 1] = shift_up(s, words[WORDS - 1], scale);
     words
 }

@@ -6,9 +6,11 @@ use crate::classic::arena::Places;
 use crate::classic::coder::{REFINEMENT, UNIFORM};
 use crate::classic::columns::NOWHERE;
 use crate::classic::history::CONTEXT_BYTES;
-use crate::classic::ops::{LANES, MqLanes, Octets, shift_left, shift_right, splat, transpose};
+use crate::classic::ops::{LANES, MqLanes, Octets, shift_right, splat, transpose};
 use crate::classic::slot::{Memory, Slot};
+use crate::classic::states::qe_of;
 use fearless_simd::prelude::*;
+use undula_simd::each;
 
 /// Vacant lanes read contexts that are never written, and so are all padding, and write just after them.
 const VACANT_LISTS: usize = NOWHERE - 128;
@@ -54,21 +56,19 @@ impl<S: MqLanes> Engine<S> for Refinement<S> {
         let mut mq = Running::new(s, *registers, &zero, input, &memory.bytes);
         let [mut alone, mut first, mut later] = [0, 1, 2].map(|i| states[REFINEMENT + i]);
         loop {
-            let (mut pairs, mut decisions) = ([zero; 8], [zero; 8]);
-            for (i, pair) in pairs.iter_mut().enumerate() {
-                *pair = self.contexts.gather_pair(s, arena, i, 0);
-            }
+            let pairs = each!(i in [0, 1, 2, 3, 4, 5, 6, 7] => self.contexts.gather_pair(s, arena, i, 0));
+            let mut decisions = [zero; 8];
             for (eight, decisions) in transpose(s, pairs).as_chunks::<2>().0.iter().zip(&mut decisions) {
                 mq.top_up(s);
                 let mut zeros = zero;
                 for &(mut four) in eight {
                     for _ in 0..4 {
-                        let (is_first, low) = (shift_left(four, 6), shift_left(four, 7));
-                        let state = s.choose(is_first, s.choose(low, first, alone), later);
-                        let (is_zero, next) = mq.decode(s, state, s.equal8(four & 3, zero));
-                        alone = s.choose(is_first & !low, next, alone);
-                        first = s.choose(is_first & low, next, first);
-                        later = s.choose(is_first, later, next);
+                        let (is_first, low) = (s.raise(four, 1), s.raise(four, 0));
+                        let state = s.select(is_first, s.select(low, first, alone), later);
+                        let (is_zero, next) = mq.decode(s, state, qe_of(s, state, s.equal8(four & 3, zero)));
+                        alone = s.select(is_first & !low, next, alone);
+                        first = s.select(is_first & low, next, first);
+                        later = s.select(is_first, later, next);
                         (zeros, four) = (zeros >> 1 | is_zero & 0x80, shift_right(four, 2));
                         mq.renormalise(s);
                     }
@@ -78,8 +78,8 @@ impl<S: MqLanes> Engine<S> for Refinement<S> {
             self.decisions.scatter(s, arena, &decisions);
             let (finished, busy) = (s.top_bits(s.equal8(self.rounds, splat(s, 1))), self.rounds.min(splat(s, 1)));
             self.rounds -= busy;
-            self.contexts.advance(busy << 3);
-            self.decisions.advance(busy << 2);
+            self.contexts.advance(s, busy << 3);
+            self.decisions.advance(s, busy << 2);
             if finished != 0 {
                 *registers = mq.registers;
                 states[REFINEMENT..].copy_from_slice(&[alone, first, later]);

@@ -13,6 +13,7 @@ use crate::classic::ops::{LANES, MqLanes, Octets, splat, transpose};
 use crate::classic::slot::{Memory, Pass, Slot};
 use crate::classic::window::Window;
 use fearless_simd::prelude::*;
+use undula_simd::each;
 
 /// A lane that only idles or reads likely runs from this step to the round's end is worth a jump.
 const FIRST_WATCHED_STEP: usize = 4;
@@ -45,8 +46,8 @@ impl<S: MqLanes> Significance<S> {
     #[inline(always)]
     fn jump(&mut self, arena: &Arena, lane: usize, stack: [usize; 3]) {
         let (Walk { here, right, .. }, window) = (&mut self.walk, Window::load(arena, stack));
-        [here.significant[lane], right.significant[lane], _, _] = window.significant.to_le_bytes();
-        [here.marks[lane], right.marks[lane], _, _] = window.marks.to_le_bytes();
+        [here.significant[lane], right.significant[lane], ..] = window.significant.to_le_bytes();
+        [here.marks[lane], right.marks[lane], ..] = window.marks.to_le_bytes();
         self.stack.iter_mut().zip(stack).for_each(|(places, place)| places.set(lane, place));
     }
 }
@@ -57,7 +58,7 @@ impl<S: MqLanes> Engine<S> for Significance<S> {
         self.coders.restore(lane, 0..REFINEMENT, &slot.coder);
         let weights = WEIGHTS[slot.orientation as usize];
         self.weights.iter_mut().zip(weights).for_each(|(weights, weight)| weights[lane] = weight);
-        (self.cleanup[lane], self.seated[lane]) = (255 * (slot.pass() == Pass::Cleanup) as u8, 255);
+        (self.cleanup[lane], self.seated[lane]) = (255 * (slot.pass == Pass::Cleanup) as u8, 255);
         self.jump(&memory.arena, lane, slot.columns.stack(slot.position.column));
     }
 
@@ -67,32 +68,27 @@ impl<S: MqLanes> Engine<S> for Significance<S> {
         let (Coders { registers, states, raw, input }, arena) = (&mut self.coders, &mut *memory.arena);
         let (mut mq, mut walk, zero) = (Running::new(s, *registers, raw, input, &memory.bytes), self.walk, splat(s, 0));
         loop {
-            let (mut own, mut edges) = ([zero; 8], [zero; 8]);
-            for i in 0..8 {
-                own[i] = self.stack[1].gather_pair(s, arena, i, 2);
-                edges[i] =
-                    self.stack[0].gather_pair(s, arena, i, 2) & 0x88 | self.stack[2].gather_pair(s, arena, i, 2) & 0x11;
-                // Or the compiler would load all the places at once, and spill them.
-                std::hint::black_box((&mut own, &mut edges));
-            }
-            let (own, edges, mut ahead) = (transpose(s, own), transpose(s, edges), [walk.right; 8]);
-            for x in 0..8 {
-                ahead[x] = Column::unpack(s, own[x], edges[x]);
-            }
+            let [above, own, below] = &self.stack;
+            let own = transpose(s, each!(i in [0, 1, 2, 3, 4, 5, 6, 7] => own.gather_pair(s, arena, i, 2)));
             // The columns that a lane does not reach go back as they came.
             let mut behind = [zero, walk.right.pack(), own[0], own[1], own[2], own[3], own[4], own[5]];
+            let edges = each!(i in [0, 1, 2, 3, 4, 5, 6, 7] => {
+                s.opaque(above.gather_pair(s, arena, i, 2) & 0x88 | below.gather_pair(s, arena, i, 2) & 0x11)
+            });
+            let edges = transpose(s, edges);
             let (mut moved, mut quiet) = (zero, zero);
             for step in 0..8 {
                 if step % 4 == 0 {
                     mq.top_up(s);
                 }
-                let (mut next, here) = (ahead[0], walk.here.pack());
-                for x in 0..step + 1 {
+                let (mut next, here) = ([own[0], edges[0]], walk.here.pack());
+                behind[0] = s.select(s.equal8(moved, zero), here, behind[0]);
+                for x in 1..step + 1 {
                     let is_there = s.equal8(moved, splat(s, x as u8));
-                    next = Column::choose(s, is_there, ahead[x], next);
-                    behind[x] = s.choose(is_there, here, behind[x]);
+                    next = [s.select(is_there, own[x], next[0]), s.select(is_there, edges[x], next[1])];
+                    behind[x] = s.select(is_there, here, behind[x]);
                 }
-                let (moving, run) = walk.advance(s, next, self.cleanup);
+                let (moving, run) = walk.advance(s, Column::unpack(s, next[0], next[1]), self.cleanup);
                 moved -= moving;
                 if step == FIRST_WATCHED_STEP {
                     quiet = self.seated;
@@ -103,7 +99,7 @@ impl<S: MqLanes> Engine<S> for Significance<S> {
             }
             self.stack[1].scatter(s, arena, &behind);
             for places in &mut self.stack {
-                places.advance(moved & self.seated);
+                places.advance(s, moved & self.seated);
             }
             let quiet = s.top_bits(quiet & !walk.broken);
             if quiet != 0 {
@@ -116,7 +112,7 @@ impl<S: MqLanes> Engine<S> for Significance<S> {
     #[inline(always)]
     fn attend(&mut self, s: S, memory: &Memory, lane: usize, slot: &Slot) -> bool {
         let (from, cleanup) = (self.stack[1].get(lane) + 1, self.cleanup[lane] != 0);
-        let (column, runs) = slot.columns.find_work(s, &memory.arena, from, cleanup, self.coders.free_runs(lane));
+        let (column, runs) = slot.columns.find_work(s, &memory.arena, from, cleanup, Some(self.coders.free_runs(lane)));
         self.coders.take_runs(lane, runs);
         if let Some(column) = column {
             self.jump(&memory.arena, lane, slot.columns.stack(column - 1));

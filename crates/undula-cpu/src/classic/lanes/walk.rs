@@ -5,8 +5,10 @@
 
 use super::mq::Running;
 use crate::classic::coder::{REFINEMENT, RUN_LENGTH, SIGN, UNIFORM_STATE};
-use crate::classic::ops::{MqLanes, Octets, look_up, shift_left, shift_right, splat};
+use crate::classic::ops::{MqLanes, Octets, look_up, shift_right, splat};
+use crate::classic::states::qe_of;
 use fearless_simd::prelude::*;
+use undula_simd::each;
 
 /// In a [`Column`], bit 0 is for the stripe above and bit 5 for the one below.
 const ROWS: u8 = 0x1E;
@@ -55,9 +57,9 @@ impl<S: MqLanes> Walk<S> {
         let near = around | (around + around) | shift_right(around, 1);
         let open = self.right.open();
         self.pending |= moving & open & (near | cleanup);
-        self.left = Column::choose(s, moving, self.here, self.left);
-        self.here = Column::choose(s, moving, self.right, self.here);
-        self.right = Column::choose(s, moving, next, self.right);
+        self.left = Column::select(s, moving, self.here, self.left);
+        self.here = Column::select(s, moving, self.right, self.here);
+        self.right = Column::select(s, moving, next, self.right);
         (moving, moving & cleanup & s.equal8(around | open ^ ROWS, splat(s, 0)))
     }
 
@@ -73,32 +75,50 @@ impl<S: MqLanes> Walk<S> {
     ) {
         let zero = splat(s, 0);
         let row = self.pending & (zero - self.pending);
-        let context = self.zero_context(s, row, weights) | run & RUN_LENGTH as u8 | self.broken;
-        let is_zero = decide::<S, SIGN>(s, mq, &mut states[..SIGN], context, s.equal8(self.pending, zero));
+        let (zero_states, sign_states) = states[..REFINEMENT].split_at_mut(SIGN);
+        let context = self.zero_context(s, row, weights) | (run & RUN_LENGTH as u8 | self.broken & SIGN as u8);
+        let state = fetch::<S, { SIGN + 1 }>(s, zero_states, context);
+        let qe = qe_of(s, state, s.equal8(self.pending, zero));
+
+        // The second turn is readied while the first is under way. A run has no neighbours, whichever row it ends in.
+        let tilt = self.tilt(s, row);
+        let sign_context = look_up(s, SIGN_CONTEXT, tilt + 4) | run & (REFINEMENT - SIGN) as u8;
+        let sign_state = fetch::<S, { REFINEMENT - SIGN + 1 }>(s, sign_states, sign_context);
+        let [low, high] = qe_of(s, sign_state, zero);
+        let sign_qe = [s.opaque(low), s.opaque(high)];
+
+        let (is_zero, next) = mq.decode(s, state, qe);
         let one = s.greater8(is_zero, splat(s, 255));
 
         let even_row = s.choose(self.is_short, splat(s, 2), splat(s, 8));
-        let row = s.choose(self.broken, even_row + (even_row & one), row);
+        let row = s.select(self.broken, even_row + (even_row & one), row);
         let found = row & (one & !run | self.broken);
         let visited = row & !(one | self.broken);
         self.broken = run & one;
         // An unbroken run ends the column. A new significant sample brings in the row below it.
         self.pending = self.pending & (zero - row - row) & (one | !run) | (found + found) & self.here.open();
 
-        let tilt = self.tilt(s, row);
-        let (context, idle) = (look_up(s, SIGN_CONTEXT, tilt + 4) | self.broken, s.equal8(found | self.broken, zero));
-        self.is_short = decide::<S, { REFINEMENT - SIGN }>(s, mq, &mut states[SIGN..REFINEMENT], context, idle);
+        let idle = s.equal8(found | self.broken, zero);
+        adapt(s, zero_states, context, next);
+        mq.renormalise(s);
+
+        let next;
+        (self.is_short, next) = mq.decode(s, sign_state, [sign_qe[0] & !idle, sign_qe[1] & !idle]);
+        adapt(s, sign_states, sign_context, next);
+        mq.renormalise(s);
         self.here.significant |= found;
         self.here.marks |= s.choose(self.is_short ^ tilt & !*mq.raw, zero, found) | visited;
     }
 
     #[inline(always)]
     fn zero_context(&self, s: S, row: Octets<S>, [across, along, diagonal, start]: &[Octets<S>; 4]) -> Octets<S> {
-        let (up, down, mut index) = (shift_right(row, 1), row + row, *start);
-        for side in [self.left.significant, self.right.significant] {
-            index += s.weigh(*across, side & row) + s.weigh(*diagonal, side & up) + s.weigh(*diagonal, side & down);
-        }
-        index += s.weigh(*along, self.here.significant & up) + s.weigh(*along, self.here.significant & down);
+        let (up, down, sides) = (shift_right(row, 1), row + row, [self.left.significant, self.right.significant]);
+        let [left, right] = each!(i in [0, 1] => {
+            s.opaque(s.weigh(*diagonal, sides[i] & up) + s.weigh(*diagonal, sides[i] & down))
+        });
+        let horizontal = s.opaque(*start + s.weigh(*across, sides[0] & row) + s.weigh(*across, sides[1] & row));
+        let vertical = s.weigh(*along, self.here.significant & up) + s.weigh(*along, self.here.significant & down);
+        let index = s.opaque(left + right) + s.opaque(horizontal + vertical);
         (look_up(s, FIRST_CONTEXT, index) + (index >> 4)).min(look_up(s, LAST_CONTEXT, index))
     }
 
@@ -114,34 +134,30 @@ impl<S: MqLanes> Walk<S> {
     }
 }
 
-/// Decodes in one of `N` contexts, or in the uniform one if `context` is all ones.
+/// The state of one of `N` contexts, of which the last is the uniform one.
 #[inline(always)]
-fn decide<S: MqLanes, const N: usize>(
-    s: S,
-    mq: &mut Running<S>,
-    states: &mut [Octets<S>],
-    context: Octets<S>,
-    idle: Octets<S>,
-) -> Octets<S> {
+fn fetch<S: MqLanes, const N: usize>(s: S, states: &[Octets<S>], context: Octets<S>) -> Octets<S> {
     // A tree of selects, with a level for each bit of the context.
-    let mut choices = [context; N];
-    choices.copy_from_slice(states);
+    let mut choices = [splat(s, UNIFORM_STATE); N];
+    choices[..N - 1].copy_from_slice(states);
     for bit in 0..N.next_power_of_two().ilog2() {
-        let mask = shift_left(context, 7 - bit);
+        let mask = s.raise(context, bit);
         for i in 0..N {
             if i % (2 << bit) == 0 && i + (1 << bit) < N {
-                choices[i] = s.choose(mask, choices[i + (1 << bit)], choices[i]);
+                choices[i] = s.select(mask, choices[i + (1 << bit)], choices[i]);
             }
         }
     }
-    let (is_zero, next) = mq.decode(s, s.choose(context, splat(s, UNIFORM_STATE), choices[0]), idle);
+    choices[0]
+}
+
+#[inline(always)]
+fn adapt<S: MqLanes>(s: S, states: &mut [Octets<S>], context: Octets<S>, next: Octets<S>) {
     // Or the compiler would keep the states that it loaded, by spilling them.
     std::hint::black_box(states.as_mut_ptr());
     for (i, state) in states.iter_mut().enumerate() {
-        *state = s.choose(s.equal8(context, splat(s, i as u8)), next, *state);
+        *state = s.select(s.equal8(context, splat(s, i as u8)), next, *state);
     }
-    mq.renormalise(s);
-    is_zero
 }
 
 impl<S: MqLanes> Column<S> {
@@ -167,10 +183,10 @@ impl<S: MqLanes> Column<S> {
     }
 
     #[inline(always)]
-    pub fn choose(s: S, mask: Octets<S>, set: Self, clear: Self) -> Self {
+    pub fn select(s: S, mask: Octets<S>, set: Self, clear: Self) -> Self {
         Self {
-            significant: s.choose(mask, set.significant, clear.significant),
-            marks: s.choose(mask, set.marks, clear.marks),
+            significant: s.select(mask, set.significant, clear.significant),
+            marks: s.select(mask, set.marks, clear.marks),
         }
     }
 }

@@ -179,7 +179,7 @@ fn bits_are_packed_alike_with_and_without_pext() {
     for level in SimdLevel::available().flat_map(|level| [level; 1000]) {
         let (rows, bits) = ([(); 32].map(|_| rng.u8(..16)), [(); 4].map(|_| rng.u64(..)));
         let pairs = rows.map(|rows| rng.u8(..) & packing::pairs(3)[rows as usize]);
-        let (mask, count, mut spread) = (rng.u32(..), rng.u32(..=32), [[0; 32]; 2]);
+        let (mask, count, mut spread) = (rng.u64(..), rng.u32(..80), [[0; 32]; 2]);
         with_token!(level, s => {
             let vectors = [pairs, rows].map(|bytes| bytes.simd_into(s));
             assert_eq!(s.squeeze(vectors[0], vectors[1]), packing::squeeze(s, vectors[0], vectors[1]));
