@@ -103,12 +103,6 @@ pub trait Lanes: Wide {
         (low >> 16).narrow(high >> 16)
     }
 
-    /// `value` where `test`, which is under 128, is not 0. Elsewhere 0.
-    #[inline(always)]
-    fn where_set<V: SimdInt<Self, Element = u8>>(self, test: V, value: impl SimdInto<V, Self>) -> V {
-        test.simd_eq(0).select(V::splat(self, 0), value.simd_into(self))
-    }
-
     /// Sums the products of neighbouring lanes, which fit 16 bits.
     #[inline(always)]
     fn weigh_pairs(self, values: Self::u8s, weights: Self::i8s) -> Self::i16s {

@@ -108,12 +108,6 @@ macro_rules! shared_operations {
         }
 
         #[inline(always)]
-        fn where_set<V: SimdInt<Self, Element = u8>>(self, test: V, value: impl SimdInto<V, Self>) -> V {
-            let value: V = value.simd_into(self);
-            intrinsic!(self, _mm256_sign_epi8, where_set512; value, test)
-        }
-
-        #[inline(always)]
         fn rounded_product(self, a: Self::i16s, b: Self::i16s) -> Self::i16s {
             intrinsic!(self, _mm256_mulhrs_epi16, _mm512_mulhrs_epi16; a, b)
         }
@@ -240,12 +234,6 @@ impl Lanes for Avx512 {
         };
         recast(self, u32x16::simd_from(self, even) & 0xFFFF | u32x16::simd_from(self, odd) << 16)
     }
-}
-
-#[inline]
-#[target_feature(enable = "avx512bw")]
-fn where_set512(value: __m512i, test: __m512i) -> __m512i {
-    _mm512_maskz_mov_epi8(_mm512_test_epi8_mask(test, test), value)
 }
 
 #[inline]

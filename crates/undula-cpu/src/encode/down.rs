@@ -16,6 +16,8 @@ pub type Pair<T> = [Line<T>; 2];
 /// Makes coefficients of the items of a row.
 pub trait Feed<T: Forward>: Copy {
     type Item;
+    /// How many pairs of rows are lifted side by side. With two, the registers hold both sides, which may share work.
+    const PAIRS: usize = TURN;
 
     /// A vector of even columns, and one of odd columns.
     fn pairs<S: Lanes>(self, s: S, from: &[Self::Item]) -> [T::Vector<S>; 2];
@@ -26,6 +28,7 @@ pub struct Same;
 
 impl<T: Forward> Feed<T> for Same {
     type Item = T;
+    const PAIRS: usize = if size_of::<T>() == 2 { 2 } else { TURN };
 
     #[inline(always)]
     fn pairs<S: Lanes>(self, s: S, from: &[T]) -> [T::Vector<S>; 2] {
@@ -78,22 +81,26 @@ impl<T: Forward, const STEPS: usize> Down<'_, T, STEPS> {
             let rows: [&[F::Item; READ]; 2 * TURN] =
                 each!(row in [0, 1, 2, 3, 4, 5, 6, 7] => items[starts[row]..].first_chunk().expect("rows are padded"));
             for at in (0..pairs.div_ceil(lanes).min(READ / 2 / lanes)).map(|index| index * lanes) {
-                let mut last: [[T::Vector<S>; 4]; 2] = each!(side in [0, 1] => each!(step in [0, 1, 2, 3] => load(s, &state[step % STEPS][side][LEAD + at..])));
-                each!(j in [0, 1, 2, 3] => {
-                    let [odd, even] = each!(row in [0, 1] => feed.pairs(s, &rows[2 * j + row][2 * at..]));
-                    for side in 0..2 {
-                        let (mut middle, mut new) = (odd[side], even[side]);
-                        for step in 0..STEPS {
-                            let before = std::mem::replace(&mut last[side][step], new);
-                            (middle, new) = (before, T::lift::<S, STEPS>(s, step, middle, before + new));
+                each!(first in [0, 2] => if first + F::PAIRS <= TURN {
+                    let both = each!(row in [0, 1, 2, 3] => feed.pairs(s, &rows[2 * first + row][2 * at..]));
+                    each!(side in [0, 1] => {
+                        let [mut middle, mut new] = each!(own in [0, 1] => each!(row in [own, own + 2, own + 4, own + 6] => {
+                            if F::PAIRS < TURN { both[row % 4][side] } else { feed.pairs(s, &rows[row][2 * at..])[side] }
+                        }));
+                        let mut high = new;
+                        for (step, state) in state.iter_mut().enumerate().take(STEPS) {
+                            let before = [load(s, &state[side][LEAD + at..]), new[0], new[1], new[2]];
+                            store(new[F::PAIRS - 1], &mut state[side][LEAD + at..]);
+                            high = new;
+                            new = each!(j in [0, 1, 2, 3] => T::lift::<S, STEPS>(s, step, middle[j], before[j] + new[j]));
+                            middle = before;
                         }
-                        store(new, &mut lines[j][0][side][LEAD + at..]);
-                        store(last[side][STEPS - 1], &mut lines[j][1][side][LEAD + at..]);
-                    }
+                        for j in 0..F::PAIRS {
+                            store(new[j], &mut lines[first + j][0][side][LEAD + at..]);
+                            store(high[j], &mut lines[first + j][1][side][LEAD + at..]);
+                        }
+                    });
                 });
-                for step in 0..STEPS {
-                    each!(side in [0, 1] => store(last[side][step], &mut state[step][side][LEAD + at..]));
-                }
             }
         })
     }

@@ -2,11 +2,10 @@
 //! for the processor to overlap with the next.
 
 use super::bits::{Raw, Words, Writer};
-use super::mel::Mel;
 use super::planes::{BOUNDS, FIRST, Indices, Part, Planes, QUADS, Symbols};
 use super::runs::Runs;
 use super::samples::Padded;
-use super::{contexts, exponents, magsgn, stuff, vlc};
+use super::{contexts, exponents, magsgn, mel, stuff, vlc};
 use crate::rows::Buffer;
 use undula_simd::{Lanes, vectorized};
 
@@ -15,7 +14,6 @@ pub struct Cleanup {
     planes: Buffer,
     indices: Buffer,
     symbols: Symbols,
-    mel: Mel,
     words: Words,
     /// Before stuffing.
     magsgn: Raw,
@@ -26,7 +24,7 @@ pub struct Cleanup {
 impl Default for Cleanup {
     fn default() -> Self {
         let (runs, planes, indices, words, magsgn, vlc) = Default::default();
-        Self { runs, planes, indices, symbols: [[0; _]; 2], mel: Mel::NEW, words, magsgn, vlc, suffix: [0; _] }
+        Self { runs, planes, indices, symbols: [[0; _]; 2], words, magsgn, vlc, suffix: [0; _] }
     }
 }
 
@@ -70,7 +68,7 @@ impl Cleanup {
             let words = self.runs.complete(&mut self.symbols);
             let (whole, spare) = stuff::vlc(s, &self.vlc, &mut self.suffix);
             let prefix = stuff::magsgn(s, &self.magsgn, out);
-            let (length, mel_mask) = vectorized!(s, self.mel.write(&self.symbols, words, &mut out[prefix..]));
+            let (length, mel_mask) = vectorized!(s, mel::write(&self.symbols, words, &mut out[prefix..]));
 
             // The partial bytes of MEL and VLC share one, if they agree and it holds no length bits.
             let (mut end, mut start) = (prefix + length, self.suffix.len() - whole);

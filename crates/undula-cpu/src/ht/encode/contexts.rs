@@ -1,10 +1,12 @@
 //! Contexts, bounds and MEL symbols (T.814 7.3.3, 7.3.5, 7.3.7).
 
-use super::planes::{BOUNDS, EAST, EXPONENTS, Indices, LOWER, OFFSETS, Part, Planes, QUADS, Symbols, WEST};
+use super::planes::{
+    BOUNDS, EAST, EXPONENTS, Indices, LOWER, OFFSETS, Part, Planes, QUADS, SIGNIFICANT, Symbols, WEST,
+};
 use super::vlc::smaller_offsets;
 use fearless_simd::prelude::*;
 use undula_format::encode::codeword_index;
-use undula_simd::{Lanes, bytes, each, load, store};
+use undula_simd::{Lanes, bytes, each, load, ones, store};
 
 #[inline(always)]
 pub fn find<S: Lanes, const TOP: bool>(
@@ -21,9 +23,9 @@ pub fn find<S: Lanes, const TOP: bool>(
         let left: [S::u8s; 4] = each!(n in [0, 1, 2, 3] => load(s, &planes[EXPONENTS + n][at - 1..]));
         let [west, east]: [S::u8s; 2] = each!(edge in [WEST, EAST] => load(s, &planes[edge][at..]));
         // The context's first bit joins the digits in the index's low byte.
-        let rho = (s.where_set(a, 1) + s.where_set(b, 3)) + (s.where_set(c, 9) + s.where_set(d, 27));
+        let rho = (a.min(1) + b.min(3)) + (c.min(9) + d.min(27));
         let ([first, second, third], kappa) = if TOP {
-            ([(left[0] | left[1]) & west, left[2] & west, left[3] & west], S::u8s::splat(s, 1))
+            ([(left[0] | left[1]) & west, left[2] & west, left[3] & west], S::u8s::splat(s, SIGNIFICANT + 1))
         } else {
             let above = part.start::<true>() + lanes * vector;
             let [before, under_left, under_right, after]: [S::u8s; 4] =
@@ -33,10 +35,10 @@ pub fn find<S: Lanes, const TOP: bool>(
             // modulo 16 as one of fewer.
             let drops = bytes!(|i| if matches!(i, 0 | 1 | 3 | 9 | 11) { 255 } else { 1 });
             let drop = s.pick_by_nibble(S::u8s::block_splat(drops.simd_into(s)), rho);
-            let kappa = north_west.max(north_east).saturating_sub(drop).max(1);
+            let kappa = north_west.max(north_east).saturating_sub(drop).max(SIGNIFICANT + 1);
             ([north_west, (left[2] | left[3]) & west, north_east], kappa)
         };
-        let context = [s.where_set(first, 128), s.where_set(second, 1) | s.where_set(third, 2)];
+        let context = [first.min(128), second.min(1) | third.min(2)];
         let bound = a.max(b).max(c.max(d)).max(kappa);
         // Without an offset, this matches no exponent.
         let top = bound.simd_eq(kappa).select(!zero, bound);
@@ -47,29 +49,27 @@ pub fn find<S: Lanes, const TOP: bool>(
         for (half, own) in s.zip::<1, _>(low, context[1]).into_iter().enumerate() {
             store(own.bitcast::<S::u16s>(), &mut indices[!TOP as usize * LOWER + lanes * vector + half * lanes / 2..]);
         }
-        store(bound, &mut planes[BOUNDS][at..]);
+        store(bound - SIGNIFICANT, &mut planes[BOUNDS][at..]);
         store(bound - kappa, &mut planes[OFFSETS][at..]);
 
-        let present = (context[0] | context[1] | !(west | east)).simd_eq(0).to_bitmask();
-        let own = [present, present & !rho.simd_eq(0).to_bitmask()];
-        for (kind, symbols) in symbols.iter_mut().enumerate() {
+        let present = (context[0] | context[1]).simd_eq(0) & (west | east).cast_signed().simd_lt(0);
+        for kind in 0..2 {
+            let own = if kind == 0 { present } else { present & rho.simd_ne(0) };
             if TOP {
-                let thirds = smaller_offsets::<S>(bound - kappa).simd_gt(2 * kind as u8).to_bitmask();
-                for half in 0..lanes.div_ceil(32) {
-                    let bits = spread((own[kind] >> (32 * half)) as u32);
-                    let bits = bits | spread((thirds >> (32 * half)) as u32 & 0x5555_5555) << 2;
-                    symbols[lanes / 4 * vector + 8 * half..][..8].copy_from_slice(&bits.to_le_bytes());
-                }
+                let thirds =
+                    ones(smaller_offsets::<S>(bound - kappa).simd_gt(2 * kind as u8)).bitcast::<S::u16s>() >> 8;
+                let halves: [S::u16s; 2] = ones(own).bitcast::<S::u16s>().interleave(thirds).into();
+                each!(half in [0, 1] => {
+                    put::<S>(halves[half].bitcast::<S::i8s>().simd_lt(0), &mut symbols[kind][lanes / 8 * (2 * vector + half)..])
+                });
             } else {
-                let to = &mut symbols[across / QUADS * 4 + lanes / 8 * vector..][..lanes / 8];
-                to.copy_from_slice(&own[kind].to_le_bytes()[..lanes / 8]);
+                put::<S>(own, &mut symbols[kind][across / QUADS * 4 + lanes / 8 * vector..]);
             }
         }
     }
 }
 
-/// Puts two zeros after every two bits.
 #[inline(always)]
-fn spread(bits: u32) -> u64 {
-    [16, 8, 4, 2].iter().fold(bits as u64, |bits, shift| (bits | bits << shift) & (u64::MAX / ((1 << shift) + 1)))
+fn put<S: Lanes>(bits: S::mask8s, to: &mut [u8]) {
+    to[..S::u8s::LEN / 8].copy_from_slice(&bits.to_bitmask().to_le_bytes()[..S::u8s::LEN / 8]);
 }

@@ -1,6 +1,6 @@
 //! The exponents (T.814 7.3.2) and the short MagSgn values of the samples.
 
-use super::planes::{EXPONENTS, FIRST, MOST_RUNS, Planes, QUADS, VALUES};
+use super::planes::{EXPONENTS, FIRST, MOST_RUNS, Planes, QUADS, SIGNIFICANT, VALUES};
 use super::runs::Runs;
 use super::samples::{Padded, RUN};
 use fearless_simd::prelude::*;
@@ -23,9 +23,13 @@ pub fn find<S: Lanes>(s: S, samples: &Padded, runs: &Runs, planes: &mut Planes) 
                     store(values[n], &mut planes[VALUES + n][at..]);
                     // A zero has become 255, for which both look-ups give 0. From 16 up, the high nibble's entry
                     // exceeds any of the low one's, so that index needs no mask.
-                    let high = pick(s, bytes!(|i| if i == 0 || i > 7 { 0 } else { 4 + bit_length(i) }), values[n] >> 4);
+                    let high = pick(
+                        s,
+                        bytes!(|i| if i == 0 || i > 7 { 0 } else { SIGNIFICANT + 4 + bit_length(i) }),
+                        values[n] >> 4,
+                    );
                     store(
-                        pick(s, bytes!(|i| bit_length(i | 1)), values[n]).max(high),
+                        pick(s, bytes!(|i| SIGNIFICANT + bit_length(i | 1)), values[n]).max(high),
                         &mut planes[EXPONENTS + n][at..],
                     );
                 }
@@ -50,14 +54,18 @@ pub fn find<S: Lanes>(s: S, samples: &Padded, runs: &Runs, planes: &mut Planes) 
         for n in 0..4 {
             // By the high nibble: what to add to the bits of the low one, and the most that there are.
             let high = codes[n] >> 4;
-            let exponents = pick(s, bytes!(|i| bit_length(i)), codes[n] & 15) + pick(s, ADDED, high);
-            store(exponents.min(pick(s, MOST, high)), &mut planes[EXPONENTS + n][at..]);
+            let exponents = pick(s, bytes!(|i| bit_length(i)), codes[n] & 15)
+                + pick(s, bytes!(|i| SIGNIFICANT + ADDED[i as usize % 8]), high);
+            store(
+                exponents.min(pick(s, bytes!(|i| if i < 8 { SIGNIFICANT + MOST[i as usize] } else { 0 }), high)),
+                &mut planes[EXPONENTS + n][at..],
+            );
         }
     }
 }
 
-const ADDED: [u8; 16] = [1, 6, 7, 7, 8, 13, 14, 14, 0, 0, 0, 0, 0, 0, 0, 0];
-const MOST: [u8; 16] = [5, 6, 7, 7, 12, 13, 14, 14, 0, 0, 0, 0, 0, 0, 0, 0];
+const ADDED: [u8; 8] = [1, 6, 7, 7, 8, 13, 14, 14];
+const MOST: [u8; 8] = [5, 6, 7, 7, 12, 13, 14, 14];
 
 /// `2 * (|sample| - 1) + sign`, which is -1 for a zero. Under half the range, it does not saturate.
 #[inline(always)]
@@ -104,6 +112,7 @@ fn find_huge<S: Lanes>(s: S, samples: &Padded, starts: &[u32], planes: &mut Plan
     let exponents =
         by_place(s, each!(y in [0, 1] => in_order(s, each!(run in [0, 1, 2, 3] => &exponents[y][run][..]))));
     for n in 0..4 {
-        store(exponents[n].to_bytes(), &mut planes[EXPONENTS + n][at..]);
+        let own = exponents[n].to_bytes();
+        store(own.simd_eq(0).select(own, own + SIGNIFICANT), &mut planes[EXPONENTS + n][at..]);
     }
 }

@@ -3,69 +3,47 @@
 use super::planes::Symbols;
 use undula_format::tables::MEL_EXPONENTS as EXPONENT;
 
-const LONG_RUN: u32 = 48;
+const LONG_RUN: u32 = 64;
 
-/// By run and state: the count of the bits, the next state, and the bits.
-static RUNS: [[(u8, u8, u16); 16]; LONG_RUN as usize] = {
-    let (mut runs, mut index) = ([[(0, 0, 0); 16]; LONG_RUN as usize], 0);
+/// By run and state: the bits << 12, their count << 4, and the next state.
+static RUNS: [[u32; 16]; LONG_RUN as usize] = {
+    let (mut runs, mut index) = ([[0; 16]; LONG_RUN as usize], 0);
     while index < 13 * LONG_RUN as usize {
         let (mut run, mut state, mut full) = ((index / 13) as u32, index % 13, 0);
         while run >= 1 << EXPONENT[state] {
             (run, state, full) = (run - (1 << EXPONENT[state]), state + (state < 12) as usize, full + 1);
         }
         let (bits, count) = (((1 << full) - 1) << (1 + EXPONENT[state]) | run, full + 1 + EXPONENT[state]);
-        assert!(count <= 16);
-        runs[index / 13][index % 13] = (count as u8, state.saturating_sub(1) as u8, bits as u16);
+        runs[index / 13][index % 13] = bits << 12 | count << 4 | state.saturating_sub(1) as u32;
         index += 1;
     }
     runs
 };
 
-pub struct Mel {
-    /// Of the words of 64 quads that have a 1. Any byte may index them.
-    present: [u64; 256],
-    ones: [u64; 257],
-    /// How many symbols come before each.
-    seen: [u32; 256],
-    /// For each 1, the symbols up to and with it.
-    ends: [u16; 4096],
-}
-
-impl Mel {
-    pub const NEW: Self = Self { present: [0; _], ones: [0; _], seen: [0; _], ends: [0; _] };
-
-    /// Takes `runs` words of each kind, and zeros after them. Returns the number of whole bytes, and a mask of the bits
-    /// that the next one needs. No loop ends with a word, since that would be mispredicted.
-    #[inline(always)]
-    pub fn write(&mut self, symbols: &Symbols, runs: usize, out: &mut [u8]) -> (usize, u8) {
-        let (mut count, mut seen, mut total) = (0u8, 0, 0);
-        for (present, ones) in symbols[0].as_chunks().0.iter().zip(symbols[1].as_chunks().0).take(runs.div_ceil(4)) {
-            let ([present, ones], at) = ([present, ones].map(|words| u64::from_le_bytes(*words)), count as usize);
-            (self.present[at], self.ones[at], self.seen[at]) = (present, ones, seen);
-            (count, seen, total) = (count + (ones != 0) as u8, seen + present.count_ones(), total + ones.count_ones());
-        }
-        let (ends, mut at, mut ones) = (&mut self.ends[..total as usize], 0u8, self.ones[0]);
-        for end in &mut *ends {
-            *end = (self.seen[at as usize] + (self.present[at as usize] & (ones ^ (ones - 1))).count_ones()) as u16;
-            let (rest, next) = (ones & (ones - 1), self.ones[at as usize + 1]);
-            (ones, at) = (std::hint::select_unpredictable(rest == 0, next, rest), at + (rest == 0) as u8);
-        }
-
-        let (mut out, mut state, mut coded) = (MsbFirst { out, length: 0, bits: 0, count: 0, room: 8 }, 0, 0);
-        for end in ends.iter().map(|&end| u32::from(end)) {
-            let mut run = end - coded - 1;
+/// Takes the symbols of `runs` runs, and zeros after them. Returns the number of whole bytes, and a mask of the bits
+/// that the next one needs.
+#[inline(always)]
+pub fn write(symbols: &Symbols, runs: usize, out: &mut [u8]) -> (usize, u8) {
+    let mut out = MsbFirst { out, length: 0, bits: 0, count: 0, room: 8 };
+    let (mut state, mut seen, mut coded) = (0, 0, 0);
+    for (present, ones) in symbols[0].as_chunks().0.iter().zip(symbols[1].as_chunks().0).take(runs.div_ceil(4)) {
+        let [present, mut ones] = [present, ones].map(|words| u64::from_le_bytes(*words));
+        while ones != 0 {
+            let through = seen + (present & (ones ^ (ones - 1))).count_ones();
+            let mut run = through - coded - 1;
             while run >= LONG_RUN {
                 run -= full_run(&mut state, &mut out);
             }
-            let (count, next, bits) = RUNS[run as usize][state % 16];
-            out.put(bits.into(), count.into());
-            (state, coded) = (next.into(), end);
+            let entry = RUNS[run as usize][state];
+            out.put(entry >> 12, entry >> 4 & 0xFF);
+            (state, coded, ones) = (entry as usize % 16, through, ones & (ones - 1));
         }
-        while coded < seen {
-            coded += full_run(&mut state, &mut out);
-        }
-        out.finish()
+        seen += present.count_ones();
     }
+    while coded < seen {
+        coded += full_run(&mut state, &mut out);
+    }
+    out.finish()
 }
 
 #[inline(always)]

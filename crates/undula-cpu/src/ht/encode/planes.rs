@@ -13,6 +13,9 @@ pub const FIRST: usize = 64;
 pub type Plane = [u8; MOST_RUNS * QUADS + 1088];
 pub type Planes = [Plane; 13];
 
+/// Is added to every exponent but 0. A minimum then gives any byte up to it for a significant sample, and else 0.
+pub const SIGNIFICANT: u8 = 128;
+
 /// Four planes, for the samples of a quad in scan order.
 pub const EXPONENTS: usize = 0;
 /// Four more with their MagSgn values, if those fit in seven bits.
