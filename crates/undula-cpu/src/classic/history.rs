@@ -34,8 +34,8 @@ impl History {
     pub fn start(&mut self, arena: &Arena, columns: &Columns, planes: usize) {
         (self.vectors, self.plane) = (columns.vectors(), 1);
         self.occupied.clear();
-        // A spare vector lets loads start at any column.
-        self.records.resize(self.records.len().max((planes + 1) * self.vectors + 1), [0; 32]);
+        // Spare vectors let loads start at any column.
+        self.records.resize(self.records.len().max((planes + 1) * self.vectors + 2), [0; 32]);
         self.records[..self.vectors].as_flattened_mut().copy_from_slice(&arena[columns.first..][..32 * self.vectors]);
     }
 
@@ -45,9 +45,9 @@ impl History {
         self.plane - 1
     }
 
-    /// The records of 32 columns in one of those planes.
+    /// The records of a vector of columns in one of those planes.
     #[inline(always)]
-    pub fn records<S: MqLanes>(&self, s: S, plane: usize, column: usize) -> Octets<S> {
+    pub fn records<S: MqLanes>(&self, s: S, plane: usize, column: usize) -> S::U8 {
         load(s, &self.records.as_flattened()[32 * (plane + 1) * self.vectors + column..])
     }
 

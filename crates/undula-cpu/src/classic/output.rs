@@ -1,13 +1,14 @@
-//! Turns a finished block's bit-planes into rows of coefficients: [`Band::reconstruct`], for 32 columns at once.
+//! Turns a finished block's bit-planes into rows of coefficients: [`Band::reconstruct`], for a vector of columns at once.
 
 use super::arena::Arena;
-use super::ops::{MqLanes, Octets, Words, splat, widen};
+use super::ops::{MqLanes, Words};
 use super::slot::Slot;
 use crate::coded::{CodedBlock, Coefficients, pitch};
-use fearless_simd::{prelude::*, *};
+use bytemuck::Pod;
+use fearless_simd::prelude::*;
 use undula_format::Wavelet;
 use undula_format::plan::{Band, Block, MOST_PLANES};
-use undula_simd::{load, store, vectorized};
+use undula_simd::{each, load, store, vectorized};
 
 #[inline(always)]
 pub fn write<S: MqLanes>(s: S, arena: &Arena, slot: &Slot, coded: &mut CodedBlock) {
@@ -31,14 +32,16 @@ struct Source<'a> {
     band: &'a Band,
 }
 
-/// 32 samples of a row.
-struct Piece<S: Simd, const N: usize> {
+/// A vector of samples in a row.
+struct Piece<S: MqLanes, const N: usize> {
     /// In the output.
     at: usize,
+    /// How many 32s of them the row has room for.
+    parts: usize,
     /// The magnitudes in units of the last plane, from the lowest byte.
-    bytes: [Octets<S>; N],
+    bytes: [S::U8; N],
     /// 1, -1, or 0 for a sample that is not significant.
-    signs: Octets<S>,
+    signs: S::U8,
 }
 
 impl Source<'_> {
@@ -50,12 +53,12 @@ impl Source<'_> {
 
     #[inline(always)]
     fn for_each_piece<S: MqLanes, const N: usize>(&self, s: S, mut visit: impl FnMut(Piece<S, N>)) {
-        let (Slot { history, columns, .. }, zero) = (self.slot, splat(s, 0));
+        let (Slot { history, columns, .. }, zero) = (self.slot, S::U8::splat(s, 0));
         let (height, pitch) = (self.block.height as usize, pitch(self.block));
         for stripe in 0..height.div_ceil(4) {
-            for x in (0..self.block.width as usize).step_by(32) {
+            for x in (0..self.block.width as usize).step_by(S::U8::LEN) {
                 let (column, mut before, mut rows) = (stripe * columns.stride + x, zero, [[zero; N]; 4]);
-                let own: Octets<S> = load(s, &self.arena[columns.first + column..]);
+                let own: S::U8 = load(s, &self.arena[columns.first + column..]);
                 for byte in (0..N).rev() {
                     for plane in
                         history.planes().saturating_sub(8 * byte + 8)..history.planes().saturating_sub(8 * byte)
@@ -64,14 +67,15 @@ impl Source<'_> {
                         let bits = (record ^ before) | record >> 4;
                         before = record;
                         for (y, row) in rows.iter_mut().enumerate() {
-                            row[byte] = row[byte] + row[byte] + s.weigh(splat(s, 1), bits & (1 << y));
+                            row[byte] = row[byte] + row[byte] + (bits & (1 << y)).min(1);
                         }
                     }
                 }
                 for y in 0..4 {
                     if 4 * stripe + y < height {
-                        let signs = s.weigh(s.equal8(own & (16 << y), splat(s, 16 << y)) | 1, own & (1 << y));
-                        visit(Piece { at: (4 * stripe + y) * pitch + x, bytes: rows[y], signs });
+                        let (significant, negative) = ((own & (1 << y)).min(1), (own & (16 << y)).min(1));
+                        let (signs, parts) = (significant | (zero - (significant & negative)), (pitch - x) / 32);
+                        visit(Piece { at: (4 * stripe + y) * pitch + x, parts, bytes: rows[y], signs });
                     }
                 }
             }
@@ -80,42 +84,45 @@ impl Source<'_> {
 
     #[inline(always)]
     fn write_narrow<S: MqLanes>(&self, s: S, out: &mut [i16]) {
-        let (unrefined, one) = (u16x16::splat(s, self.is_unrefined().into()), u16x16::splat(s, 1));
+        let unrefined = S::U16::splat(s, self.is_unrefined().into());
         let (scale, halve) = (1 << self.block.last_plane(), (self.band.wavelet == Wavelet::Reversible) as u32);
         self.for_each_piece(
             s,
             #[inline(always)]
-            |Piece { at, bytes: [low, high], signs }| {
-                let mut words = widen(s, low, high);
-                for (word, signs) in words.iter_mut().zip(widen(s, signs, signs)) {
-                    let half_steps = (*word + *word + one + (s.greater16(*word, one) & unrefined)) * scale;
-                    *word = s.with_sign((half_steps >> halve).cast_signed(), signs.bitcast()).bitcast();
+            |Piece { at, parts, bytes: [low, high], signs }| {
+                let (words, signs) = (s.zip::<1, _>(low, high), s.zip::<1, _>(signs, signs));
+                let [low, high]: [Words<S>; 2] = each!(i in [0, 1] => {
+                    let word = S::U16::from_bytes(words[i]);
+                    let half_steps = (word + word + 1 + (word >> 1).min(unrefined)) * scale;
+                    s.split_rows(s.with_sign((half_steps >> halve).cast_signed(), S::I16::from_bytes(signs[i])))
+                });
+                for part in 0..parts.min(S::ROWS) {
+                    store_in_order([low[part], high[part]], &mut out[at + 32 * part..]);
                 }
-                store(in_order(words).bitcast::<i16x32<S>>(), &mut out[at..]);
             },
         );
     }
 
     #[inline(always)]
     fn write_wide<S: MqLanes>(&self, s: S, out: &mut [i32]) {
-        let (unrefined, plane) = (u32x8::splat(s, self.is_unrefined().into()), self.block.last_plane() as u32);
+        let (unrefined, plane) = (S::U32::splat(s, self.is_unrefined().into()), self.block.last_plane() as u32);
         let halve = (self.band.wavelet == Wavelet::Reversible) as u32;
         self.for_each_piece(
             s,
             #[inline(always)]
-            |Piece { at, bytes: [b0, b1, b2, b3], signs }| {
-                let (low, high, signs) = (widen(s, b0, b1), widen(s, b2, b3), widen(s, signs, signs));
+            |Piece { at, parts, bytes: [b0, b1, b2, b3], signs }| {
+                let (low, high, signs) = (s.zip::<1, _>(b0, b1), s.zip::<1, _>(b2, b3), s.zip::<1, _>(signs, signs));
                 for half in 0..2 {
-                    let mut fours = s.zip::<2, _>(low[half], high[half]);
-                    for (four, signs) in fours.iter_mut().zip(s.zip::<2, _>(signs[half], signs[half])) {
-                        let magnitude: u32x8<S> = four.bitcast();
+                    let (fours, signs) =
+                        (s.zip::<2, _>(low[half], high[half]), s.zip::<2, _>(signs[half], signs[half]));
+                    let [low, high]: [Words<S>; 2] = each!(i in [0, 1] => {
+                        let magnitude = S::U32::from_bytes(fours[i]);
                         let half_steps = (magnitude + magnitude + 1 + (magnitude >> 1).min(unrefined)) << plane;
-                        *four = ((half_steps >> halve).bitcast::<i32x8<S>>() * (signs.bitcast::<i32x8<S>>() >> 24))
-                            .bitcast();
+                        s.split_rows((half_steps >> halve).cast_signed() * (S::I32::from_bytes(signs[i]) >> 24))
+                    });
+                    for part in 0..parts.min(S::ROWS) {
+                        store_in_order([low[part], high[part]], &mut out[at + 32 * part + 8 * half..]);
                     }
-                    let (first, second) = in_order(fours).bitcast::<i32x16<S>>().split();
-                    store(first, &mut out[at + 8 * half..]);
-                    store(second, &mut out[at + 8 * half + 16..]);
                 }
             },
         );
@@ -126,7 +133,7 @@ impl Source<'_> {
     fn write_shifted<S: MqLanes>(&self, s: S, out: &mut Coefficients) -> bool {
         let (plane, mut fits) = (self.block.last_plane() as u32, true);
         self.for_each_piece(s, |piece: Piece<S, 8>| {
-            for x in 0..32 {
+            for x in 0..32 * piece.parts.min(S::ROWS) {
                 let sign = piece.signs[x] as i8 as i32;
                 // Past the block's last column, the planes hold anything.
                 let units =
@@ -144,9 +151,11 @@ impl Source<'_> {
     }
 }
 
-/// Joins the results of an interleave within halves.
+/// Stores the results of an interleave within halves: what came of the first halves, and 16 values later the rest.
 #[inline(always)]
-fn in_order<S: Simd>([low, high]: Words<S>) -> u16x32<S> {
-    let (low, high) = (low.split(), high.split());
-    low.0.combine(high.0).combine(low.1.combine(high.1))
+fn store_in_order<S: Simd, T: Pod>([low, high]: Words<S>, to: &mut [T]) {
+    let (low, high, size) = (low.to_bytes().split(), high.to_bytes().split(), size_of::<T>());
+    let to: &mut [u8] = bytemuck::cast_slice_mut(&mut to[..16 + 32 / size]);
+    store(low.0.combine(high.0), to);
+    store(low.1.combine(high.1), &mut to[16 * size..]);
 }

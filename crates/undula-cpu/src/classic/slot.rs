@@ -149,6 +149,7 @@ impl Slot {
             if style.has(Style::RESET) && !self.coder.is_raw() {
                 self.coder.contexts = FIRST_CONTEXTS;
             }
+            // Once every sample is significant, only refinement has any work.
             let is_saturated = self.pass != Pass::Refinement && self.refinements == width as usize * height as usize;
             if !is_saturated && self.find_work(s, memory) {
                 return Progress::Ready;

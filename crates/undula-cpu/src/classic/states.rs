@@ -59,7 +59,8 @@ pub fn moves_of<S: MqLanes>(s: S, state: Octets<S>) -> (Octets<S>, Octets<S>) {
     (after_mps, look_up(s, AFTER_LPS, entry) + s.greater8(index, splat(s, 20)))
 }
 
-/// The scale that moves the leading 1 of a byte to the top. For zero, it is one that shifts every bit out.
+/// The [`scale`] that moves the leading 1 of a byte to the top. For zero it is that of 16 places, which x86 takes to
+/// shift every bit out.
 #[inline(always)]
 pub fn scale_of<S: MqLanes>(s: S, byte: Octets<S>) -> Octets<S> {
     let by_high = bytes!(|high| if high == 0 { 0 } else { scale::<S>(high.leading_zeros() - 4) as u8 });

@@ -7,7 +7,7 @@ use fearless_simd::{prelude::*, *};
 use std::arch::{asm, x86_64::*};
 use std::hint::select_unpredictable;
 use std::sync::LazyLock;
-use undula_simd::{intrinsic, load, ones};
+use undula_simd::{bytes, intrinsic, load, ones};
 
 /// AMD's processors before Zen 3 (family 0x19), and Hygon's, take up to 300 cycles for `pext` and `pdep`.
 static SLOW_PEXT: LazyLock<bool> = LazyLock::new(|| {
@@ -54,6 +54,7 @@ macro_rules! shared_operations {
         #[inline(always)]
         fn squeeze(self, pairs: Octets<Self>, rows: Octets<Self>) -> [u64; 4] {
             if !Self::VBMI && *SLOW_PEXT {
+                // Or the words of the other branch would be put into a vector and taken out again.
                 return std::hint::black_box(packing::squeeze(self, pairs, rows)).map(std::hint::black_box);
             }
             let masks = look_up(self, const { packing::pairs(3) }, rows);
@@ -158,6 +159,17 @@ impl MqLanes for Avx512 {
     fn raise(self, bytes: Octets<Self>, bit: u32) -> Octets<Self> {
         let mask: Octets<Self> = apply!(self, _mm256_gf2p8affine_epi64_epi8::<0>, bytes, u8x32::splat(self, 1 << bit));
         apply!(self, hidden, mask)
+    }
+
+    #[inline(always)]
+    fn raise_in_nibble(self, nibbles: Octets<Self>, bit: u32) -> Octets<Self> {
+        const MASKS: [[u8; 16]; 4] = [
+            bytes!(|i| i % 2 * 255),
+            bytes!(|i| i / 2 % 2 * 255),
+            bytes!(|i| i / 4 % 2 * 255),
+            bytes!(|i| i / 8 * 255),
+        ];
+        look_up(self, MASKS[bit as usize], nibbles)
     }
 
     #[inline(always)]

@@ -1,8 +1,8 @@
 //! The classic block encoder (T.800 Annexes C and D), for every shape of block.
 //!
-//! An encoder knows every context ahead, so the work has two stages. The first takes one block, 32 samples at a time,
-//! and lists its symbols: `samples` reads it, `ranks` finds the pass in which each sample becomes significant,
-//! `contexts` derives each plane's decisions from that, and `symbols` puts them in the order of the passes.
+//! An encoder knows every context ahead, so the work has two stages. The first takes one block, a vector of samples at
+//! a time, and lists its symbols: `samples` reads it, `ranks` finds the pass in which each sample becomes
+//! significant, `contexts` derives each plane's decisions from that, and `symbols` puts them in the passes' order.
 //!
 //! The second is the MQ coder, which `schedule` runs for 32 of those lists at once: `intervals` has the states and
 //! the register A, and `bytes` the register C. Where too few blocks are left, `serial` goes on from the same state.

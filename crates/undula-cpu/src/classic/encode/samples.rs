@@ -6,7 +6,7 @@ use super::{Quantised, Source};
 use crate::classic::ops::MqLanes;
 use fearless_simd::{prelude::*, *};
 use undula_format::plan::MOST_PLANES;
-use undula_simd::{each, vectorized};
+use undula_simd::{each, rows, vectorized};
 
 /// A *digit* is a byte of a magnitude: this many planes, over the two bits that a gain needs.
 pub const DIGIT_PLANES: usize = 6;
@@ -97,12 +97,12 @@ fn split<S: MqLanes, T: Copy + Into<i32>>(
     digits: &mut [Cells],
     cell: usize,
 ) -> Cell<S> {
-    let (mut magnitudes, mut signs) = ([lowest; 4], [lowest; 4]);
-    for y in 0..4 {
-        let row = S::U32::from_fn(s, |x| rows[y][x].into() as u32);
-        magnitudes[y] = row.cast_signed().unsigned_abs() << 2 >> lowest;
-        signs[y] = row >> 31;
-    }
+    let rows: [S::I32; 4] = each!(y in [0, 1, 2, 3] => rows!(s, |half| {
+        let eight: &[T; 8] = rows[y][8 * half..].first_chunk().expect("a whole row");
+        s.opaque(i32x8::from_fn(s, |x| eight[x].into()))
+    }));
+    let mut magnitudes = each!(y in [0, 1, 2, 3] => rows[y].unsigned_abs() << 2 >> lowest);
+    let signs = each!(y in [0, 1, 2, 3] => rows[y].cast_unsigned() >> 31);
     let mut rank = S::U8::splat(s, 0);
     for (cells, [low, high]) in digits.iter_mut().zip(&DIGIT_RANKS) {
         let mut bytes = magnitudes;

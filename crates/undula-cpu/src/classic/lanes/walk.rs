@@ -77,14 +77,12 @@ impl<S: MqLanes> Walk<S> {
         let row = self.pending & (zero - self.pending);
         let (zero_states, sign_states) = states[..REFINEMENT].split_at_mut(SIGN);
         let context = self.zero_context(s, row, weights) | (run & RUN_LENGTH as u8 | self.broken & SIGN as u8);
-        let state = fetch::<S, { SIGN + 1 }>(s, zero_states, context);
-        let qe = qe_of(s, state, s.equal8(self.pending, zero));
-
-        // The second turn is readied while the first is under way. A run has no neighbours, whichever row it ends in.
+        // The second turn is readied alongside the first. A run has no neighbours, whichever row it ends in.
         let tilt = self.tilt(s, row);
-        let sign_context = look_up(s, SIGN_CONTEXT, tilt + 4) | run & (REFINEMENT - SIGN) as u8;
-        let sign_state = fetch::<S, { REFINEMENT - SIGN + 1 }>(s, sign_states, sign_context);
-        let [low, high] = qe_of(s, sign_state, zero);
+        let sign_context = s.opaque(look_up(s, SIGN_CONTEXT, tilt + 4) | run & (REFINEMENT - SIGN) as u8);
+        let state = s.opaque(fetch::<S, { SIGN + 1 }>(s, zero_states, context));
+        let sign_state = s.opaque(fetch::<S, { REFINEMENT - SIGN + 1 }>(s, sign_states, sign_context));
+        let (qe, [low, high]) = (qe_of(s, state, s.equal8(self.pending, zero)), qe_of(s, sign_state, zero));
         let sign_qe = [s.opaque(low), s.opaque(high)];
 
         let (is_zero, next) = mq.decode(s, state, qe);
@@ -141,7 +139,7 @@ fn fetch<S: MqLanes, const N: usize>(s: S, states: &[Octets<S>], context: Octets
     let mut choices = [splat(s, UNIFORM_STATE); N];
     choices[..N - 1].copy_from_slice(states);
     for bit in 0..N.next_power_of_two().ilog2() {
-        let mask = s.raise(context, bit);
+        let mask = s.raise_in_nibble(context, bit);
         for i in 0..N {
             if i % (2 << bit) == 0 && i + (1 << bit) < N {
                 choices[i] = s.select(mask, choices[i + (1 << bit)], choices[i]);
