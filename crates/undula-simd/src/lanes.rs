@@ -193,6 +193,6 @@ pub trait Lanes: Wide {
 
 pub type Signed<S, V> = <V as SimdInt<S>>::Signed;
 
-impl Lanes for Fallback {}
+impl Lanes for crate::Portable {}
 #[cfg(target_arch = "aarch64")]
 impl Lanes for Neon {}

@@ -23,13 +23,19 @@ pub const EVERY_LEVEL: bool = option_env!("UNDULA_ONLY_AVX2").is_none();
 #[doc(hidden)]
 pub const WITH_AVX512: bool = EVERY_LEVEL || matches!(option_env!("UNDULA_ONLY_AVX2"), Some(value) if value.len() == 3);
 
+/// What every processor of the architecture has. From scalar code, the compiler finds few of SSE2's vectors.
+#[cfg(target_arch = "x86_64")]
+pub type Portable = Sse2;
+#[cfg(not(target_arch = "x86_64"))]
+pub type Portable = Fallback;
+
 /// An instruction set that this processor has.
 #[derive(Clone, Copy, Debug)]
 pub struct SimdLevel(pub Token);
 
 #[derive(Clone, Copy, Debug)]
 pub enum Token {
-    Portable(Fallback),
+    Portable(Portable),
     #[cfg(target_arch = "x86_64")]
     Avx2(Avx2),
     #[cfg(target_arch = "x86_64")]
@@ -42,6 +48,9 @@ impl SimdLevel {
     /// From the portable one to the best.
     pub fn available() -> impl Iterator<Item = Self> {
         let tokens = [
+            #[cfg(target_arch = "x86_64")]
+            Level::new().as_sse2().map(Token::Portable),
+            #[cfg(not(target_arch = "x86_64"))]
             Some(Token::Portable(Fallback::new())),
             #[cfg(target_arch = "x86_64")]
             Level::new().as_avx2().map(Token::Avx2),

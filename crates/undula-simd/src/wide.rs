@@ -55,7 +55,7 @@ macro_rules! wide {
     };
 }
 
-wide!(Fallback);
+wide!(crate::Portable);
 #[cfg(target_arch = "aarch64")]
 wide!(Neon);
 #[cfg(target_arch = "x86_64")]
