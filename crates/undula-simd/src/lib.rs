@@ -10,6 +10,7 @@ mod x86;
 use fearless_simd::{prelude::*, *};
 pub use lanes::{Lanes, Signed};
 pub use prefetch::Prefetch;
+use std::sync::LazyLock;
 pub use steps::Steps;
 pub use wide::{Wide, row_count};
 
@@ -66,8 +67,14 @@ impl SimdLevel {
         })
     }
 
+    /// Or the one that the variable `UNDULA_SIMD` names, if the processor has that.
     pub fn best() -> Self {
-        Self::available().last().expect("the portable level is always there")
+        static BEST: LazyLock<SimdLevel> = LazyLock::new(|| {
+            let wanted = std::env::var("UNDULA_SIMD").unwrap_or_default();
+            let named = SimdLevel::available().find(|level| level.name() == wanted);
+            named.or_else(|| SimdLevel::available().last()).expect("the portable level is always there")
+        });
+        *BEST
     }
 
     pub fn name(self) -> &'static str {
