@@ -181,12 +181,13 @@ pub trait Lanes: Wide {
         constant
     }
 
-    /// `table[index]` for each lane. The table has a spare entry at its end.
+    /// `table[index]` for at least the first `used` lanes. The table has a spare entry at its end.
     ///
     /// # Safety
     /// Every index is under 1,024.
     #[inline(always)]
-    unsafe fn gather<V: SimdBase<Self, Element = u16>>(self, table: &[u16; 1025], index: &[u16]) -> V {
+    unsafe fn gather<V: SimdBase<Self, Element = u16>>(self, table: &[u16; 1025], index: &[u16], used: usize) -> V {
+        debug_assert!(used <= V::LEN);
         V::from_fn(self, |lane| table[index[lane] as usize % 1024])
     }
 }

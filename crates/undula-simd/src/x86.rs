@@ -1,6 +1,6 @@
 //! The lane operations on AVX2 and AVX-512, for vectors of 256 and 512 bits.
 
-use crate::{Lanes, Signed, bytes, each, recast, store, table};
+use crate::{Lanes, Signed, bytes, each, recast, table};
 use fearless_simd::{prelude::*, *};
 use std::arch::{asm, x86_64::*};
 
@@ -194,9 +194,9 @@ impl Lanes for Avx2 {
     }
 
     #[inline(always)]
-    unsafe fn gather<V: SimdBase<Self, Element = u16>>(self, table: &[u16; 1025], index: &[u16]) -> V {
+    unsafe fn gather<V: SimdBase<Self, Element = u16>>(self, table: &[u16; 1025], index: &[u16], used: usize) -> V {
         // SAFETY: the token proves that AVX2 is present, and the caller bounds the indices.
-        unsafe { insert_each(self, table, index) }
+        unsafe { insert_each(self, table, index, used) }
     }
 }
 
@@ -218,10 +218,10 @@ impl Lanes for Avx512 {
     }
 
     #[inline(always)]
-    unsafe fn gather<V: SimdBase<Self, Element = u16>>(self, table: &[u16; 1025], index: &[u16]) -> V {
-        if V::LEN == 16 {
+    unsafe fn gather<V: SimdBase<Self, Element = u16>>(self, table: &[u16; 1025], index: &[u16], used: usize) -> V {
+        if V::LEN == 16 || used <= 16 {
             // SAFETY: as on AVX2.
-            return unsafe { insert_each(self, table, index) };
+            return unsafe { insert_each(self, table, index, used) };
         }
         let (index, table): (u32x16<Self>, _) =
             (crate::load::<_, u16x32<Self>>(self, index).bitcast(), table.as_ptr().cast());
@@ -292,14 +292,19 @@ shift!(shift_right64, "vpsrlvq {}, {}, {}");
 /// # Safety
 /// AVX2 is present, and every index is under 1,024.
 #[inline(always)]
-unsafe fn insert_each<S: Simd, V: SimdBase<S, Element = u16>>(s: S, table: &[u16; 1025], index: &[u16]) -> V {
-    let mut result = V::splat(s, 0);
-    for (index, to) in index[..V::LEN].chunks_exact(16).zip(result.as_mut_slice().chunks_exact_mut(16)) {
+unsafe fn insert_each<S: Simd, V: SimdBase<S, Element = u16>>(
+    s: S,
+    table: &[u16; 1025],
+    index: &[u16],
+    used: usize,
+) -> V {
+    let index = &index[..V::LEN];
+    let [a, b, c, d] = each!(first in [0, 8, 16, 24] => match first == 0 || first < used.min(V::LEN) {
         // SAFETY: the caller promises both.
-        let both = unsafe { _mm256_set_m128i(gather8(table, index[8..].as_ptr()), gather8(table, index.as_ptr())) };
-        store(u16x16::simd_from(s, both), to);
-    }
-    result
+        true => u16x8::simd_from(s, unsafe { gather8(table, index[first..].as_ptr()) }),
+        false => u16x8::splat(s, 0),
+    });
+    if V::LEN == 16 { recast(s, a.combine(b)) } else { recast(s, a.combine(b).combine(c.combine(d))) }
 }
 
 /// On Zen 3, inserts from memory beat `vpgatherdd`. Written out, because the compiler either takes

@@ -73,7 +73,10 @@ impl<'a> Members<'a> {
     fn deal(&mut self, lanes: usize) {
         self.order.sort();
         let mut start = 0;
-        for alike in self.order.chunk_by(|a, b| (a ^ b) >> (TIME_BITS + INDEX_BITS) == 0) {
+        let shape = |key: &u64| key >> (TIME_BITS + INDEX_BITS);
+        // A second group would only add its latency. Shapes 0 and 1 together could be 512 quads each way.
+        let fit_one_vector = self.order.len() <= lanes && self.order.first().is_some_and(|key| shape(key) >= 2);
+        for alike in self.order.chunk_by(|a, b| fit_one_vector || shape(a) == shape(b)) {
             // Equal groups, since a last one of a single vector would be bound by latency.
             let size = alike.len().div_ceil(alike.len().div_ceil(MOST_BLOCKS)).next_multiple_of(lanes);
             for keys in alike.chunks(size) {
@@ -233,9 +236,17 @@ impl Groups {
         for (at, out) in places.zip(group.quads.chunks_exact_mut(group.lanes)) {
             let bytes = |member: &Member| Prefetch::new(member.cleanup, 16);
             let ahead = [(); 2].map(|()| later.next().map(bytes).unwrap_or_default());
-            group.busy.push(match at.0 {
-                0 => vectorized!(s, vlc::decode_row::<S, true>(s, &mut vectors, at, width, &mut mel, ahead, out)),
-                _ => vectorized!(s, vlc::decode_row::<S, false>(s, &mut vectors, at, width, &mut mel, ahead, out)),
+            macro_rules! row {
+                ($top:literal, $vectors:expr) => {
+                    vectorized!(s, vlc::decode_row::<S, $top>(s, &mut $vectors, at, width, &mut mel, ahead, out))
+                };
+            }
+            // Few vectors are bound by latency. With a known count, their state stays in registers.
+            group.busy.push(match (at.0, vectors.len()) {
+                (0, _) => row!(true, vectors),
+                (_, 1) => row!(false, vectors[..1]),
+                (_, 2) => row!(false, vectors[..2]),
+                _ => row!(false, vectors),
             });
         }
         for (lane, (stream, &end)) in group.streams.iter_mut().zip(&self.vlc_ends).enumerate() {

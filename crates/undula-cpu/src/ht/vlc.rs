@@ -66,6 +66,8 @@ pub struct Vector<'a, S: Lanes> {
     /// The edges of a whole row, where that is longer than a [`QuadRow`].
     long_edges: Vec<[Words<S>; 2]>,
     streams: [&'a Stream; 2],
+    /// The lanes after these have no block.
+    used: usize,
 }
 
 impl<'a, S: Lanes> Vector<'a, S> {
@@ -91,6 +93,7 @@ impl<'a, S: Lanes> Vector<'a, S> {
             pairs: [Pair { edges: [zero; 2], fields: [zero; 2] }; 17],
             queue: [[zero.bitcast(); 2]; 2],
             queued: zero + 64,
+            used: 0,
             streams: [0, S::ROWS - 1].map(|row| streams[16 * SLOT * row..].first_chunk().expect("a stream has slack")),
         }
     }
@@ -98,7 +101,7 @@ impl<'a, S: Lanes> Vector<'a, S> {
     /// Gives a lane a block of this many quads across and down.
     pub fn assign(&mut self, lane: usize, [width, height]: [u16; 2]) {
         (self.size[0][lane], self.size[1][lane]) = (width as i16, height as i16);
-        self.queued[lane] = 0;
+        (self.queued[lane], self.used) = (0, lane + 1);
     }
 
     /// The bit of its stream that a lane has come to.
@@ -159,7 +162,7 @@ impl<'a, S: Lanes> Vector<'a, S> {
     #[inline(always)]
     fn look_up<const TOP: bool>(&self, s: S) -> Words<S> {
         // SAFETY: `begin_quad` builds the index from ten bits, since the edges are only 0 or 1.
-        (unsafe { s.gather::<Words<S>>(&VLC[!TOP as usize], self.index.as_slice()) }) & self.coded
+        (unsafe { s.gather::<Words<S>>(&VLC[!TOP as usize], self.index.as_slice(), self.used) }) & self.coded
     }
 
     #[inline(always)]
