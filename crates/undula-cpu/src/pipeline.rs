@@ -83,16 +83,20 @@ impl Pipeline {
             level.size = if index > 0 { Size::Small } else { Size::Narrow };
             let Some(coarser) = coarser.last_mut().filter(|_| !window.is_empty()) else { continue };
 
-            for band in 0..3 * components {
-                let first = level.strip.starts(0)[band];
-                level.strip.mirror.add(window.x, T::WAVELET, band % 3 != 1, first);
+            let starts = *level.strip.starts(0);
+            for is_high in [false, true] {
+                let bands = (0..3 * components).filter(|band| (band % 3 != 1) == is_high);
+                level.strip.mirror.add(window.x, T::WAVELET, is_high, bands.map(|band| starts[band]));
             }
-            for component in (0..components).filter(|_| !low_pass.is_empty()) {
+            if low_pass.is_empty() {
+                continue;
+            }
+            for component in 0..components {
                 for parity in 0..2 {
                     level.low_starts[parity][component] = coarser.index::<T>(component, pairs.start, parity as u32);
                 }
-                coarser.mirror.add(window.x, T::WAVELET, false, level.low_starts[0][component]);
             }
+            coarser.mirror.add(window.x, T::WAVELET, false, level.low_starts[0][..components].iter().copied());
         }
         Ok(())
     }
@@ -211,6 +215,11 @@ fn fill<S: Lanes, T: Synthesis>(s: S, level: &mut Level, sources: &mut Sources, 
             let index = level.index::<T>(slab.component - stack.components.start, columns.start, y);
             let to = &mut level.out.all_mut()[index..][..columns.len() as usize];
             fits &= T::convert(s, slab.from(columns.start, y), Scale::NONE, to);
+            // Another thread has made it, and the next line is due too late for the processor to guess that.
+            if slab.window.y.contains(y + 1) {
+                let next = slab.from(columns.start, y + 1).address();
+                (0..size_of_val(to)).step_by(64).for_each(|at| s.prefetch(next.wrapping_add(at)));
+            }
         }
         level.mirror.apply::<T>(&mut level.out);
         if fits { Ok(()) } else { Err(Stop::Range) }

@@ -65,10 +65,10 @@ impl Mirror {
         self.copies.clear();
     }
 
-    /// Adds a low or a high line of a window's `columns`, whose first pair is at `first`.
-    pub fn add(&mut self, columns: Span, wavelet: Wavelet, is_high: bool, first: usize) {
+    /// Adds low or high lines of a window's `columns`, whose first pairs are at `firsts`.
+    pub fn add(&mut self, columns: Span, wavelet: Wavelet, is_high: bool, firsts: impl Iterator<Item = usize> + Clone) {
         let (start, length, margin) = (columns.start as i64 % 2, columns.len() as i64, wavelet.margin() as i64);
-        let place = |x: i64| first.wrapping_add_signed(((start + x) >> 1) as isize);
+        let place = |first: usize, x: i64| first.wrapping_add_signed(((start + x) >> 1) as isize);
         // Only a high-pass tap reaches the whole margin.
         let reach = margin - !is_high as i64;
         for x in (-reach..0).chain(length..length + reach).filter(|x| ((start + x) & 1 == 1) == is_high) {
@@ -78,7 +78,7 @@ impl Mirror {
                 source = if source < 0 { -source } else { 2 * (length - 1) - source };
             }
             if (source ^ x) & 1 == 0 {
-                self.copies.push([place(x), place(source)]);
+                firsts.clone().for_each(|first| self.copies.push([place(first, x), place(first, source)]));
             }
         }
     }
