@@ -119,7 +119,7 @@ fn define(kernel: Kernel, threads: u32) -> KernelDefinition {
             Step::Level { reversible, source: Source::Samples } => {
                 define!(encode::levels::from_samples::FromSamples, B, B, B, B, B, U, U, U, reversible)
             }
-            Step::Cleanup => define!(encode::ht::cleanup::code_cleanup::CodeCleanup, B, B, B, U, U, U),
+            Step::Cleanup { roomy } => define!(encode::ht::cleanup::code_cleanup::CodeCleanup, B, B, B, U, U, U, roomy),
             Step::Suffix => define!(encode::ht::suffix::code_suffix::CodeSuffix, B, B, U, U),
             Step::Refinement => define!(encode::ht::refinement::code_refinement::CodeRefinement, B, B, B, U, U),
             Step::Place => define!(encode::compact::place::Place, B, B, B, U, U),

@@ -188,10 +188,11 @@ record! {
 }
 
 record! {
-    /// One channel of a rendering: a [`Job`], this, an [`Output`], the [`Source`]s and their palettes.
+    /// Up to three channels of a rendering: a [`Job`], this, three [`Output`]s, the [`Source`]s and their palettes.
     Rendering {
-        /// The source to store, or [`Rendering::LUMA`]. With no source, the channel is opaque.
-        pick,
+        /// A byte for each channel: the source to store, or [`Rendering::LUMA`]. With no source, it is opaque.
+        picks,
+        channels,
         sycc,
         /// The depth to rescale to, or 0.
         rescale,
@@ -200,6 +201,8 @@ record! {
 
 impl Rendering {
     pub const LUMA: u32 = 3;
+    /// From the start of its job.
+    pub const FIRST_SOURCE: u32 = Job::WORDS + Self::WORDS + 3 * Output::WORDS;
 }
 
 record! {

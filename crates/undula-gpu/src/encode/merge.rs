@@ -75,8 +75,7 @@ fn add_blocks(merger: &mut Merger, parts: &[Part], bases: &[Bases], count: u32) 
     });
     let (ht_blocks, classic_blocks) = blocks.split_at_mut(refined);
     if !ht_blocks.is_empty() {
-        let list = merger.append(bytemuck::cast_slice(ht_blocks));
-        ht::add_launches(merger, list, refined as u32, (refined - plain) as u32);
+        ht::add_launches(merger, ht_blocks, (refined - plain) as u32);
     }
     if !classic_blocks.is_empty() {
         classic::add_launches(merger, classic_blocks);

@@ -7,7 +7,7 @@ use undula_format::layout::{Channel, Origin, Rendering};
 use undula_format::plan::TileComponent;
 use undula_format::{Layout, Wavelet};
 use undula_kernels::Kernel;
-use undula_kernels::records::{self, Component, Job, Output};
+use undula_kernels::records::{self, Component, Output};
 
 /// From sample (`x`, `y`) of a channel on. The layout starts at byte `base`.
 fn output(layout: &Layout, channel: &Channel, base: usize, x: u32, y: u32) -> Output {
@@ -51,24 +51,29 @@ impl Builder<'_> {
         }
     }
 
-    /// A job for each channel.
+    /// Neighbouring channels that are made of the same samples share a job.
     pub(super) fn add_rendering(&mut self, layout: &Layout, rendering: &Rendering) {
         self.work.plane_words = rendering.planes.bytes().div_ceil(4) as u64;
-        for channel in &layout.channels {
-            let (read, pick) = match channel.origin {
-                Origin::Luma => (0..3, records::Rendering::LUMA),
-                Origin::Source(index) if index < 3 && rendering.sycc => (0..3, index as u32),
-                Origin::Source(index) => (index..index + 1, 0),
-                Origin::Opaque | Origin::Component(_) => (0..0, 0),
-            };
+        let recipe = |channel: &Channel| match channel.origin {
+            Origin::Luma => (0..3, records::Rendering::LUMA),
+            Origin::Source(index) if index < 3 && rendering.sycc => (0..3, index as u32),
+            Origin::Source(index) => (index..index + 1, 0),
+            Origin::Opaque | Origin::Component(_) => (0..0, 0),
+        };
+        let kind = |channel: &Channel| (recipe(channel).0, channel.width, channel.height, channel.depth.bits);
+        for channels in layout.channels.chunk_by(|one, other| kind(one) == kind(other)).flat_map(|run| run.chunks(3)) {
+            let (read, width, height, bits) = kind(&channels[0]);
             let (sources, stage) =
                 (&rendering.sources[read], Stage { turn: 2, kernel: Kernel::Render, wiring: Wiring::Usual });
-            self.work.begin_job(stage, channel.width, channel.height, sources.len());
-            let rescale = if rendering.rescale { channel.depth.bits.into() } else { 0 };
-            self.work.push(&records::Rendering { pick, sycc: (rendering.sycc && sources.len() == 3).into(), rescale });
-            self.work.push(&output(layout, channel, self.output, 0, 0));
-            let mut palette =
-                Job::WORDS + records::Rendering::WORDS + Output::WORDS + sources.len() as u32 * records::Source::WORDS;
+            self.work.begin_job(stage, width, height, sources.len());
+            self.work.push(&records::Rendering {
+                picks: channels.iter().rfold(0, |picks, channel| picks << 8 | recipe(channel).1),
+                channels: channels.len() as u32,
+                sycc: (rendering.sycc && sources.len() == 3).into(),
+                rescale: if rendering.rescale { bits.into() } else { 0 },
+            });
+            channels.iter().cycle().take(3).for_each(|one| self.work.push(&output(layout, one, self.output, 0, 0)));
+            let mut palette = records::Rendering::FIRST_SOURCE + sources.len() as u32 * records::Source::WORDS;
             for source in sources {
                 let (sample, plane, [x, y]) =
                     (rendering.planes.sample, &rendering.planes.channels[source.plane], source.repeat);

@@ -134,9 +134,10 @@ fn lossy_coefficients_and_blocks_agree_with_the_cpus() {
 #[ignore = "needs a GPU or a software Vulkan"]
 fn the_worst_blocks_fit_their_rooms() {
     let mut random = Rng::with_seed(2);
-    for bits in [1, 8, 27] {
-        let shapes =
-            [[64, 64], [1024, 4], [4, 1024]].into_iter().flat_map(|block| Content::ALL.map(|content| (block, content)));
+    // Those of 128 columns and about 24 planes are the most that the usual `Cleanup` takes.
+    for (bits, widest) in [(1, 1024), (8, 1024), (27, 1024), (22, 128), (23, 128), (24, 128)] {
+        let blocks = [[64, 64], [widest, 4096 / widest], [4, 1024]];
+        let shapes = blocks.into_iter().flat_map(|block| Content::ALL.map(|content| (block, content)));
         let image = |(block, content): ([u32; 2], _)| {
             let settings = Settings { levels: Some(0), block: Some(block), ..Settings::default() };
             Image::new(

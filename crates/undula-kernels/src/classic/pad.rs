@@ -2,6 +2,8 @@
 //!
 //! It is addressed in bytes, as a place in a register plus a constant. CUDA does that in the load itself, but not for
 //! CubeCL's indices, which may wrap around. Threads are interleaved, so each has its own banks whatever it indexes.
+//!
+//! Through Vulkan a multiprocessor has far less shared memory, so in WGSL the slots are an array of the thread's own.
 
 use super::THREADS;
 use super::tables::{BYTES, RAW};
@@ -10,16 +12,16 @@ use crate::prelude::*;
 use crate::words::read;
 
 /// From one of a thread's slots, which are pairs of words, to the next; and the same for its contexts.
-pub const SLOT_STEP: u32 = 8 * THREADS;
+const SLOT_STEP: u32 = 8 * THREADS;
 pub const CONTEXT_STEP: u32 = 4 * THREADS;
-/// The walk loads three slots more than there are, and ignores them. No thread writes the tables.
-const TABLES: u32 = 28 * SLOT_STEP;
-const CONTEXTS: u32 = TABLES + BYTES;
-const END: u32 = CONTEXTS + (RAW + 1) * CONTEXT_STEP;
+/// The walk loads three slots more than there are, and ignores them. No thread writes the tables, which come next.
+const SLOTS: u32 = 28;
+const LOADED_SLOTS: u32 = SLOTS + 3;
 
 #[derive(CubeType)]
 pub struct Pad {
     words: Shared<[u32]>,
+    own: Array<u32>,
     /// The places of the tables, and of this thread's first slot and first context.
     pub tables: u32,
     pub slots: u32,
@@ -30,14 +32,18 @@ pub struct Pad {
 impl Pad {
     /// All threads of a workgroup call it.
     pub fn new(records: &[u32], tables_at: u32) -> Pad {
-        let mut words = Shared::<[u32]>::new_aligned_slice(comptime![END as usize / 4], 8usize);
+        let tables = comptime![if is_cuda() { SLOTS * SLOT_STEP } else { 0u32 }];
+        let end = comptime![tables + BYTES + (RAW + 1) * CONTEXT_STEP];
+        let mut words = Shared::<[u32]>::new_aligned_slice(comptime![end as usize / 4], 8usize);
         for at in range_stepped(UNIT_POS_X, BYTES / 4, THREADS) {
-            words[(TABLES / 4 + at) as usize] = records[(tables_at + at) as usize];
+            words[(comptime![tables / 4] + at) as usize] = records[(tables_at + at) as usize];
         }
         sync_cube();
         let origin = origin(&words);
-        let slots = pin(origin + comptime![if is_cuda() { 8u32 } else { 4u32 }] * UNIT_POS_X);
-        Pad { words, tables: pin(origin + TABLES), slots, contexts: pin(origin + CONTEXTS + 4 * UNIT_POS_X) }
+        let slots = if comptime![is_cuda()] { pin(origin + 8 * UNIT_POS_X) } else { 0u32.runtime() };
+        let own = Array::<u32>::new(comptime![2 * LOADED_SLOTS as usize]);
+        let contexts = pin(origin + comptime![tables + BYTES] + 4 * UNIT_POS_X);
+        Pad { words, own, tables: pin(origin + tables), slots, contexts }
     }
 
     pub fn byte(&self, place: u32) -> u32 {
@@ -70,25 +76,33 @@ impl Pad {
 
     /// The slot that comes `index` after the one at `place`.
     pub fn slot(&self, place: u32, #[comptime] index: u32) -> (u32, u32) {
-        let offset = comptime![index * SLOT_STEP];
         if comptime![is_cuda()] {
+            let offset = comptime![index * SLOT_STEP];
             let pair: Pair;
             gpu_asm!("ld.shared.v2.u32 {}, [{} + {offset}];", out(_) pair, in(_) read::<u32>(place));
             (pair.extract(0usize), pair.extract(1usize))
         } else {
-            (self.word(place, offset), self.word(place, comptime![offset + SLOT_STEP / 2]))
+            let at = (place + comptime![2 * index]) as usize;
+            (self.own[at], self.own[at + 1])
         }
     }
 
     pub fn set_slot(&mut self, place: u32, #[comptime] index: u32, first: u32, second: u32) {
-        let offset = comptime![index * SLOT_STEP];
         if comptime![is_cuda()] {
+            let offset = comptime![index * SLOT_STEP];
             gpu_asm!("st.shared.v2.u32 [{} + {offset}], {{{}, {}}};", in(_) read::<u32>(place), in(_) read::<u32>(first), in(_) read::<u32>(second));
         } else {
-            self.set_word(place, offset, first);
-            self.set_word(place, comptime![offset + SLOT_STEP / 2], second);
+            let at = (place + comptime![2 * index]) as usize;
+            self.own[at] = first;
+            self.own[at + 1] = second;
         }
     }
+}
+
+/// The distance of so many `slots` for each `unit` of `count`, which is a multiple of that.
+#[cube]
+pub fn slot_distance(count: u32, #[comptime] slots: u32, #[comptime] unit: u32) -> u32 {
+    if comptime![is_cuda()] { count * comptime![slots * SLOT_STEP / unit] } else { count / unit * comptime![2 * slots] }
 }
 
 /// Keeps NVIDIA's optimiser from merging a value into what is done with it, where that would take more instructions.

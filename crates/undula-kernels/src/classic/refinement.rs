@@ -3,7 +3,7 @@
 use super::CELL_COLUMNS;
 use super::masks::*;
 use super::mq::Mq;
-use super::pad::{CONTEXT_STEP, Pad, SLOT_STEP};
+use super::pad::{CONTEXT_STEP, Pad, slot_distance};
 use super::passes::Pass;
 use super::tables::{RAW, REFINEMENT};
 use super::walk::{FOUND, NEXT_WORD, UPPER};
@@ -35,7 +35,7 @@ pub fn refine(mq: &mut Mq, scratch: &mut [u32], pad: &mut Pad, block: &Block, ma
         }
         masks.store(scratch, REFINED, cell, &refined);
         for word in 0..(min(block.width() - masks.left(cell), CELL_COLUMNS) + 7) / 8 {
-            let slots = pad.slots + word * NEXT_WORD * SLOT_STEP;
+            let slots = pad.slots + slot_distance(word, NEXT_WORD, 1u32);
             decode_word(mq, &*scratch, pad, &mut states, slots);
         }
         let mut bits = empty_strip();

@@ -1,7 +1,7 @@
 //! The hot loop, which decodes one cell of a propagation or cleanup pass.
 
 use super::mq::Mq;
-use super::pad::{CONTEXT_STEP, Pad, SLOT_STEP, opaque};
+use super::pad::{CONTEXT_STEP, Pad, opaque, slot_distance};
 use super::tables::{AROUND, CONTEXT_UNIT, CROSS, DECISION, RUN_LENGTH, SIGN_HASH, ZERO_HASH};
 use crate::prelude::*;
 use crate::words::{funnel_left, lead, read};
@@ -49,8 +49,8 @@ impl Cursor {
         let step = lead(self.todo | 1);
         self.position += step;
         self.todo <<= step;
-        self.slots = pad.slots + (self.position & 0xFFFF_FFE0u32) * comptime![NEXT_WORD * SLOT_STEP / 32];
-        let windows = self.slots + opaque(self.position & 2) * comptime![SLOT_STEP / 2];
+        self.slots = pad.slots + slot_distance(self.position & 0xFFFF_FFE0u32, NEXT_WORD, 32u32);
+        let windows = self.slots + slot_distance(opaque(self.position & 2), 1u32, 2u32);
         let (significant, negative) = pad.slot(windows, UPPER);
         let (significant_next, negative_next) = pad.slot(windows, comptime![NEXT_WORD + UPPER]);
         self.inside = pad.word(lookup.inside + opaque(self.position % 4) * 4, 0u32);

@@ -44,7 +44,9 @@ pub enum Step {
         source: Source,
     },
     /// The HT cleanup pass, but for MEL and the last bytes of each stream.
-    Cleanup,
+    Cleanup {
+        roomy: bool,
+    },
     /// Those.
     Suffix,
     /// SigProp and MagRef.
@@ -57,7 +59,8 @@ pub enum Step {
 
 impl Step {
     pub fn all() -> Vec<Self> {
-        let mut all = vec![Self::Survey, Self::Cleanup, Self::Suffix, Self::Refinement, Self::Place, Self::Gather];
+        let mut all = vec![Self::Survey, Self::Suffix, Self::Refinement, Self::Place, Self::Gather];
+        all.extend([false, true].map(|roomy| Self::Cleanup { roomy }));
         for reversible in [false, true] {
             all.push(Self::Convert { reversible });
             all.extend([Source::Plane, Source::Samples, Source::Rgb].map(|source| Self::Level { reversible, source }));
@@ -70,13 +73,14 @@ impl Step {
         match self {
             Self::Convert { reversible } => format!("encode_convert_{}", wavelet(reversible)),
             Self::Level { reversible, source } => format!("encode_level_{}_{source:?}", wavelet(reversible)),
+            Self::Cleanup { roomy } => format!("encode_cleanup{}", if roomy { "_roomy" } else { "" }),
             _ => format!("encode_{self:?}"),
         }
     }
 
     pub(crate) fn threads(self) -> u32 {
         match self {
-            Self::Cleanup | Self::Suffix | Self::Refinement | Self::Place => TEAM,
+            Self::Cleanup { .. } | Self::Suffix | Self::Refinement | Self::Place => TEAM,
             _ => 128,
         }
     }
@@ -89,7 +93,7 @@ impl Step {
             Self::Level { source: Source::Plane, .. } => &[Records, Scratch, Coefficients],
             Self::Level { source: Source::Rgb, .. } => &[Records, Pixels, Scratch, Coefficients],
             Self::Level { .. } => &[Records, Pixels, Scratch, Coefficients, Status],
-            Self::Cleanup | Self::Refinement => &[Records, Coefficients, Scratch],
+            Self::Cleanup { .. } | Self::Refinement => &[Records, Coefficients, Scratch],
             Self::Suffix => &[Records, Scratch],
             Self::Place => &[Records, Scratch, Coded],
             Self::Gather => &[Records, Scratch, Coded, Status],

@@ -7,11 +7,17 @@ use crate::records::{Job, Output, Rendering, Source, SourceExpand};
 use crate::words::shift_signed;
 use undula_format::layout::{LUMA_WEIGHTS, SYCC_WEIGHTS};
 
-const FIRST_SOURCE: u32 = Job::WORDS + Rendering::WORDS + Output::WORDS;
+const FIRST_SOURCE: u32 = Rendering::FIRST_SOURCE;
 
 #[cube]
 fn repeat(at: u32, factor: u32, phase: u32, last: u32) -> u32 {
-    min(max((at + phase) as i32, 0) as u32 / factor, last)
+    let mut place = max((at + phase) as i32, 0) as u32;
+    if factor > 2 {
+        place /= factor;
+    } else {
+        place >>= factor - 1;
+    }
+    min(place, last)
 }
 
 #[cube]
@@ -57,7 +63,6 @@ pub fn render(records: &[u32], planes: &[u32], pixels: &mut [Atomic<u32>], teams
     let (at, thread) = find_job(records, teams, count);
     let job = Job::load(records, at);
     let rendering = Rendering::load(records, at + Job::WORDS);
-    let output = Output::load(records, at + comptime![Job::WORDS + Rendering::WORDS]);
     let (first, end) = share_of(&job, thread);
     for pixel in range_stepped(first, end, TEAM) {
         let x = pixel % job.width;
@@ -73,20 +78,28 @@ pub fn render(records: &[u32], planes: &[u32], pixels: &mut [Atomic<u32>], teams
         if rendering.sycc != 0 {
             sycc_to_rgb(&mut values, Source::load(records, at + FIRST_SOURCE).bits);
         }
-        let mut sample = output.most;
         let mut luma = 0x8000u32;
         #[unroll]
         for input in 0..3u32 {
-            let mut value = values[input as usize];
-            if job.inputs > input {
-                if rendering.rescale != 0 {
-                    let source = Source::load(records, at + comptime![FIRST_SOURCE + input * Source::WORDS]);
-                    value = source.rescale(value, rendering.rescale);
-                }
-                sample = select(rendering.pick == input, value, sample);
+            if job.inputs > input && rendering.rescale != 0 {
+                let source = Source::load(records, at + comptime![FIRST_SOURCE + input * Source::WORDS]);
+                values[input as usize] = source.rescale(values[input as usize], rendering.rescale);
             }
-            luma += value * comptime![LUMA_WEIGHTS[input as usize]];
+            luma += values[input as usize] * comptime![LUMA_WEIGHTS[input as usize]];
         }
-        output.put(pixels, job.target, x, y, select(rendering.pick == Rendering::LUMA, luma >> 16, sample));
+        #[unroll]
+        for channel in 0..3u32 {
+            if rendering.channels > channel {
+                let output =
+                    Output::load(records, at + comptime![Job::WORDS + Rendering::WORDS + channel * Output::WORDS]);
+                let pick = rendering.picks >> comptime![8 * channel] & 0xFF;
+                let mut sample = select(pick == Rendering::LUMA, luma >> 16, output.most);
+                #[unroll]
+                for input in 0..3u32 {
+                    sample = select(pick == input && job.inputs > input, values[input as usize], sample);
+                }
+                output.put(pixels, job.target, x, y, sample);
+            }
+        }
     }
 }

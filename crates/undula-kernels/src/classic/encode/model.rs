@@ -23,9 +23,10 @@ const REFINEMENT: u32 = 2;
 struct Masks {
     significant: Shared<[u32]>,
     negative: Shared<[u32]>,
-    /// By the latest propagation pass, and by the latest refinement pass.
-    visited: Shared<[u32]>,
-    refined: Shared<[u32]>,
+    /// By the latest propagation pass, and by the latest refinement pass. A thread has those of its own patches, since
+    /// shared memory bounds how many teams run at once.
+    visited: Array<u32>,
+    refined: Array<u32>,
 }
 
 #[cube]
@@ -35,16 +36,16 @@ impl Masks {
         Masks {
             significant: Shared::<[u32]>::new_slice(words),
             negative: Shared::<[u32]>::new_slice(words),
-            visited: Shared::<[u32]>::new_slice(words),
-            refined: Shared::<[u32]>::new_slice(words),
+            visited: Array::new(comptime![(NOWHERE / TEAM + 1) as usize]),
+            refined: Array::new(comptime![(NOWHERE / TEAM + 1) as usize]),
         }
     }
 
     fn start(&mut self, index: u32, signs: u32) {
         self.significant[index as usize] = 0;
         self.negative[index as usize] = signs;
-        self.visited[index as usize] = 0;
-        self.refined[index as usize] = 0;
+        self.visited[(index / TEAM) as usize] = 0;
+        self.refined[(index / TEAM) as usize] = 0;
     }
 
     /// All threads call it.
@@ -64,8 +65,8 @@ impl Masks {
         kind: u32,
         bits: u32,
     ) -> u32 {
-        let index = patch.index as usize;
-        let before = self.significant[index];
+        let index = (patch.index / TEAM) as usize;
+        let before = self.significant[patch.index as usize];
         let passed_over = select(kind == PROPAGATION, u32::MAX, !self.visited[index]);
         let mut samples = select(kind == REFINEMENT, before, patch.inside & !before) & passed_over;
         let mut gaining = 0u32;

@@ -8,11 +8,8 @@ use crate::encode::records::Uncoded;
 use crate::prelude::*;
 use crate::team::{Team, thread_index};
 
-/// More than a row of pairs and two steps.
-const TRACES: u32 = 512;
 /// So many bits are worth writing. The rings hold those and the most that a step adds.
 const FULL: u32 = 32 * TEAM;
-const MAGSGN_WORDS: u32 = 512;
 const VLC_WORDS: u32 = 64;
 
 /// A thread's pair.
@@ -70,7 +67,17 @@ fn quads_before(block: &Uncoded, pair: u32) -> u32 {
 }
 
 #[cube(launch)]
-pub fn code_cleanup(records: &[u32], coefficients: &[u32], scratch: &mut [u32], blocks: u32, count: u32, tables: u32) {
+pub fn code_cleanup(
+    records: &[u32],
+    coefficients: &[u32],
+    scratch: &mut [u32],
+    blocks: u32,
+    count: u32,
+    tables: u32,
+    #[comptime] roomy: bool,
+) {
+    // There are more traces than a row of pairs and two steps have.
+    let trace_words = comptime![if roomy { 512u32 } else { 128u32 }];
     if thread_index() / TEAM >= count {
         terminate!();
     }
@@ -81,8 +88,8 @@ pub fn code_cleanup(records: &[u32], coefficients: &[u32], scratch: &mut [u32], 
     place.load(&block, coefficients, &mut next);
 
     let mut team = Team::new();
-    let mut traces = Shared::<[u32]>::new_slice(TRACES as usize);
-    let magsgn = Ring::new(MAGSGN_WORDS);
+    let mut traces = Shared::<[u32]>::new_slice(comptime![trace_words as usize]);
+    let magsgn = Ring::new(comptime![if roomy { 512u32 } else { 256u32 }]);
     let vlc = Ring::new(VLC_WORDS);
     let mel = Ring::new(MOST_SYMBOL_WORDS);
     let mut magsgn_cursor = Cursor::new(block.head(), 0u32);
@@ -112,18 +119,22 @@ pub fn code_cleanup(records: &[u32], coefficients: &[u32], scratch: &mut [u32], 
             quiet = start + TEAM + across + 1;
         }
         if start >= quiet {
-            traces[(index % TRACES) as usize] = 0;
+            traces[(index % trace_words) as usize] = 0;
             symbols += quads_before(&block, min(start + TEAM, block.pairs())) - quads_before(&block, start);
         } else {
             let first = Quad::new(&magnitudes, &values, 0usize);
             let second = Quad::new(&magnitudes, &values, 1usize);
-            traces[(index % TRACES) as usize] = trace(&first, &second, y == 0);
+            traces[(index % trace_words) as usize] = trace(&first, &second, y == 0);
             sync_cube();
             let near = Neighbours {
-                left: select(x > 0, traces[((index - 1) % TRACES) as usize], 0u32),
-                above_left: select(y > 0 && x > 0, traces[((index - across - 1) % TRACES) as usize], 0u32),
-                above: select(y > 0, traces[((index - across) % TRACES) as usize], 0u32),
-                above_right: select(y > 0 && x + 1 < across, traces[((index - across + 1) % TRACES) as usize], 0u32),
+                left: select(x > 0, traces[((index - 1) % trace_words) as usize], 0u32),
+                above_left: select(y > 0 && x > 0, traces[((index - across - 1) % trace_words) as usize], 0u32),
+                above: select(y > 0, traces[((index - across) % trace_words) as usize], 0u32),
+                above_right: select(
+                    y > 0 && x + 1 < across,
+                    traces[((index - across + 1) % trace_words) as usize],
+                    0u32,
+                ),
             };
             let present = select(index < block.pairs(), (block.width() - 4 * x + 1) / 2, 0u32);
             let pair = Pair::new(records, tables, &first, &second, &near, present, y == 0);

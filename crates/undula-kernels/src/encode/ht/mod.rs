@@ -77,6 +77,12 @@ mod device {
     room!(#[cube]);
 }
 
+/// Whether only the roomy `Cleanup` can code a block. With less shared memory, more teams run at once.
+#[inline]
+pub fn needs_roomy(block: &super::records::Uncoded) -> bool {
+    block.size & 0xFFFF > 128 || block.coding >> 16 > 24
+}
+
 /// The size of a block's room, whatever its coefficients are.
 #[inline]
 pub fn room_words(block: &super::records::Uncoded) -> u32 {
