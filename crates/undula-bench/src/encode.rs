@@ -89,8 +89,8 @@ pub fn run(options: &Options, settings: &Settings) -> Result<()> {
         #[cfg_attr(not(feature = "gpu"), expect(unused_mut))]
         let mut pictures = pictures(folder, &model, coder)?;
         #[cfg(feature = "gpu")]
-        for picture in pictures.iter_mut().filter(|_| on_gpu) {
-            picture.on_gpu = Some(decoder.gpu()?.upload(picture.image.samples.bytes())?);
+        if on_gpu {
+            upload(&mut pictures, &decoder.gpu()?)?;
         }
         let (frames, count): (Vec<_>, _) = (pictures.iter().map(Picture::frame).collect(), pictures.len());
         let mut files = vec![Vec::new(); count];
@@ -119,6 +119,22 @@ pub fn run(options: &Options, settings: &Settings) -> Result<()> {
             let rate = 8.0 * bytes * model.info.channels.len() as f64 / model.samples(count);
             let (seconds, _) = row(Loss::Rate(rate), &format!("rate {rate:.2}"))?;
             println!("  it takes {:.2} times as long as the quality", seconds / plain);
+        }
+    }
+    Ok(())
+}
+
+/// Neighbours share an allocation, as the images of a tensor or of a decoded batch do.
+#[cfg(feature = "gpu")]
+fn upload(pictures: &mut [Picture], gpu: &undula::Gpu) -> Result<()> {
+    let sizes = pictures.iter().map(|picture| picture.image.samples.bytes().len());
+    let step = sizes.max().unwrap_or(1).next_multiple_of(256);
+    for group in pictures.chunks_mut(((1 << 30) / step).max(1)) {
+        let all = gpu.allocate(step * group.len())?;
+        for (picture, at) in group.iter_mut().zip((0..).step_by(step)) {
+            let mut bytes = picture.image.samples.bytes().to_vec();
+            bytes.resize(step, 0);
+            picture.on_gpu.insert(all.slice(at..at + step)).upload(&bytes)?;
         }
     }
     Ok(())

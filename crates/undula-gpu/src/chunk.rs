@@ -122,7 +122,7 @@ impl<'m> Merger<'m> {
         merger.launch(Launch::new(Kernel::Clear, empty.count * LANES, &[empty.at, empty.count]));
         ht::add_launches(&mut merger);
         classic::add_launches(&mut merger, chunks_at_once);
-        group_jobs(works, &bases).iter().for_each(|(stage, jobs)| merger.add_stage(*stage, jobs));
+        group_jobs(works, &bases).iter().for_each(|(stage, jobs)| merger.add_stage(*stage, jobs, chunks_at_once));
         Ok(merger)
     }
 
@@ -171,11 +171,13 @@ impl<'m> Merger<'m> {
     }
 
     /// Lists the job of each team, and tells each job where its part's places start.
-    fn add_stage(&mut self, Stage { kernel, wiring, .. }: Stage, jobs: &[(JobEntry, Bases)]) {
+    fn add_stage(&mut self, Stage { kernel, wiring, .. }: Stage, jobs: &[(JobEntry, Bases)], chunks_at_once: usize) {
         let threads = |job: &JobEntry, pairs: u32| job.width.div_ceil(COLUMNS) * job.height.div_ceil(2 * pairs);
         let pairs = match kernel {
             Kernel::Wavelet(variant) => {
-                strip_pairs(variant.reversible, jobs.iter().map(|(job, _)| u64::from(threads(job, 1))).sum())
+                // Other chunks' kernels help to fill the device.
+                let own = jobs.iter().map(|(job, _)| u64::from(threads(job, 1))).sum::<u64>();
+                strip_pairs(variant.reversible, own * chunks_at_once.div_ceil(2) as u64)
             }
             _ => 0,
         };

@@ -15,6 +15,7 @@ const TRANSFER_BYTES: usize = 32 << 20;
 const PIECE_BYTES: usize = 512 << 10;
 /// While one transfer is copied out, the others are under way.
 const LANES: usize = 3;
+const LEAST_FOR_LANES: usize = 8 << 20;
 /// A download takes whole words.
 const MARGIN: usize = 8;
 /// Results are not decoded in smaller portions.
@@ -61,7 +62,8 @@ impl Buffer {
         let pieces =
             targets.into_iter().flat_map(|(at, to)| (at..).step_by(PIECE_BYTES).zip(to.chunks_mut(PIECE_BYTES)));
         let mut pieces: Vec<_> = pieces.collect();
-        if threads == 1 || self.len() <= TRANSFER_BYTES || pieces.is_empty() {
+        let bytes = pieces.iter().map(|piece| piece.1.len()).sum::<usize>();
+        if threads == 1 || bytes < LEAST_FOR_LANES {
             return self.fill(&mut pieces, threads);
         }
         let share = pieces.len().div_ceil(LANES);
@@ -70,7 +72,8 @@ impl Buffer {
 
     fn fill(&self, mut pieces: &mut [(usize, &mut [u8])], threads: usize) -> Result<()> {
         let gpu = self.gpu();
-        let borrow = |most: usize| Loan::new(gpu, most.min(self.len() + MARGIN)).map(|loan| (loan, most - MARGIN));
+        let extent = pieces.last().map_or(0, |(at, to)| at + to.len() - pieces[0].0);
+        let borrow = |most: usize| Loan::new(gpu, most.min(extent + MARGIN)).map(|loan| (loan, most - MARGIN));
         let (mut loan, size) = gpu.with_less(borrow, TRANSFER_BYTES, 2 * PIECE_BYTES)?;
 
         while let Some(&(start, _)) = pieces.first() {

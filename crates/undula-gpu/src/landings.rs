@@ -2,12 +2,17 @@
 
 use crate::launcher::Landing;
 use crate::{Gpu, lock};
+use std::ops::RangeInclusive;
 use undula_format::Result;
 
 const LEAST_BYTES: usize = 1 << 20;
 const MOST_KEPT: usize = 32;
+/// The device fills memory that lingers in the cores' caches at half the speed or less. So landings of these sizes,
+/// which are neither quick anyway nor too large to linger, take turns with a few others.
+const LINGERING_BYTES: RangeInclusive<usize> = 4 << 20..=16 << 20;
+const TURNS: usize = 4;
 
-/// Those that are idle, with their sizes, the largest first.
+/// Those that are idle, with their sizes, the largest first and of those the oldest.
 #[derive(Default)]
 pub struct Landings(Vec<(usize, Box<dyn Landing>)>);
 
@@ -19,12 +24,17 @@ pub struct Loan<'g> {
 
 impl<'g> Loan<'g> {
     pub fn new(gpu: &'g Gpu, bytes: usize) -> Result<Self> {
-        let mut idle = lock(&gpu.0.idle_landings);
-        let kept = idle.0.iter().rposition(|(size, _)| *size >= bytes).map(|index| idle.0.remove(index));
-        drop(idle);
         let size = bytes.max(LEAST_BYTES).next_power_of_two().min(gpu.0.launcher.largest_buffer());
+        let kept = |turns: usize| {
+            let idle = &mut lock(&gpu.0.idle_landings).0;
+            let fitting = idle.partition_point(|(size, _)| *size >= bytes);
+            let chosen = idle.get(fitting.checked_sub(turns)?)?.0;
+            Some(idle.remove(idle.partition_point(|(size, _)| *size > chosen)))
+        };
+        let takes_turns = LINGERING_BYTES.contains(&size) && gpu.memory_limit() >= 16 * TURNS * size;
         let with = |size| gpu.0.launcher.allocate_landing(size).map(|landing| (size, landing));
-        let held = kept.map_or_else(|| with(size).or_else(|_| with(bytes.next_multiple_of(4))), Ok)?;
+        let fresh = || with(size).or_else(|_| kept(1).map_or_else(|| with(bytes.next_multiple_of(4)), Ok));
+        let held = kept(if takes_turns { TURNS } else { 1 }).map_or_else(fresh, Ok)?;
         Ok(Self { gpu, held: Some(held) })
     }
 

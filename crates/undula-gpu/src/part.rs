@@ -6,7 +6,10 @@ use crate::{Buffer, Item};
 use std::borrow::Cow;
 use std::ops::Range;
 use undula_format::plan::Style;
-use undula_format::{Input, Layout, Plan, Request, Result, Warning};
+use undula_format::{Input, Layout, Plan, Rect, Request, Result, Warning};
+
+/// About how many pixels a region's blocks are wider and higher than it.
+const BLOCK_REACH: u64 = 128;
 
 pub struct Part<'a> {
     /// Of its item in the batch.
@@ -69,8 +72,15 @@ impl<'a> Part<'a> {
         let (whole, Item { header, request, layout, .. }) = subject.item().expect("the subject is a file");
         let (main, direct) = (&header.codestream, layout.direct());
         let samples = layout.samples().max(direct.samples());
-        let is_whole = request.region.is_none() && request.reduce == 0 && direct.channels.len() == layout.windows.len();
-        let guess = samples.saturating_mul(direct.sample.size()) as u64 + (64 << 10);
+        let (picture, reach) = (header.picture.area, BLOCK_REACH << request.reduce.min(32));
+        // How many times its own area a region takes blocks from, and which share of the picture that is.
+        let (excess, share) = request.region.map_or((1.0, 1.0), |region| {
+            let side = |own: u32, all: u32| (u64::from(own) + reach).min(all.into()) as f64;
+            let area = side(region.width, picture.width()) * side(region.height, picture.height());
+            (area / (f64::from(region.width) * f64::from(region.height)), area / picture.area() as f64)
+        });
+        let is_whole = share >= 0.75 && request.reduce == 0 && direct.channels.len() == layout.windows.len();
+        let guess = (excess * samples as f64 * direct.sample.size() as f64) as u64 + (64 << 10);
         let bytes = match whole.input {
             Input::Memory(file) if is_whole && main.coding.layers == 1 => Bytes::File(file),
             input => Bytes::Guessed(input.size().min(guess) as usize),
@@ -106,6 +116,12 @@ impl<'a> Part<'a> {
         }
         let (_, Item { input, header, request, layout }) = self.subject.item().expect("the subject is a file");
         Plan::new(input, header, request, layout).map(Cow::Owned)
+    }
+
+    /// Of a whole item: the grid of its tiles.
+    pub fn tiles(&self) -> Option<Rect> {
+        let Subject::Item(item) = self.subject else { return None };
+        item.request.region.is_none().then(|| item.header.codestream.siz.tiles())
     }
 
     /// Its strips, or itself if it cannot have any.

@@ -234,7 +234,9 @@ impl<'r, 'a> Round<'r, 'a> {
             _ => Work::default(),
         };
         let works: Vec<_> = self.outcomes[chunk.parts.clone()].iter().map(take).collect();
-        let at_once = self.schedule.chunks.len().min(self.limits.side_by_side());
+        let (count, most) = (self.schedule.chunks.len(), self.limits.side_by_side());
+        // Of a batch that fills the device, the last chunks have ever less company.
+        let at_once = if count < most { count } else { most.min(2 * (count - index)) };
         let packed = self.progress[index].packed_bytes.load(Relaxed).next_multiple_of(4);
         let pixels = Binding { memory: self.parts[chunk.parts.start].output.memory(), range: chunk.span.clone() };
         // SAFETY: the chunk's tasks have ended, the works were made for this slot and this span, and the round

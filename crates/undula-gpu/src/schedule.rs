@@ -25,8 +25,9 @@ const WGPU_SCALE: usize = 4;
 const CLASSIC_WEIGHT: usize = 128 << 20;
 /// One thread merges a chunk, which takes longer the more parts it has.
 const PART_WEIGHT: usize = 80 << 10;
-/// Each upload has a fixed cost, but a long one starts late.
-const PARCEL_BYTES: usize = 4 << 20;
+/// Each upload has a fixed cost, but a long one starts late. So they double in size up to this.
+const PARCEL_BYTES: usize = 8 << 20;
+const DOUBLINGS: usize = 4;
 const PIECE_BYTES: usize = 128 << 10;
 /// Kernels count the words of the output in 32 bits.
 const WIDEST_SPAN: u64 = 1 << 33;
@@ -206,7 +207,8 @@ impl Schedule {
         let step = if is_short { length } else { PIECE_BYTES };
         for start in (0..length).step_by(step) {
             let (piece, at) = (start..(start + step).min(length), origin.unwrap_or(0) + start);
-            if !self.parcels.last().is_some_and(|parcel| parcel.bytes.end == at && parcel.bytes.len() < PARCEL_BYTES) {
+            let most = PARCEL_BYTES >> DOUBLINGS.saturating_sub(self.parcels.len());
+            if !self.parcels.last().is_some_and(|parcel| parcel.bytes.end == at && parcel.bytes.len() < most) {
                 self.parcels.push(Parcel { bytes: at..at, tasks: 0 });
             }
             let parcel = self.parcels.last_mut().expect("one was pushed");

@@ -4,7 +4,7 @@ use crate::auto::Load;
 use crate::batch::and_then_batch;
 use crate::{Device, Image, Item, SimdLevel, Source, Threads, auto, cpu, gpu};
 use bytemuck::Pod;
-use rayon::prelude::*;
+use undula_cpu::team;
 use undula_format::{Error, ErrorKind, Request, Result, Warning};
 
 /// Where and with how many threads to decode. It holds no state: threads, devices and scratch memory are kept
@@ -110,7 +110,12 @@ impl Decoder {
             };
             match threads.0 {
                 1 => open_run(&batch),
-                count => batch.par_chunks(batch.len().div_ceil(4 * count)).flat_map_iter(open_run).collect(),
+                count => {
+                    let runs = batch.chunks(batch.len().div_ceil(4 * count)).collect();
+                    let mut items = Vec::with_capacity(batch.len());
+                    team::map(count, runs, open_run).iter_mut().for_each(|run| items.append(run));
+                    items
+                }
             }
         })
     }

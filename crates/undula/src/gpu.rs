@@ -106,7 +106,12 @@ fn run<'a, Out, R>(
 ) -> Vec<Result<R>> {
     announce(gpu);
     // For thousands of tiles in memory, the passes that groups take would be a tenth of the time.
-    let in_memory = jobs.iter().map(|(item, _)| Some(on_device(item, Input::Memory(item.in_memory()?))));
+    // Items that share a header and a request also share one layout here, since each other is a miss of the cache.
+    let mut model: Option<&Item> = None;
+    let in_memory = jobs.iter().map(|&(item, _)| {
+        model = model.filter(|model| Arc::ptr_eq(&model.header, &item.header) && model.request() == item.request());
+        Some(on_device(model.get_or_insert(item), Input::Memory(item.in_memory()?)))
+    });
     if let Some(items) = in_memory.collect::<Option<Vec<_>>>() {
         return execute(&items, jobs.into_iter().map(|job| job.1).collect());
     }

@@ -152,7 +152,7 @@ impl Flight {
         // SAFETY: the pieces were laid out apart, and the caller keeps the staged bytes until the stream has finished.
         unsafe { upload(slot, &pieces, uploaded, threads) }?;
         // SAFETY: likewise.
-        let jpegs = unsafe { jpeg::upload(slot, parts, &bases, uploaded, threads) }?;
+        let jpegs = unsafe { jpeg::upload(slot, parts, &bases, uploaded, threads, limits.slots) }?;
         let (outside, mut compaction) = (
             Outside {
                 pixels: chunk.pixels.as_ref().map(Bound::binding),

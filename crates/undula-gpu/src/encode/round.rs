@@ -9,6 +9,7 @@ use crate::launcher::MOST_PARTS;
 
 use crate::slot::Slot;
 use crate::{Buffer, Gpu, lock};
+use rayon::prelude::*;
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -85,7 +86,7 @@ impl<'r> Round<'r> {
         let limits = limits.with_slots(slots);
         // The driver of JPEGs also stages their scans.
         let has_jpegs = parts.first().is_some_and(|part| part.order.jpeg.is_some());
-        let drivers = threads.min(slots).min(if has_jpegs { slots } else { limits.drivers });
+        let drivers = threads.min(slots).min(if has_jpegs && !limits.is_gang { slots } else { limits.drivers });
         let helpers = threads.min(parts.len()).saturating_sub(drivers);
         let (next_chunk, tasks, has_landed, left) = Default::default();
         let [idle_helpers, spare_threads, unsettled] =
@@ -108,6 +109,8 @@ impl<'r> Round<'r> {
         let (round, depth) = (&round, |driver: usize| (slots + driver) / drivers);
         if threads == 1 {
             round.drive(None, slots, 0);
+        } else if round.limits.is_gang && slots > 1 {
+            rayon::in_place_scope(|scope| round.drive_gangs(scope));
         } else {
             rayon::in_place_scope(|scope| {
                 for depth in (1..drivers).map(depth) {
@@ -134,25 +137,44 @@ impl<'r> Round<'r> {
             }
             while self.has_waiting(helpers.min(MOST_WAITING)) && self.settle_next() {}
             let Some((chunk, slot, flight)) = flights.pop_front() else { break };
-            let landed = flight.land(self.gpu, &slot, &self.limits, |bytes| {
-                scope
-                    .filter(|_| bytes >= LEAST_STANDBY_BYTES)
-                    .inspect(|scope| self.stand_by(scope, bytes / STANDBY_BYTES));
-            });
-            self.has_landed.store(true, Relaxed);
-            self.gpu.give_back(slot);
-            match landed.map(Arc::new) {
-                Ok(landed) => {
-                    let (count, step) = (self.chunks[chunk].parts.len(), self.chunks[chunk].parts.len().div_ceil(RUNS));
-                    let task =
-                        |first: usize| Task { chunk, places: first..count.min(first + step), landed: landed.clone() };
-                    lock(&self.tasks).extend((0..count).step_by(step).map(task));
-                    scope.inspect(|scope| self.recruit(scope));
-                }
-                Err(error) => self.fail(chunk, error),
-            }
+            self.land(scope, chunk, slot, flight);
         }
         while self.settle_next() {}
+    }
+
+    /// Starts as many chunks as there are slots, and only then waits for any.
+    fn drive_gangs<'s>(&'s self, scope: &rayon::Scope<'s>) {
+        for first in (0..self.chunks.len()).step_by(self.limits.slots) {
+            let gang = first..self.chunks.len().min(first + self.limits.slots);
+            // The other threads may not obey the caller's flag.
+            let goes_on = stop::check();
+            let start = |chunk| (chunk, goes_on.clone().and_then(|()| self.start(chunk)));
+            let started: Vec<_> = gang.into_par_iter().map(start).collect();
+            started.into_par_iter().for_each(|(chunk, started)| match started {
+                Ok((slot, flight)) => self.land(Some(scope), chunk, slot, flight),
+                Err(error) => self.fail(chunk, error),
+            });
+            while self.has_waiting(self.limits.slots) && self.settle_next() {}
+        }
+        while self.settle_next() {}
+    }
+
+    fn land<'s>(&'s self, scope: Option<&rayon::Scope<'s>>, chunk: usize, slot: Slot, flight: Flight) {
+        let landed = flight.land(self.gpu, &slot, &self.limits, |bytes| {
+            scope.filter(|_| bytes >= LEAST_STANDBY_BYTES).inspect(|scope| self.stand_by(scope, bytes / STANDBY_BYTES));
+        });
+        self.has_landed.store(true, Relaxed);
+        self.gpu.give_back(slot);
+        match landed.map(Arc::new) {
+            Ok(landed) => {
+                let (count, step) = (self.chunks[chunk].parts.len(), self.chunks[chunk].parts.len().div_ceil(RUNS));
+                let task =
+                    |first: usize| Task { chunk, places: first..count.min(first + step), landed: landed.clone() };
+                lock(&self.tasks).extend((0..count).step_by(step).map(task));
+                scope.inspect(|scope| self.recruit(scope));
+            }
+            Err(error) => self.fail(chunk, error),
+        }
     }
 
     fn start(&self, chunk: usize) -> Result<(Slot, Flight)> {

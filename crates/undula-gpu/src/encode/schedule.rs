@@ -29,9 +29,10 @@ pub struct Limits {
     /// How many chunks are under way at once, and how many of them the device runs side by side.
     pub slots: usize,
     pub side_by_side: usize,
-    /// A driver mostly waits for the device, so most threads are better used as helpers. With wgpu, the first that
-    /// waits also cuts a gang short.
+    /// A driver mostly waits for the device, so most threads are better used as helpers.
     pub drivers: usize,
+    /// Whether all slots start together. The first wait would cut such a gang short.
+    pub is_gang: bool,
     /// Into how many chunks a batch is cut, if that gives them such a weight.
     chunks: u64,
     weights: RangeInclusive<u64>,
@@ -53,18 +54,19 @@ impl Limits {
         };
         // Nothing overlaps the kernels of the first chunk or the download of the last, so HT chunks are small. A
         // classic chunk takes milliseconds however small it is, and wgpu runs only those side by side.
-        let is_cuda = gpu.adapter().api == Api::Cuda;
-        let (most_slots, drivers, chunks, weights) = match (is_cuda, orders.iter().any(is_classic)) {
+        let (is_cuda, has_classic) = (gpu.adapter().api == Api::Cuda, orders.iter().any(is_classic));
+        let (most_slots, drivers, chunks, weights) = match (is_cuda, has_classic) {
             (true, false) => (12, 6, 32, 4 << 20..=32 << 20),
             (true, true) => (CUDA_QUEUES, 6, CUDA_QUEUES as u64, 16 << 20..=u64::MAX),
-            (false, false) => (4, 4, 4, 8 << 20..=200 << 20),
-            (false, true) => (GANG, 2, 1, 0..=u64::MAX),
+            (false, false) => (4, 4, 6, 16 << 20..=200 << 20),
+            (false, true) => (GANG, 1, 1, 0..=u64::MAX),
         };
         let (memory, decoding) = (gpu.memory_limit(), crate::schedule::Limits::of(gpu, true));
         let slots = (memory / ENOUGH_BYTES).clamp(2, most_slots);
         let (buffer, span) = (decoding.buffer, decoding.span);
         let bytes = (memory / slots).min(buffer) as u64;
-        Self { slots, side_by_side: if is_cuda { slots } else { 1 }, drivers, chunks, weights, bytes, buffer, span }
+        let (side_by_side, is_gang) = (if is_cuda { slots } else { 1 }, has_classic && !is_cuda);
+        Self { slots, side_by_side, drivers, is_gang, chunks, weights, bytes, buffer, span }
     }
 
     pub fn with_slots(&self, slots: usize) -> Self {
@@ -175,9 +177,7 @@ pub fn chunks<'a>(parts: &[Part<'a>], limits: &Limits) -> Vec<Chunk<'a>> {
     let (share, mut chunks) = (share.clamp(*limits.weights.start(), *limits.weights.end()), Vec::<Chunk>::new());
     for (index, part) in parts.iter().enumerate() {
         // One status word is the chunk's own.
-        let open = chunks
-            .last_mut()
-            .filter(|chunk| chunk.weight + weight(part) / 2 <= share && chunk.parts.len() + 1 < MOST_PARTS);
+        let open = chunks.last_mut().filter(|chunk| chunk.weight < share && chunk.parts.len() + 1 < MOST_PARTS);
         match open.and_then(|open| Some((open.with(part, limits).filter(|more| more.bytes <= limits.bytes)?, open))) {
             Some((more, open)) => *open = more,
             None => chunks.extend(Chunk { parts: index..index, ..Chunk::default() }.with(part, limits)),

@@ -102,6 +102,15 @@ fn images_larger_than_the_memory_limit_go_in_strips() {
 }
 
 #[test]
+#[ignore = "needs a GPU or a software Vulkan, and the test data"]
+fn an_image_of_many_tiles_is_shared_among_threads() {
+    let mut cases = data("conformance");
+    cases.retain(|case| case.header.codestream.siz.tiles().area() >= 64);
+    assert!(!cases.is_empty());
+    cases.chunks(1).for_each(|case| check_batch(&GPU, case, 4));
+}
+
+#[test]
 #[ignore = "needs a GPU or a software Vulkan"]
 fn more_threads_than_slots_all_finish() {
     let (gpu, case) = (open(), fixtures().into_iter().find(|case| case.name == "no_levels.jhc").unwrap());

@@ -77,6 +77,7 @@ pub unsafe fn upload<'a>(
     bases: &[Bases],
     end: usize,
     threads: usize,
+    drivers: usize,
 ) -> Result<Vec<Option<Staged<'a>>>> {
     if parts[0].order.jpeg.is_none() {
         return Ok(Vec::new());
@@ -87,10 +88,10 @@ pub unsafe fn upload<'a>(
         unsafe { Staged::new(part.order.jpeg?.source(), &part.work.first_levels, slot.staging(), bases.byte, share) }
             .ok()
     };
-    // A thread that waits for others takes on any of the pool's work, so only decoding is worth sharing.
-    let staged = if threads > 1
-        && parts.iter().filter_map(|part| part.order.jpeg).any(|job| device_scans(job.source()).is_none())
-    {
+    // A thread that waits for others takes on any of the pool's work, so only decoding is worth sharing, unless
+    // most threads would be idle.
+    let decodes = || parts.iter().filter_map(|part| part.order.jpeg).any(|job| device_scans(job.source()).is_none());
+    let staged = if threads > 2 * drivers || threads > 1 && decodes() {
         parts.par_iter().zip(bases).map(stage).collect()
     } else {
         parts.iter().zip(bases).map(stage).collect()

@@ -40,16 +40,20 @@ impl Wgpu {
         }
     }
 
+    pub(super) fn wait(&self, submission: SubmissionIndex) -> Result<()> {
+        let wait = wgpu::PollType::Wait { submission_index: Some(submission), timeout: None };
+        // wgpu has no error for a device that is lost during the wait.
+        let waited = catch_unwind(AssertUnwindSafe(|| self.device.poll(wait)));
+        waited.map_err(|_| self.fail("the device was lost"))?.map_err(|error| self.fail(error))?;
+        self.check()
+    }
+
     /// Waits for the last submission that uses a buffer, and maps it.
     fn map(&self, buffer: &wgpu::Buffer, mode: MapMode, after: SubmissionIndex) -> Result<()> {
         self.check()?;
         let (sender, mapped) = mpsc::channel();
         buffer.map_async(mode, .., move |result| _ = sender.send(result));
-        let wait = wgpu::PollType::Wait { submission_index: Some(after), timeout: None };
-        // wgpu has no error for a device that is lost during the wait.
-        let waited = catch_unwind(AssertUnwindSafe(|| self.device.poll(wait)));
-        waited.map_err(|_| self.fail("the device was lost"))?.map_err(|error| self.fail(error))?;
-        self.check()?;
+        self.wait(after)?;
         mapped.recv().map_err(|error| self.fail(error))?.map_err(|error| self.fail(error))
     }
 

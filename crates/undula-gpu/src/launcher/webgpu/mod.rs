@@ -12,10 +12,11 @@ use super::{Meter, device_error};
 use crate::staging::Staging;
 use memory::{Readable, STORAGE, Writable};
 use pollster::block_on;
+use std::collections::VecDeque;
 use std::fmt::Display;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
-use stream::{Job, WgpuStream};
+use stream::{Job, Submission, WgpuStream};
 use undula_format::{Error, Result};
 use undula_kernels::Kernel;
 use wgpu::DeviceType;
@@ -72,6 +73,8 @@ pub struct Wgpu {
     meter: Arc<Meter>,
     /// The next gang.
     waiting: Arc<Mutex<Vec<Job>>>,
+    /// The latest jobs whose results are downloaded, oldest first.
+    encodes: Arc<Mutex<VecDeque<Submission>>>,
     /// The first error that no call caught. The device is not trusted after it.
     failure: Arc<OnceLock<String>>,
 }
@@ -98,7 +101,8 @@ impl Wgpu {
         device.on_uncaptured_error(Arc::new(move |error| _ = on_error.set(error.to_string())));
         device.set_device_lost_callback(move |_, cause| _ = on_loss.set(format!("the device was lost: {cause}")));
         let (pipelines, meter) = (Arc::new(Compiled::new(SOURCES)), Meter::new());
-        let launcher = Self { device, queue, pipelines, meter, waiting: Arc::default(), failure };
+        let launcher =
+            Self { device, queue, pipelines, meter, waiting: Arc::default(), encodes: Arc::default(), failure };
         launcher.probe().map(|()| launcher)
     }
 

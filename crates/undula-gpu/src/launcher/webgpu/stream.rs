@@ -13,10 +13,15 @@ use std::num::NonZeroU64;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 use undula_format::Result;
+use undula_kernels::encode::Step;
 use undula_kernels::{Dialect, Kernel};
 
 /// The most chunks of a gang.
 pub const GANG: usize = 8;
+const MOST_ENCODES: usize = 2;
+
+/// It is set once a job is submitted.
+pub type Submission = Arc<OnceLock<wgpu::SubmissionIndex>>;
 
 /// What one stream has asked for since its last job.
 #[derive(Default)]
@@ -29,7 +34,7 @@ pub struct Job {
     long: Option<usize>,
     /// The status words, and where the host reads them.
     status: Option<[wgpu::Buffer; 2]>,
-    submission: Arc<OnceLock<wgpu::SubmissionIndex>>,
+    submission: Submission,
 }
 
 struct Dispatch {
@@ -57,6 +62,16 @@ impl Job {
 }
 
 impl Wgpu {
+    /// A download waits for all that was submitted before it, and the host can write no file until then. So an encode
+    /// waits here while [`MOST_ENCODES`] are in the queue.
+    fn take_turn(&self, job: &Job) {
+        let mut encodes = lock(&self.encodes);
+        encodes.push_back(job.submission.clone());
+        let oldest = (encodes.len() > MOST_ENCODES).then(|| encodes.pop_front()).flatten();
+        // A failure stays with the device.
+        _ = oldest.and_then(|submission| submission.get().cloned()).map(|submission| self.wait(submission));
+    }
+
     /// Submits the jobs that wait, and leaves none.
     fn submit(&self, jobs: &mut Vec<Job>) {
         let mut encoder = self.device.create_command_encoder(&Default::default());
@@ -107,12 +122,19 @@ struct State {
     readable: Readable,
     job: Job,
     /// Of its last job with launches, since it last finished.
-    launched: Option<Arc<OnceLock<wgpu::SubmissionIndex>>>,
+    launched: Option<Submission>,
+    /// The buffers for the arguments of its last job, since new ones take as long as all its other commands.
+    arguments: Option<(Staging, Allocation)>,
 }
 
 impl WgpuStream {
     pub fn new(gpu: &Wgpu) -> Result<Self> {
-        let state = State { readable: Readable::new(gpu, 4 * MOST_PARTS)?, job: Job::default(), launched: None };
+        let state = State {
+            readable: Readable::new(gpu, 4 * MOST_PARTS)?,
+            job: Job::default(),
+            launched: None,
+            arguments: None,
+        };
         Ok(Self { gpu: gpu.clone(), status: gpu.buffer(4 * MOST_PARTS, STORAGE)?, state: Mutex::new(state) })
     }
 
@@ -157,22 +179,30 @@ impl Stream for WgpuStream {
 
     unsafe fn launch(&self, bindings: &Bindings, launches: &[Launch]) -> Result<()> {
         let size = launches.len() * ALIGNMENT;
-        let (given, arguments) = (self.gpu.allocate_staging(size)?, self.gpu.buffer(size, STORAGE)?);
+        let state = &mut *lock(&self.state);
+        let (mut given, arguments) = match state.arguments.take() {
+            Some(kept) if state.launched.is_none() && kept.0.len() >= size => kept,
+            _ => (self.gpu.allocate_staging(size)?, self.gpu.buffer(size, STORAGE)?),
+        };
+        given.reopen()?;
         for (launch, at) in launches.iter().zip((0..).step_by(ALIGNMENT)) {
-            // SAFETY: nothing else has this memory yet.
+            // SAFETY: it is new, or its last job has finished.
             unsafe { given.write(at, bytemuck::bytes_of(&launch.arguments)) };
         }
         let dispatches = self.dispatches(bindings, launches, &arguments.buffer)?;
         let long = launches.iter().position(|launch| matches!(launch.kernel, Kernel::Passes { .. } | Kernel::Mq));
 
-        let state = &mut *lock(&self.state);
         let status = Some([self.status.buffer.clone(), state.readable.lend().clone()]);
         let mut job = Job { dispatches, long, status, ..std::mem::take(&mut state.job) };
         job.upload(&given, 0..size, &arguments, 0);
+        state.arguments = Some((given, arguments));
         let mut waiting = lock(&self.gpu.waiting);
         // Two jobs of one stream must not run side by side.
         if state.launched.replace(job.submission.clone()).is_some_and(|earlier| earlier.get().is_none()) {
             self.gpu.submit(&mut waiting);
+        }
+        if long.is_none() && launches.iter().any(|launch| launch.kernel == Kernel::Encode(Step::Gather)) {
+            self.gpu.take_turn(&job);
         }
         waiting.push(job);
         if long.is_none() || waiting.len() >= GANG {
@@ -182,7 +212,7 @@ impl Stream for WgpuStream {
     }
 
     fn finish(&self, parts: usize) -> Result<Vec<u32>> {
-        let State { readable, job, launched } = &mut *lock(&self.state);
+        let State { readable, job, launched, .. } = &mut *lock(&self.state);
         let (launched, mut status) = (launched.take(), vec![0; parts]);
         if launched.as_ref().is_some_and(|submission| submission.get().is_none()) {
             // Another thread may be submitting it just now.
