@@ -160,6 +160,14 @@ def mixed_batch(direction: str, coders: list[str]) -> Case:
     return Case(partial(undula.decode_batch, files, threads=1), {name: decode}, partial(are_near, 0))
 
 
+def different_crops(coder: str, side: int) -> Case:
+    """A call for each of 200. On one tiny file, again and again, the processor learns a scalar decoder's branches."""
+    image, corners = np.array(picture("photo")[0]), np.random.default_rng(0).integers(512 - side, size=(200, 2))
+    cases = [decoding(peer_encoder(coder, image[y : y + side, x : x + side, 1], 8)()) for y, x in corners]
+    peer = each([case.peers[ENCODERS[coder]] for case in cases])
+    return Case(each([case.ours for case in cases]), {ENCODERS[coder]: peer}, partial(are_near, 0))
+
+
 def transcoding(file: bytes, decode: Side, coder: Any) -> Case:
     """The peers decode, into the same arrays each time, and encode."""
     encode = peers.encoder(coder, planes_of(decode()), 8)
@@ -235,6 +243,8 @@ def calls() -> Cases:
         for group, name, source, options in codings(coder):
             yield f"{group}/{coder} decode/{name}", partial(decoding_theirs, coder, source, options)
             yield f"{group}/{coder} encode/{name}", partial(encoding, coder, source, options)
+    for coder, side in product(ENCODERS, (24, 64)):
+        yield f"sizes/{coder} decode/200 different, {side}x{side} grey", partial(different_crops, coder, side)
     for name, style in STYLES.items():
         yield f"styles/classic decode/{name}", partial(decoding_theirs, "classic", "photo", {"style": style})
     for coder, direction in product(ENCODERS, ("decode", "encode")):
