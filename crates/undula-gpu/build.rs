@@ -7,7 +7,6 @@ use undula_kernels::{Dialect, Kernel, Lowered, lower};
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rerun-if-env-changed=UNDULA_ONLY_KERNELS");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("Cargo sets it"));
     thread::scope(|scope| {
         for (dialect, extension) in [(Dialect::Cuda, "cu"), (Dialect::Wgsl, "wgsl")] {
@@ -17,23 +16,12 @@ fn main() {
                 // Clippy runs no kernel, and lowering them takes minutes.
                 for kernel in if cfg!(clippy) { Vec::new() } else { Kernel::all() } {
                     let name = kernel.name();
-                    // While one kernel is worked on, the others keep their last sources.
-                    let entry = out.join(&name).with_extension(format!("{extension}.entry"));
-                    let only = env::var("UNDULA_ONLY_KERNELS").ok();
-                    if only.is_some_and(|only| !only.split(',').any(|part| name.contains(part)))
-                        && let Ok(kept) = fs::read_to_string(&entry)
-                    {
-                        list += &kept;
-                        continue;
-                    }
-                    let first = list.len();
                     let Lowered { source, shared_bytes, writable } =
                         lower(kernel, dialect).unwrap_or_else(|error| panic!("{name} as {dialect:?}: {error}"));
                     let path = out.join(name).with_extension(extension);
                     fs::write(&path, source).expect("OUT_DIR is writable");
                     let fields = format!("text: include_str!({path:?}), shared_bytes: {shared_bytes}");
                     writeln!(list, "Source {{ {fields}, writable: &{writable:?} }},").expect("it is a String");
-                    fs::write(entry, &list[first..]).expect("OUT_DIR is writable");
                 }
                 fs::write(out.join(format!("{extension}.rs")), format!("&[\n{list}]")).expect("OUT_DIR is writable");
             };

@@ -17,13 +17,6 @@ pub use wide::{Wide, row_count};
 /// Rows of whole blocks are padded to this many coefficients.
 pub const ROW_ALIGN: usize = 32;
 
-/// Building with `UNDULA_ONLY_AVX2` set takes a third of the time.
-#[doc(hidden)]
-pub const EVERY_LEVEL: bool = option_env!("UNDULA_ONLY_AVX2").is_none();
-/// With the value `512`, AVX-512 is built too.
-#[doc(hidden)]
-pub const WITH_AVX512: bool = EVERY_LEVEL || matches!(option_env!("UNDULA_ONLY_AVX2"), Some(value) if value.len() == 3);
-
 /// What every processor of the architecture has. From scalar code, the compiler finds few of SSE2's vectors.
 #[cfg(target_arch = "x86_64")]
 pub type Portable = Sse2;
@@ -60,11 +53,7 @@ impl SimdLevel {
             #[cfg(target_arch = "aarch64")]
             Level::new().as_neon().map(Token::Neon),
         ];
-        tokens.into_iter().flatten().map(Self).filter(|level| match level.name() {
-            "avx2" => true,
-            "avx512" => WITH_AVX512,
-            _ => EVERY_LEVEL,
-        })
+        tokens.into_iter().flatten().map(Self)
     }
 
     /// Or the one that the variable `UNDULA_SIMD` names, if the processor has that.
@@ -95,23 +84,11 @@ impl SimdLevel {
 macro_rules! with_token {
     ($level:expr, $s:ident => $body:expr) => {
         match $level.0 {
-            $crate::Token::Portable($s) => {
-                if $crate::EVERY_LEVEL {
-                    $body
-                } else {
-                    unreachable!()
-                }
-            }
+            $crate::Token::Portable($s) => $body,
             #[cfg(target_arch = "x86_64")]
             $crate::Token::Avx2($s) => $body,
             #[cfg(target_arch = "x86_64")]
-            $crate::Token::Avx512($s) => {
-                if $crate::WITH_AVX512 {
-                    $body
-                } else {
-                    unreachable!()
-                }
-            }
+            $crate::Token::Avx512($s) => $body,
             #[cfg(target_arch = "aarch64")]
             $crate::Token::Neon($s) => $body,
         }
