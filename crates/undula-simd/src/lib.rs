@@ -1,5 +1,7 @@
 //! The instruction sets, and the helpers that all vector code shares.
 
+#[cfg(target_arch = "x86_64")]
+mod gather;
 mod lanes;
 mod prefetch;
 mod steps;

@@ -1,6 +1,6 @@
 //! The lane operations on AVX2 and AVX-512, for vectors of 256 and 512 bits.
 
-use crate::{Lanes, Signed, bytes, each, recast, table};
+use crate::{Lanes, Signed, bytes, each, gather, recast, table};
 use fearless_simd::{prelude::*, *};
 use std::arch::{asm, x86_64::*};
 
@@ -196,7 +196,7 @@ impl Lanes for Avx2 {
     #[inline(always)]
     unsafe fn gather<V: SimdBase<Self, Element = u16>>(self, table: &[u16; 1025], index: &[u16], used: usize) -> V {
         // SAFETY: the token proves that AVX2 is present, and the caller bounds the indices.
-        unsafe { insert_each(self, table, index, used) }
+        unsafe { gather::by_inserts(self, table, index, used) }
     }
 }
 
@@ -219,20 +219,13 @@ impl Lanes for Avx512 {
 
     #[inline(always)]
     unsafe fn gather<V: SimdBase<Self, Element = u16>>(self, table: &[u16; 1025], index: &[u16], used: usize) -> V {
-        if V::LEN == 16 || used <= 16 {
-            // SAFETY: as on AVX2.
-            return unsafe { insert_each(self, table, index, used) };
+        // SAFETY: the token proves that AVX-512 is present, and the caller bounds the indices.
+        unsafe {
+            match V::LEN == 32 && used > 16 && *gather::INSTRUCTION_IS_QUICKER {
+                true => recast(self, gather::by_instruction(self, table, index)),
+                false => gather::by_inserts(self, table, index, used),
+            }
         }
-        let (index, table): (u32x16<Self>, _) =
-            (crate::load::<_, u16x32<Self>>(self, index).bitcast(), table.as_ptr().cast());
-        // SAFETY: the token proves that AVX-512 is present. Each load takes an entry that the caller bounds, and the next.
-        let [even, odd] = unsafe {
-            [
-                _mm512_i32gather_epi32::<2>((index & 0xFFFF).into(), table),
-                _mm512_i32gather_epi32::<2>((index >> 16).into(), table),
-            ]
-        };
-        recast(self, u32x16::simd_from(self, even) & 0xFFFF | u32x16::simd_from(self, odd) << 16)
     }
 }
 
@@ -288,52 +281,3 @@ macro_rules! shift {
 shift!(shift_left32, "vpsllvd {}, {}, {}");
 shift!(shift_left64, "vpsllvq {}, {}, {}");
 shift!(shift_right64, "vpsrlvq {}, {}, {}");
-
-/// # Safety
-/// AVX2 is present, and every index is under 1,024.
-#[inline(always)]
-unsafe fn insert_each<S: Simd, V: SimdBase<S, Element = u16>>(
-    s: S,
-    table: &[u16; 1025],
-    index: &[u16],
-    used: usize,
-) -> V {
-    let index = &index[..V::LEN];
-    let [a, b, c, d] = each!(first in [0, 8, 16, 24] => match first == 0 || first < used.min(V::LEN) {
-        // SAFETY: the caller promises both.
-        true => u16x8::simd_from(s, unsafe { gather8(table, index[first..].as_ptr()) }),
-        false => u16x8::splat(s, 0),
-    });
-    if V::LEN == 16 { recast(s, a.combine(b)) } else { recast(s, a.combine(b).combine(c.combine(d))) }
-}
-
-/// On Zen 3, inserts from memory beat `vpgatherdd`. Written out, because the compiler either takes
-/// the indices from the vector by shuffles, or loads them all at once and spills.
-///
-/// # Safety
-/// `index` points to eight indices under 1,024.
-#[inline]
-#[target_feature(enable = "avx2")]
-unsafe fn gather8(table: &[u16; 1025], index: *const u16) -> __m128i {
-    let result;
-    // SAFETY: reads only those indices and their entries.
-    unsafe {
-        asm!(
-            "vpxor {result}, {result}, {result}",
-            ".irp lane, 0, 2, 4, 6",
-            r"mov {odd:e}, [{index} + 2 * \lane]",
-            "movzx {even:e}, {odd:x}",
-            "shr {odd:e}, 16",
-            r"vpinsrw {result}, {result}, word ptr [{table} + 2 * {even}], \lane",
-            r"vpinsrw {result}, {result}, word ptr [{table} + 2 * {odd}], \lane + 1",
-            ".endr",
-            table = in(reg) table,
-            index = in(reg) index,
-            even = out(reg) _,
-            odd = out(reg) _,
-            result = out(xmm_reg) result,
-            options(pure, readonly, nostack),
-        );
-    }
-    result
-}
