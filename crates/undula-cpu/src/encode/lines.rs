@@ -3,6 +3,7 @@
 
 use super::down::{Pair, TURN};
 use super::filters::Forward;
+use crate::wavelet::mirror;
 use fearless_simd::prelude::*;
 use undula_format::{Rect, Span};
 use undula_simd::{Lanes, load, store};
@@ -15,17 +16,6 @@ pub const SIDE: usize = MOST_PAIRS + 3 * LEAD;
 
 /// The even columns, then the odd ones.
 pub type Line<T> = [[T; SIDE]; 2];
-
-/// Symmetric extension (T.800 F.3.7).
-#[inline(always)]
-pub fn mirror(at: i64, span: Span) -> u32 {
-    let (inside, length) = (at - span.start as i64, span.len() as i64);
-    if (0..length).contains(&inside) {
-        return at as u32;
-    }
-    let period = (2 * length - 2).max(1);
-    span.start + (inside.abs() % period).min(period - inside.abs() % period) as u32
-}
 
 /// The columns outside the window that the pass across reaches.
 pub struct Edges {

@@ -53,6 +53,17 @@ pub trait Synthesis: Coefficient {
     fn step<S: Lanes>(s: S, step: &mut Step<Self>) -> Size;
 }
 
+/// Symmetric extension (T.800 F.3.7).
+#[inline(always)]
+pub fn mirror(at: i64, span: Span) -> u32 {
+    let (inside, length) = (at - span.start as i64, span.len() as i64);
+    if (0..length).contains(&inside) {
+        return at as u32;
+    }
+    let period = (2 * length - 2).max(1);
+    span.start + (inside.abs() % period).min(period - inside.abs() % period) as u32
+}
+
 /// The symmetric extension (F.3.7) of the lines in some [`Rows`], as copies of single coefficients.
 #[derive(Default)]
 pub struct Mirror {
@@ -73,10 +84,7 @@ impl Mirror {
         let reach = margin - !is_high as i64;
         for x in (-reach..0).chain(length..length + reach).filter(|x| ((start + x) & 1 == 1) == is_high) {
             // With one column, the band that has none counts as zeros, which gives what F.3.6 asks for that case.
-            let mut source = if length > 1 { x } else { 0 };
-            while !(0..length.max(1)).contains(&source) {
-                source = if source < 0 { -source } else { 2 * (length - 1) - source };
-            }
+            let source = i64::from(mirror(x, Span::new(0, columns.len())));
             if (source ^ x) & 1 == 0 {
                 firsts.clone().for_each(|first| self.copies.push([place(first, x), place(first, source)]));
             }
