@@ -153,10 +153,11 @@ impl Gpu {
         output: impl Fn(usize) -> Option<&'a Buffer> + Sync,
         threads: usize,
     ) -> Vec<Result<Vec<Warning>>> {
-        /// Each header is a few misses of the cache, since other threads have read it.
+        /// A header that is not shared is a few misses of the cache, since another thread has read it.
         const ITEMS_FOR_A_THREAD: usize = 128;
         let (part, all) = (|index: usize| Some(Part::new(index, &items[index], output(index)?)), 0..items.len());
-        let parts = match threads > 1 && items.len() >= 4 * ITEMS_FOR_A_THREAD {
+        let are_many = threads > 1 && items.len() >= 4 * ITEMS_FOR_A_THREAD;
+        let parts = match are_many && !std::ptr::eq(items[0].header, items[1].header) {
             true => all.into_par_iter().with_min_len(ITEMS_FOR_A_THREAD).filter_map(part).collect(),
             false => all.filter_map(part).collect(),
         };
