@@ -28,8 +28,9 @@ pub fn find<S: Lanes, const TOP: bool>(
             ([(left[0] | left[1]) & west, left[2] & west, left[3] & west], S::u8s::splat(s, SIGNIFICANT + 1))
         } else {
             let above = part.start::<true>() + lanes * vector;
-            let [before, under_left, under_right, after]: [S::u8s; 4] =
-                each!(i in [0, 1, 2, 3] => load(s, &planes[EXPONENTS + 3 - i % 2 * 2][above + (i + 1) / 2 - 1..]));
+            let [under_left, after]: [S::u8s; 2] = each!(i in [0, 1] => load(s, &planes[EXPONENTS + 1][above + i..]));
+            let [before, under_right]: [S::u8s; 2] =
+                each!(i in [0, 1] => load(s, &planes[EXPONENTS + 3][above + i - 1..]));
             let (north_west, north_east) = (under_left.max(before & west), under_right.max(after & east));
             // Only a quad of two or more significant samples uses the prediction. No such quad has the same digits
             // modulo 16 as one of fewer.
@@ -53,17 +54,17 @@ pub fn find<S: Lanes, const TOP: bool>(
         store(bound - kappa, &mut planes[OFFSETS][at..]);
 
         let present = (context[0] | context[1]).simd_eq(0) & (west | east).cast_signed().simd_lt(0);
-        for kind in 0..2 {
+        for (kind, symbols) in symbols[..2].iter_mut().enumerate() {
             let own = if kind == 0 { present } else { present & rho.simd_ne(0) };
             if TOP {
                 let thirds =
                     ones(smaller_offsets::<S>(bound - kappa).simd_gt(2 * kind as u8)).bitcast::<S::u16s>() >> 8;
                 let halves: [S::u16s; 2] = ones(own).bitcast::<S::u16s>().interleave(thirds).into();
                 each!(half in [0, 1] => {
-                    put::<S>(halves[half].bitcast::<S::i8s>().simd_lt(0), &mut symbols[kind][lanes / 8 * (2 * vector + half)..])
+                    put::<S>(halves[half].bitcast::<S::i8s>().simd_lt(0), &mut symbols[lanes / 8 * (2 * vector + half)..])
                 });
             } else {
-                put::<S>(own, &mut symbols[kind][across / QUADS * 4 + lanes / 8 * vector..]);
+                put::<S>(own, &mut symbols[across / QUADS * 4 + lanes / 8 * vector..]);
             }
         }
     }

@@ -70,7 +70,7 @@ const MOST: [u8; 8] = [5, 6, 7, 7, 12, 13, 14, 14];
 /// `2 * (|sample| - 1) + sign`, which is -1 for a zero. Under half the range, it does not saturate.
 #[inline(always)]
 pub fn magnitude_and_sign<S: Lanes, V: SimdInt<S>>(samples: V) -> V {
-    let (twice, minus_one) = (samples.saturating_add(samples), !(samples ^ samples));
+    let (twice, minus_one) = (samples.saturating_add(samples), samples | !samples);
     twice.saturating_add(minus_one + minus_one).max(!twice)
 }
 
