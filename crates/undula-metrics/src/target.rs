@@ -19,7 +19,7 @@ const USUAL_SLOPE: f64 = 4.5;
 /// A score does not fall steadily as the step grows. Over the root of the number of pixels, this is about how many
 /// decibels it may rise again. ADM, and VMAF with it, hang on a few large coefficients.
 const ROUGHNESS: f64 = 12.0;
-const ADM_ROUGHNESS: f64 = 100.0;
+const ADM_ROUGHNESS: f64 = 150.0;
 const MOST_TRIALS: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
