@@ -1,9 +1,10 @@
 //! The bytes of an open file, which its readers share.
 
 use std::borrow::Cow;
+use std::io;
 use std::sync::Arc;
 use undula::format::{Input, limit};
-use undula::{Error, Opened, Result, Source};
+use undula::{Error, Opened, ReadAt, Result, Source};
 
 #[derive(Clone)]
 pub struct Content<'a>(Arc<Opened<'a>>);
@@ -49,5 +50,23 @@ impl<'a> Content<'a> {
     /// Fewer if the file is shorter.
     pub fn first(&self, length: u64) -> Result<Cow<'_, [u8]>> {
         self.bytes(0, length.min(self.size()))
+    }
+
+    #[cfg(feature = "volume")]
+    pub fn reader(&self) -> io::BufReader<crate::cursor::Cursor<Self>> {
+        io::BufReader::with_capacity(1024, crate::cursor::Cursor::new(self.clone()))
+    }
+}
+
+impl ReadAt for Content<'_> {
+    fn size(&self) -> u64 {
+        self.input().size()
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        match self.input() {
+            Input::Memory(bytes) => io::Read::read_exact(&mut &bytes[offset as usize..], buffer),
+            Input::Seekable(file) => file.read_at(offset, buffer),
+        }
     }
 }

@@ -6,6 +6,7 @@
 mod bounded;
 #[cfg(any(feature = "slide", feature = "volume"))]
 mod content;
+pub mod cursor;
 #[cfg(feature = "dicom")]
 pub mod dicom;
 mod errors;

@@ -2,11 +2,12 @@
 
 use anyhow::{Result, ensure};
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read};
 use std::path::Path;
 use std::sync::Arc;
 use undula::format::limit::zeroed;
 use undula::{ReadAt, Seekable, Source};
+use undula_containers::cursor::Cursor;
 
 /// A smaller file is read at once, so that a batch holds few files open.
 const LEAST_KEPT_OPEN: u64 = 1 << 20;
@@ -38,25 +39,11 @@ impl Content {
         }
     }
 
-    pub fn size(&self) -> u64 {
-        match self {
-            Self::Memory(bytes) => bytes.len() as u64,
-            Self::File(file) => file.size(),
-        }
-    }
-
     /// Refuses a file that ends before `end`.
     pub fn require(&self, end: u128) -> Result<()> {
         let missing = end.saturating_sub(self.size().into());
         ensure!(missing == 0, "cut short: the samples lack {missing} bytes (at byte {})", self.size());
         Ok(())
-    }
-
-    pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        match self {
-            Self::Memory(bytes) => bytes.get(offset as usize..).unwrap_or_default().read_exact(buffer),
-            Self::File(file) => file.read_at(offset, buffer),
-        }
     }
 
     /// Up to `most` bytes.
@@ -65,32 +52,23 @@ impl Content {
         Ok(self.read_at(offset, &mut bytes).map(|()| bytes)?)
     }
 
-    pub fn reader(&self) -> BufReader<Cursor> {
-        BufReader::new(Cursor { content: self.clone(), position: 0 })
+    pub fn reader(&self) -> BufReader<Cursor<Self>> {
+        BufReader::new(Cursor::new(self.clone()))
     }
 }
 
-pub struct Cursor {
-    content: Content,
-    position: u64,
-}
-
-impl Read for Cursor {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.content.size().saturating_sub(self.position).min(buffer.len() as u64);
-        self.content.read_at(self.position, &mut buffer[..count as usize])?;
-        self.position += count;
-        Ok(count as usize)
+impl ReadAt for Content {
+    fn size(&self) -> u64 {
+        match self {
+            Self::Memory(bytes) => bytes.len() as u64,
+            Self::File(file) => file.size(),
+        }
     }
-}
 
-impl Seek for Cursor {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.position = match to {
-            SeekFrom::Start(offset) => offset,
-            SeekFrom::Current(offset) => self.position.saturating_add_signed(offset),
-            SeekFrom::End(offset) => self.content.size().saturating_add_signed(offset),
-        };
-        Ok(self.position)
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        match self {
+            Self::Memory(bytes) => bytes.get(offset as usize..).unwrap_or_default().read_exact(buffer),
+            Self::File(file) => file.read_at(offset, buffer),
+        }
     }
 }

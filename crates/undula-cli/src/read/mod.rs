@@ -21,7 +21,7 @@ use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 use undula::names::COLOUR_SPACES;
-use undula::{ColourSpace, Depth, Description, Limit, Raster, SampleType, Strides};
+use undula::{ColourSpace, Depth, Description, Limit, Raster, ReadAt, SampleType, Strides};
 use undula_containers::tiff_walk;
 
 pub const PICTURES: Kind = Kind {

@@ -1,6 +1,5 @@
 //! PNG, with the ICC profile, the resolution, EXIF and XML.
 
-use super::content::Cursor;
 use super::stored::Packing;
 use super::{Content, Order, Picture, Reading, Rows};
 use anyhow::{Context, Result, anyhow, ensure};
@@ -9,7 +8,8 @@ use std::io::BufReader;
 use std::ops::Range;
 use undula::format::jp2::MetadataBox;
 use undula::format::limit::zeroed;
-use undula::{Depth, Description, Limit, SampleType};
+use undula::{Depth, Description, Limit, ReadAt, SampleType};
+use undula_containers::cursor::Cursor;
 
 /// No deflate stream grows more.
 const MOST_EXPANSION: u64 = 1032;
@@ -21,7 +21,7 @@ struct Png {
     transformations: Transformations,
     packing: Packing,
     /// With the next row that it gives.
-    reader: Option<(Reader<BufReader<Cursor>>, u32)>,
+    reader: Option<(Reader<BufReader<Cursor<Content>>>, u32)>,
     /// All the rows of an interlaced file, which come in no order.
     interlaced: Vec<u8>,
 }
@@ -39,7 +39,7 @@ fn explained(error: DecodingError) -> anyhow::Error {
     if matches!(error, DecodingError::LimitsExceeded) { too_much() } else { anyhow!(error).context("damaged PNG") }
 }
 
-fn start(content: &Content, transformations: Transformations) -> Result<Reader<BufReader<Cursor>>> {
+fn start(content: &Content, transformations: Transformations) -> Result<Reader<BufReader<Cursor<Content>>>> {
     let mut decoder = Decoder::new_with_limits(content.reader(), Limits { bytes: most_held() });
     let info = decoder.read_header_info().map_err(explained)?;
     let (width, height) = info.size();

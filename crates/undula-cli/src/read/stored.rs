@@ -4,7 +4,7 @@ use super::{Content, Rows};
 use anyhow::{Result, ensure};
 use std::ops::Range;
 use undula::format::limit::zeroed;
-use undula::{Depth, SampleType};
+use undula::{Depth, ReadAt, SampleType};
 
 /// How a file stores one sample. Samples that do not fill whole bytes have their highest bit first.
 #[derive(Clone, Copy)]

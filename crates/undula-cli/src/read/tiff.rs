@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use std::sync::Arc;
 use tiff_reader::source::TiffSource;
 use tiff_reader::{ByteOrder, ExtraSample, Ifd, OpenOptions, TagValue, TiffError, TiffFile};
-use undula::{ColourSpace, Depth, Role};
+use undula::{ColourSpace, Depth, ReadAt, Role};
 use undula_containers::tiff_walk;
 
 const SUBFILE_TYPE: u16 = 254;

@@ -5,7 +5,7 @@ use super::tiff_rows::JPEG;
 use anyhow::{Context, Result, ensure};
 use tiff_reader::Ifd;
 use tiff_reader::filters::decompress;
-use undula::Limit;
+use undula::{Limit, ReadAt};
 
 const LERC: u16 = 34887;
 

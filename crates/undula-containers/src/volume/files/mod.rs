@@ -1,6 +1,5 @@
 //! The files that hold a volume: `.jpvol`, NIfTI, TIFF stacks and NumPy arrays.
 
-mod cursor;
 mod info;
 mod jpvol;
 mod nifti;

@@ -4,9 +4,9 @@ mod description;
 mod directories;
 mod write;
 
-use super::cursor::Cursor;
 use super::{check_shared, damaged, not_integers, unsupported};
 use crate::content::Content;
+use crate::cursor::Cursor;
 use crate::volume::{Shape, Slice, Slices, Stack, VolumeHeader};
 use std::io::BufReader;
 use std::sync::{Mutex, PoisonError};
@@ -21,7 +21,7 @@ const JPEG_2000: [u16; 3] = [34712, 33004, 33005];
 const MIN_IS_BLACK: u16 = 1;
 const RGB: u16 = 2;
 
-type File<'a> = Decoder<BufReader<Cursor<'a>>>;
+type File<'a> = Decoder<BufReader<Cursor<Content<'a>>>>;
 
 fn translate(error: TiffError) -> Error {
     match error {
