@@ -3,12 +3,14 @@
 use crate::support::clips::{Clip, MODEL};
 use crate::support::{data_path, executors, root};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use undula::compare::{Model, Scores, target};
 use undula::{
     Coder, Comparer, Decoder, Depth, Description, Device, Encoder, ErrorKind, Frame, Layers, Loss, Metric, Pixels,
-    Raster, Region, Request, SampleType, Settings,
+    Raster, Region, Request, SampleType, Settings, SimdLevel,
 };
+use undula_cpu::EncodeJob;
+use undula_format::encode::Blueprint;
 
 struct Source {
     description: Description,
@@ -37,6 +39,17 @@ impl Source {
 
     fn frame(&self) -> Frame<'_> {
         Frame { description: &self.description, raster: &self.raster, pixels: Pixels::Host(&self.bytes) }
+    }
+
+    /// With the coefficients that a search has. Those of fixed point move ADM and VMAF by chance, to either side.
+    fn encode_in_floats(&self, blueprint: &Blueprint) -> Vec<u8> {
+        let (pixels, file) = (undula_cpu::Pixels::Raster(&self.raster, &self.bytes), Mutex::new(Vec::new()));
+        let job =
+            EncodeJob { plan: blueprint.plan(), pixels, measure: blueprint.measures(), allows_fixed_point: false };
+        undula_cpu::encode(SimdLevel::best(), 1, &[job], &|_, coded| {
+            blueprint.write(&coded.unwrap(), &mut file.lock().unwrap()).unwrap();
+        });
+        file.into_inner().unwrap()
     }
 
     /// Of a file that is decoded afresh on the CPU.
@@ -173,10 +186,10 @@ fn the_size_is_near_the_least_of_all_steps() {
         let source = Source::crop(name, region);
         let encode = |settings| Encoder::default().encode(source.frame(), &Settings { coder, ..settings }).unwrap();
         // The steps lie 1% apart, from 1.3 to 190.
+        let lossy = Settings { coder, loss: Loss::Quality(50.0), ..Settings::default() };
+        let blueprint = Blueprint::new(&source.description, &lossy).unwrap();
         let files = (0..500).map(|index| {
-            let scale = (1.3 * 1.01f64.powi(index) - 0.4) / 24.0;
-            let loss = Loss::Quality(if scale > 1.0 { 50.0 / scale } else { 100.0 - 50.0 * scale });
-            let file = encode(Settings { loss, ..Settings::default() });
+            let file = source.encode_in_floats(&blueprint.with_step(1.3 * 1.01f64.powi(index)));
             (file.len(), source.scores(&file, &targets.map(|target| target.0), &model))
         });
         let files: Vec<_> = files.collect();
