@@ -243,7 +243,7 @@ def calls() -> Cases:
         for group, name, source, options in codings(coder):
             yield f"{group}/{coder} decode/{name}", partial(decoding_theirs, coder, source, options)
             yield f"{group}/{coder} encode/{name}", partial(encoding, coder, source, options)
-    for coder, side in product(ENCODERS, (24, 64)):
+    for coder, side in product(ENCODERS, (32, 64)):
         yield f"sizes/{coder} decode/200 different, {side}x{side} grey", partial(different_crops, coder, side)
     for name, style in STYLES.items():
         yield f"styles/classic decode/{name}", partial(decoding_theirs, "classic", "photo", {"style": style})
