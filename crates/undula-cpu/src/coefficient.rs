@@ -249,10 +249,32 @@ impl Coefficient for f32 {
             return true;
         }
         let step = scale.step * (1u32 << scale.plane) as f32;
-        for_wide_vectors!(s, from, to, |wide| {
-            let values: f32x16<S> = wide.to_float();
-            if scale.midpoint { (values + values.max(-0.5).min(0.5)) * step } else { values * step }
+        for_wide_vectors!(s, from, to, |wide| if scale.midpoint {
+            // Rounded once, as the half steps of a stored block are. The limit rounds to what it keeps out.
+            let wide = wide.max(-(i32::MAX / 2)).min(i32::MAX / 2);
+            (wide + wide + wide.max(-1).min(1)).to_float::<f32x16<S>>() * (step / 2.0)
+        } else {
+            wide.to_float::<f32x16<S>>() * step
         });
         true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use undula_simd::{SimdLevel, with_token};
+
+    #[test]
+    fn a_midpoint_is_rounded_once() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut steps: Vec<i32> = (0..1024).map(|_| random.i32(-(1 << 30)..1 << 30) >> random.u8(..31)).collect();
+        steps[..3].copy_from_slice(&[0, 1 << 30, -(1 << 30)]);
+        let midpoint = |&steps: &i32| (f64::from(steps) + f64::from(steps.signum()) / 2.0) as f32 * 0.3;
+        for level in SimdLevel::available() {
+            let (scale, mut values) = (Scale { plane: 0, midpoint: true, step: 0.3 }, vec![0.0; steps.len()]);
+            with_token!(level, s => f32::convert(s, Values::Wide(&steps), scale, &mut values));
+            assert_eq!(values, Vec::from_iter(steps.iter().map(midpoint)), "{}", level.name());
+        }
     }
 }
