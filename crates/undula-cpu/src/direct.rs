@@ -148,7 +148,8 @@ fn round_chunk<S: Lanes, T: Colour, const N: usize>(
     gains: [f32; 2],
     to: &mut [[i16; CHUNK]; N],
 ) {
-    for first in (0..CHUNK / 2).step_by(S::F32::LEN) {
+    // A loop would keep its checks of bounds.
+    each!(first in [0, S::F32::LEN] => if first < CHUNK / 2 {
         let mut sides = [[S::F32::splat(s, 0.0); N]; 2];
         for index in 0..N {
             let [even, odd] = each!(side in [0, 1] => bytemuck::cast_slice(&lines[index][side][first..]));
@@ -165,7 +166,7 @@ fn round_chunk<S: Lanes, T: Colour, const N: usize>(
                 &mut to[index][2 * first..],
             );
         }
-    }
+    });
 }
 
 #[inline(always)]
