@@ -82,7 +82,7 @@ macro_rules! shared_operations {
 }
 
 impl MqLanes for Avx2 {
-    const BREAK_EVEN: BreakEven = BreakEven { significance: 8, refinement: 3 };
+    const BREAK_EVEN: BreakEven = BreakEven { significance: 10, refinement: 3 };
     const ENCODER_BREAK_EVEN: usize = 6;
 
     shared_operations!();
@@ -110,7 +110,7 @@ impl MqLanes for Avx2 {
 }
 
 impl MqLanes for Avx512 {
-    const BREAK_EVEN: BreakEven = BreakEven { significance: 6, refinement: 3 };
+    const BREAK_EVEN: BreakEven = BreakEven { significance: 10, refinement: 3 };
     const ENCODER_BREAK_EVEN: usize = 4;
     const VBMI: bool = true;
 
