@@ -28,15 +28,17 @@ pub enum Samples {
     I32(Vec<i32>),
 }
 
+/// Runs `$body` with `$vector` as the vector in some [`Samples`], whatever its type.
+#[macro_export]
 macro_rules! with_samples {
     ($samples:expr, $vector:ident => $body:expr) => {
         match $samples {
-            Samples::U8($vector) => $body,
-            Samples::I8($vector) => $body,
-            Samples::U16($vector) => $body,
-            Samples::I16($vector) => $body,
-            Samples::U32($vector) => $body,
-            Samples::I32($vector) => $body,
+            $crate::Samples::U8($vector) => $body,
+            $crate::Samples::I8($vector) => $body,
+            $crate::Samples::U16($vector) => $body,
+            $crate::Samples::I16($vector) => $body,
+            $crate::Samples::U32($vector) => $body,
+            $crate::Samples::I32($vector) => $body,
         }
     };
 }

@@ -2,7 +2,7 @@
 
 use crate::dicom::{Attributes, Photometric, damaged, unsupported};
 use undula::format::layout::sycc_to_rgb;
-use undula::{Depth, Limit, Result, Samples};
+use undula::{Depth, Limit, Result, Samples, with_samples};
 
 /// The stored values of a frame, in the type of [`Attributes::sample`], with the samples of a pixel together.
 #[derive(Clone, Debug, PartialEq)]
@@ -16,39 +16,26 @@ pub struct Cells {
     pub warnings: Vec<String>,
 }
 
-macro_rules! each_type {
-    ($samples:expr, $vector:ident => $body:expr) => {
-        match $samples {
-            Samples::U8($vector) => $body,
-            Samples::I8($vector) => $body,
-            Samples::U16($vector) => $body,
-            Samples::I16($vector) => $body,
-            Samples::U32($vector) => $body,
-            Samples::I32($vector) => $body,
-        }
-    };
-}
-
 /// Gives each sample the low bits of `value(index, sample)`.
 #[inline]
 pub fn update(samples: &mut Samples, mut value: impl FnMut(usize, i64) -> i64) {
-    each_type!(samples, all => for (at, one) in all.iter_mut().enumerate() {
+    with_samples!(samples, all => for (at, one) in all.iter_mut().enumerate() {
         *one = value(at, (*one).into()) as _;
     })
 }
 
 #[inline]
 pub fn value(samples: &Samples, at: usize) -> i64 {
-    each_type!(samples, all => all[at].into())
+    with_samples!(samples, all => all[at].into())
 }
 
 pub fn values(samples: &Samples) -> impl ExactSizeIterator<Item = i64> {
-    (0..each_type!(samples, all => all.len())).map(|at| value(samples, at))
+    (0..with_samples!(samples, all => all.len())).map(|at| value(samples, at))
 }
 
 /// The least and the most.
 pub fn range(samples: &Samples) -> [i64; 2] {
-    each_type!(samples, all => [all.iter().copied().min(), all.iter().copied().max()].map(|end| end.map_or(0, i64::from)))
+    with_samples!(samples, all => [all.iter().copied().min(), all.iter().copied().max()].map(|end| end.map_or(0, i64::from)))
 }
 
 /// The mean squared difference between the two, and the variance of the first.
@@ -113,7 +100,7 @@ impl Cells {
                 return Err(unsupported(format_args!("YBR_FULL with samples of {}", self.depth)));
             }
             let bits = self.depth.bits;
-            each_type!(&mut self.samples, all => for pixel in all.as_chunks_mut::<3>().0 {
+            with_samples!(&mut self.samples, all => for pixel in all.as_chunks_mut::<3>().0 {
                 *pixel = sycc_to_rgb(pixel.map(|sample| i64::from(sample) as i32), bits).map(|sample| sample as _);
             });
             self.colour = Photometric::Rgb;
