@@ -82,9 +82,10 @@ pub struct Band {
 
 impl Band {
     /// The magnitude of a coefficient whose bits are known down to `plane`, at the middle of what is left open
-    /// (E.1.1.2, E.1.2.2, H.1). For the 9/7 wavelet it is in half steps. `magnitude` has its bits in their places.
+    /// (E.1.1.2, E.1.2.2, H.1). For the 9/7 wavelet it is in half steps. `magnitude` has its bits in their places,
+    /// which in a region of interest reach up to plane 91.
     #[inline]
-    pub fn reconstruct(&self, mut magnitude: u64, mut plane: u32) -> u32 {
+    pub fn reconstruct(&self, mut magnitude: u128, mut plane: u32) -> u32 {
         if magnitude == 0 {
             return 0;
         }

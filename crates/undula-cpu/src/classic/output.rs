@@ -139,7 +139,7 @@ impl Source<'_> {
                 let units =
                     if sign == 0 { 0 } else { u64::from_le_bytes(piece.bytes.each_ref().map(|bytes| bytes[x])) };
                 let (magnitude, known) = (units << plane, plane + (self.is_unrefined() && units > 1) as u32);
-                let value = (self.band.reconstruct(magnitude, known) as i32).wrapping_mul(sign);
+                let value = (self.band.reconstruct(magnitude.into(), known) as i32).wrapping_mul(sign);
                 fits &= !(1 << MOST_PLANES..1 << self.band.roi_shift.min(63)).contains(&magnitude);
                 match out {
                     Coefficients::Narrow(out) => out[piece.at + x] = value as i16,

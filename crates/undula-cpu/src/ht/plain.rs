@@ -157,7 +157,7 @@ fn decode_cleanup(segment: &[u8], width: usize, height: usize, most_bits: u8) ->
 }
 
 /// A magnitude with its bits in their places, the lowest plane that is known, and whether it is negative.
-type Sample = (u64, u8, bool);
+type Sample = (u128, u8, bool);
 
 /// SigProp and, with three passes, MagRef (7.4, 7.5). Both read zeros past the segment's ends.
 fn refine(block: &Block, bytes: &[u8], samples: &mut [Sample]) {
@@ -173,7 +173,7 @@ fn refine(block: &Block, bytes: &[u8], samples: &mut [Sample]) {
             let mut near = rows.flat_map(|y| (x.saturating_sub(1)..width.min(x + 2)).map(move |x| y * width + x));
             let (magnitude, _, is_negative) = samples[at];
             if magnitude != 0 && block.passes == 3 {
-                samples[at] = (magnitude | (magref.next().unwrap_or(false) as u64) << plane, plane, is_negative);
+                samples[at] = (magnitude | (magref.next().unwrap_or(false) as u128) << plane, plane, is_negative);
             } else if magnitude == 0 && near.any(|at| samples[at].0 != 0) && sigprop.next().unwrap_or(false) {
                 samples[at] = (1 << plane, plane, false);
                 new.push(at);
@@ -191,7 +191,7 @@ pub fn decode(plan: &Plan, block: &Block) -> Option<Vec<i32>> {
         decode_cleanup(bytes, block.width.into(), block.height.into(), cleanup::most_bits(band, block)).ok()?;
     let most_bits = (MOST_PLANES - 1).min(MOST_PLANES + band.roi_shift - block.plane);
     values.iter().all(|value| value.unsigned_abs() >> most_bits == 0).then_some(())?;
-    let sample = |value: i32| (u64::from(value.unsigned_abs()) << block.plane, block.plane, value < 0);
+    let sample = |value: i32| (u128::from(value.unsigned_abs()) << block.plane, block.plane, value < 0);
     let mut samples = Vec::from_iter(values.into_iter().map(sample));
     if block.passes > 1 {
         refine(block, rest, &mut samples);

@@ -91,6 +91,17 @@ fn any_bytes_refine_a_block_as_the_standard_says() {
 }
 
 #[test]
+fn the_shift_of_a_region_of_interest_loses_no_bit() {
+    for (roi_shift, plane) in [(33, 0), (35, 0), (58, 0), (61, 0), (50, 11)] {
+        let (mut plan, samples) = random_blocks(&mut Rng::with_seed(10), 12, 29 - plane);
+        plan.bands[0] = Band { roi_shift, planes: 29 + roi_shift, ..plan.bands[0].clone() };
+        plan.blocks.iter_mut().for_each(|block| block.plane = plane + roi_shift);
+        let midpoint = |sample: &i32| (sample << plane) + sample.signum() * (1 << plane >> 1);
+        assert!(decode(&plan).into_iter().eq(samples.iter().map(|block| Some(block.iter().map(midpoint).collect()))));
+    }
+}
+
+#[test]
 fn samples_outside_a_block_count_for_nothing() {
     let (mut plan, _) = random_blocks(&mut Rng::with_seed(9), 0, 31);
     plan.gathered = encode_cleanup(&[1, 1 << 15, 1 << 15, 1 << 15], 2, 2);

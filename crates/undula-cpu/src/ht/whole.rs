@@ -115,7 +115,7 @@ fn reconstruct(band: &Band, block: &Block, samples: &mut [i32]) {
             .for_each(|sample| *sample = (sample.abs() << up >> down).wrapping_mul(sample.signum()));
     }
     for sample in samples.iter_mut().filter(|sample| **sample != 0) {
-        let quarters = sample.unsigned_abs() as u64;
+        let quarters = sample.unsigned_abs() as u128;
         let magnitude = (quarters & (quarters - 1)) << plane >> 2;
         *sample =
             (band.reconstruct(magnitude, plane + quarters.trailing_zeros() - 1) as i32).wrapping_mul(sample.signum());

@@ -91,7 +91,7 @@ impl<'a> Passes<'a> {
     fn values(&self, band: &Band) -> Vec<i32> {
         let value = |sample: &Sample| {
             let plane = sample.plane.filter(|_| sample.significant)?;
-            let magnitude = band.reconstruct(sample.magnitude >> plane << plane, plane) as i32;
+            let magnitude = band.reconstruct((sample.magnitude >> plane << plane).into(), plane) as i32;
             Some(if sample.negative { -magnitude } else { magnitude })
         };
         self.samples.iter().map(|sample| value(sample).unwrap_or(0)).collect()
