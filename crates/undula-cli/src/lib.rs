@@ -1,6 +1,6 @@
 //! The `undula` command, as a library, so that the Python package can install it too.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 pub mod archive;
 mod args;

@@ -6,13 +6,27 @@ use undula_containers::unfinished;
 
 static ENDING: RwLock<()> = RwLock::new(());
 
+#[cfg(unix)]
 pub fn handle() {
-    // It declines all signals where one is ignored, as under nohup or in a script's background. `kill` ends those.
-    if ctrlc::try_set_handler(|| end()).is_err() {
-        #[cfg(unix)]
-        if let Ok(mut signals) = signal_hook::iterator::Signals::new([signal_hook::consts::SIGTERM]) {
-            _ = std::thread::Builder::new().spawn(move || signals.forever().next().inspect(|_| end()));
-        }
+    // One that is ignored, as under nohup or in a script's background, stays so.
+    let heeded = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP].into_iter().filter(|signal| !is_ignored(*signal));
+    if let Ok(mut signals) = signal_hook::iterator::Signals::new(heeded) {
+        _ = std::thread::Builder::new().spawn(move || signals.forever().next().inspect(|_| end()));
+    }
+}
+
+#[cfg(windows)]
+pub fn handle() {
+    _ = ctrlc::set_handler(|| end());
+}
+
+#[cfg(unix)]
+#[allow(unsafe_code)]
+fn is_ignored(signal: libc::c_int) -> bool {
+    // SAFETY: zeros are a valid action, and with no new one the call only writes the current one there.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
     }
 }
 

@@ -218,9 +218,13 @@ fn ctrl_c_stops_every_command_within_a_second_and_leaves_nothing() {
     ] {
         interrupt(&folder, "--default-signal", command, "INT");
     }
-    for (setting, signal) in
-        [("--default-signal", "TERM"), ("--default-signal", "HUP"), ("--ignore-signal=HUP", "TERM")]
-    {
+    for (setting, signal) in [
+        ("--default-signal", "TERM"),
+        ("--default-signal", "HUP"),
+        ("--ignore-signal=HUP", "INT"),
+        ("--ignore-signal=INT", "HUP"),
+        ("--ignore-signal=HUP", "TERM"),
+    ] {
         interrupt(&folder, setting, "decode in -o out.png", signal);
     }
 }
