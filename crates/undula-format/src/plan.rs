@@ -96,6 +96,12 @@ impl Band {
         let half_steps = magnitude << 1 | 1 << plane;
         (if self.wavelet == Wavelet::Reversible { half_steps >> 1 } else { half_steps }) as u32
     }
+
+    /// Whether `magnitude` belongs to the background of a region of interest, and has over [`MOST_PLANES`].
+    #[inline]
+    pub fn is_too_deep_background(&self, magnitude: u128) -> bool {
+        (1 << MOST_PLANES..1 << self.roi_shift).contains(&magnitude)
+    }
 }
 
 /// The block coder: T.800's MQ coder, or T.814's.

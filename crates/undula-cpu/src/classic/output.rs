@@ -7,7 +7,7 @@ use crate::coded::{CodedBlock, Coefficients, pitch};
 use bytemuck::Pod;
 use fearless_simd::prelude::*;
 use undula_format::Wavelet;
-use undula_format::plan::{Band, Block, MOST_PLANES};
+use undula_format::plan::{Band, Block};
 use undula_simd::{each, load, store, vectorized};
 
 #[inline(always)]
@@ -140,7 +140,7 @@ impl Source<'_> {
                     if sign == 0 { 0 } else { u64::from_le_bytes(piece.bytes.each_ref().map(|bytes| bytes[x])) };
                 let (magnitude, known) = (units << plane, plane + (self.is_unrefined() && units > 1) as u32);
                 let value = (self.band.reconstruct(magnitude.into(), known) as i32).wrapping_mul(sign);
-                fits &= !(1 << MOST_PLANES..1 << self.band.roi_shift.min(63)).contains(&magnitude);
+                fits &= !self.band.is_too_deep_background(magnitude.into());
                 match out {
                     Coefficients::Narrow(out) => out[piece.at + x] = value as i16,
                     Coefficients::Wide(out) => out[piece.at + x] = value,

@@ -196,6 +196,7 @@ pub fn decode(plan: &Plan, block: &Block) -> Option<Vec<i32>> {
     if block.passes > 1 {
         refine(block, rest, &mut samples);
     }
+    samples.iter().all(|sample| !band.is_too_deep_background(sample.0)).then_some(())?;
     let value = |(magnitude, plane, is_negative): Sample| {
         (band.reconstruct(magnitude, plane.into()) as i32).wrapping_mul(if is_negative { -1 } else { 1 })
     };

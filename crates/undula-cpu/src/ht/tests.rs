@@ -102,6 +102,16 @@ fn the_shift_of_a_region_of_interest_loses_no_bit() {
 }
 
 #[test]
+fn a_background_that_is_too_deep_fails_its_block() {
+    let (mut plan, samples) = random_blocks(&mut Rng::with_seed(11), 60, 9);
+    plan.bands[0] = Band { roi_shift: 40, planes: 50, ..plan.bands[0].clone() };
+    plan.blocks.iter_mut().for_each(|block| block.plane = 26);
+    let fits = Vec::from_iter(samples.iter().map(|block| block.iter().all(|sample| sample.abs() < 16)));
+    assert!(fits.contains(&true) && fits.contains(&false));
+    assert!(decode(&plan).iter().map(Option::is_some).eq(fits));
+}
+
+#[test]
 fn samples_outside_a_block_count_for_nothing() {
     let (mut plan, _) = random_blocks(&mut Rng::with_seed(9), 0, 31);
     plan.gathered = encode_cleanup(&[1, 1 << 15, 1 << 15, 1 << 15], 2, 2);

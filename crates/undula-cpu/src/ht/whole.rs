@@ -87,7 +87,10 @@ impl WholeDecoder {
                     return;
                 }
                 self.refiner.refine(block, refinement, samples, pitch(block));
-                reconstruct(band, block, samples);
+                if !reconstruct(band, block, samples) {
+                    *result = Err(plan.too_deep_block(block));
+                    return;
+                }
                 match out {
                     Coefficients::Narrow(out) => {
                         out.iter_mut().zip(samples).for_each(|(out, value)| *out = *value as i16)
@@ -103,21 +106,24 @@ fn size(block: &Block) -> usize {
     pitch(block) * block.height as usize
 }
 
-/// From what [`Refiner::refine`] leaves, to [`Band::reconstruct`].
+/// From what [`Refiner::refine`] leaves, to [`Band::reconstruct`]. Tells whether all of them fit.
 #[inline(always)]
-fn reconstruct(band: &Band, block: &Block, samples: &mut [i32]) {
+fn reconstruct(band: &Band, block: &Block, samples: &mut [i32]) -> bool {
     let plane = block.plane as u32;
     if band.roi_shift == 0 {
         let shift = plane as i32 - 1 - (band.wavelet == Wavelet::Reversible) as i32;
         let (up, down) = (shift.max(0), (-shift).max(0));
-        return samples
-            .iter_mut()
-            .for_each(|sample| *sample = (sample.abs() << up >> down).wrapping_mul(sample.signum()));
+        samples.iter_mut().for_each(|sample| *sample = (sample.abs() << up >> down).wrapping_mul(sample.signum()));
+        return true;
     }
     for sample in samples.iter_mut().filter(|sample| **sample != 0) {
         let quarters = sample.unsigned_abs() as u128;
         let magnitude = (quarters & (quarters - 1)) << plane >> 2;
+        if band.is_too_deep_background(magnitude) {
+            return false;
+        }
         *sample =
             (band.reconstruct(magnitude, plane + quarters.trailing_zeros() - 1) as i32).wrapping_mul(sample.signum());
     }
+    true
 }

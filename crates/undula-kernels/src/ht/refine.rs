@@ -198,6 +198,11 @@ pub fn refine(
                 let new = fresh[group as usize] >> sample;
                 let deeper = select(block.passes() > 2, 1u32, new & 1);
                 let units = (cleanup.abs() as u32) << deeper | (refined[group as usize] >> sample | new) & 1;
+                // As `Band::is_too_deep_background`. What SigProp finds lies just under the plane.
+                let planes = bits + block.plane();
+                if units != 0 && planes > comptime![MOST_PLANES as u32] && planes <= block.roi_shift() {
+                    is_too_deep = true;
+                }
                 coefficients[at] = block.reconstruct(units, block.plane() - deeper, cleanup < 0 || new >> 16 & 1 != 0);
             }
         }

@@ -1,7 +1,8 @@
 //! Codestreams that bend or break the rules, as real encoders write them.
 
+use crate::pictures::Picture;
 use crate::support::*;
-use undula::{ErrorKind, Request};
+use undula::{Coder, Depth, Description, ErrorKind, Request, Settings};
 
 /// Asserts that a change to a fixture leaves its samples as they were.
 #[track_caller]
@@ -228,4 +229,24 @@ fn components_may_differ_in_depth_and_sign() {
 fn extensions_of_part_2_are_named() {
     let add_nonlinearity = with_parts(|file| file.main.extend(segment(0x76, &[0xFF, 0xFF, 7, 3])));
     assert_fails(&add_nonlinearity(fixture("grey.j2k")), ErrorKind::Unsupported, "Part 2");
+}
+
+#[test]
+fn a_background_of_over_30_planes_is_refused_by_both_coders() {
+    for coder in [Coder::Classic, Coder::Ht] {
+        // A region of interest with a shift of 36, and 8 planes fewer in the band, put the one sample 28 planes up.
+        let file = |sample: i32| {
+            let picture = Picture::new(Description::new(1, 1, 1, Depth { bits: 16, signed: true }), |_, _, _| sample);
+            let mut file = picture.encode(&Settings { coder, levels: Some(0), ..Settings::default() }).unwrap();
+            let qcd = file.windows(2).position(|marker| marker == [0xFF, 0x5C]).unwrap();
+            file[qcd + 5] -= 8 << 3;
+            file.splice(qcd..qcd, [0xFF, 0x5E, 0, 5, 0, 0, 36]);
+            file
+        };
+        assert_decodes(&file(-3), &raw(), &[vec![i16::MIN.into()]], &[]);
+        assert_decodes(&file(512), &raw(), &[vec![2]], &[]);
+        [4, -16, 255]
+            .into_iter()
+            .for_each(|sample| assert_fails(&file(sample), ErrorKind::Unsupported, "30 bit-planes"));
+    }
 }

@@ -5,7 +5,7 @@ mod mq;
 
 use mq::{Channel, Reader, State, Writer};
 use undula_format::encode::Pass;
-use undula_format::plan::{Band, Block, MOST_PLANES, Segment, Style};
+use undula_format::plan::{Band, Block, Segment, Style};
 use undula_format::{Orientation, Plan};
 
 const RUN_LENGTH: usize = 9;
@@ -22,8 +22,12 @@ pub fn decode(plan: &Plan, block: &Block) -> Option<Vec<i32>> {
         let mut reader = Reader::new(bytes, block.style.is_raw(passes.pass));
         (0..segment.passes).all(|_| passes.run(&mut reader)).then_some(())?;
     }
-    let too_deep = 1 << MOST_PLANES..1 << plan.band(block).roi_shift.min(63);
-    passes.samples.iter().all(|sample| !too_deep.contains(&sample.magnitude)).then(|| passes.values(plan.band(block)))
+    let band = plan.band(block);
+    passes
+        .samples
+        .iter()
+        .all(|sample| !band.is_too_deep_background(sample.magnitude.into()))
+        .then(|| passes.values(band))
 }
 
 /// Codes coefficients in raster order. Returns the bytes, their segments, and what they must decode to.
