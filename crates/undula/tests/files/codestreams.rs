@@ -238,9 +238,9 @@ fn a_background_of_over_30_planes_is_refused_by_both_coders() {
         let file = |sample: i32| {
             let picture = Picture::new(Description::new(1, 1, 1, Depth { bits: 16, signed: true }), |_, _, _| sample);
             let mut file = picture.encode(&Settings { coder, levels: Some(0), ..Settings::default() }).unwrap();
-            let qcd = file.windows(2).position(|marker| marker == [0xFF, 0x5C]).unwrap();
+            let qcd = find_segment(&file, QCD).start;
             file[qcd + 5] -= 8 << 3;
-            file.splice(qcd..qcd, [0xFF, 0x5E, 0, 5, 0, 0, 36]);
+            file.splice(qcd..qcd, segment(0x5E, &[0, 0, 36]));
             file
         };
         assert_decodes(&file(-3), &raw(), &[vec![i16::MIN.into()]], &[]);
